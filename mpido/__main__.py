@@ -1,0 +1,5 @@
+import sys
+
+from mpido.cli.main import main
+
+sys.exit(main())

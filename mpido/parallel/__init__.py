@@ -1,0 +1,1 @@
+"""Starting ranks, grouping them, and failing together."""

@@ -1,0 +1,55 @@
+"""Starting ranks. Nothing here starts MPI."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mpido.errors import InputError
+
+RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID")
+TERMINAL_VARIABLE = "MPIDO_TERMINAL_COLUMNS"
+MAX_LOCAL_RANKS = 1024
+
+
+def launcher_rank() -> int | None:
+    """Return this process's rank if mpiexec or srun started it."""
+    # A batch script has SLURM_PROCID too, but only a step has SLURM_STEP_NUM_TASKS.
+    under_srun = ("SLURM_PROCID",) if "SLURM_STEP_NUM_TASKS" in os.environ else ()
+    return next((int(os.environ[name]) for name in RANK_VARIABLES + under_srun if name in os.environ), None)
+
+
+def cores() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def terminal_columns() -> int | None:
+    """Return the width of the user's terminal, or None when standard error is not one."""
+    if TERMINAL_VARIABLE in os.environ:
+        return int(os.environ[TERMINAL_VARIABLE])
+    return shutil.get_terminal_size().columns if sys.stderr.isatty() else None
+
+
+def start_ranks(ranks: int | None, words: Sequence[str]) -> None:
+    """Replace this process by `mpido WORDS` on that many ranks, by default one a core.
+
+    Returns at once if one rank will do, or if a launcher has already started the ranks.
+    """
+    if ranks is not None and not 1 <= ranks <= MAX_LOCAL_RANKS:
+        raise InputError(f"-n: the number of ranks must be between 1 and {MAX_LOCAL_RANKS}, not {ranks}")
+    ranks = ranks or cores()
+    if ranks == 1 or launcher_rank() is not None:
+        return
+    beside_python = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    mpiexec = shutil.which("mpiexec", path=beside_python)
+    if mpiexec is None:
+        raise InputError("mpiexec is not on PATH: load your MPI, or use -n 1")
+    variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
+    if ranks > cores():
+        variables.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
+        variables.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
+    if columns := terminal_columns():  # the ranks see only a pipe
+        variables[TERMINAL_VARIABLE] = str(columns)
+    os.execve(mpiexec, [mpiexec, "-n", str(ranks), sys.executable, "-P", "-m", "mpido", *words], variables)

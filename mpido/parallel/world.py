@@ -1,0 +1,63 @@
+"""Acting and failing together. Importing this module starts MPI."""
+
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from mpi4py import MPI
+from threadpoolctl import threadpool_limits
+
+from mpido.errors import MpidoError
+
+T = TypeVar("T")
+POLL_SECONDS = 0.002
+GRACE_SECONDS = 5.0
+
+
+def wait_for_all(comm: MPI.Comm, patience: float = float("inf")) -> bool:
+    """Sleep until every rank has arrived, leaving the core to those still at work. False on a time-out."""
+    request, deadline = comm.Ibarrier(), time.monotonic() + patience
+    while not request.Test():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(POLL_SECONDS)
+    return True
+
+
+def on_root(comm: MPI.Comm, job: Callable[[], T]) -> T:
+    """Do the job on the root alone, and hand every rank its result or its MpidoError."""
+    outcome: T | MpidoError | None = None
+    if comm.rank == 0:
+        try:
+            outcome = job()
+        except MpidoError as error:
+            outcome = error
+    wait_for_all(comm)
+    shared: T | MpidoError = comm.bcast(outcome)
+    if isinstance(shared, MpidoError):
+        raise shared
+    return shared
+
+
+@contextmanager
+def together(comm: MPI.Comm) -> Iterator[None]:
+    """Run a block with one thread a rank, so that an exception on any rank ends them all.
+
+    An MpidoError that every rank meets is raised as usual; anything else aborts the job.
+    """
+    failures = comm.Dup()
+    try:
+        with threadpool_limits(1):
+            yield
+    except BaseException as error:
+        known = isinstance(error, MpidoError)
+        if comm.size == 1 or (known and wait_for_all(failures, GRACE_SECONDS)):
+            raise
+        print(f"mpido: {error}" if known else traceback.format_exc(), file=sys.stderr, flush=True)
+        time.sleep(0.1)  # lets the launcher pass the message on
+        comm.Abort(getattr(error, "exit_status", 1))
+    finally:
+        failures.Free()
