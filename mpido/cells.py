@@ -1,0 +1,169 @@
+"""The numbers and dates in a table's cells, in the spellings that people and spreadsheets use."""
+
+import re
+from collections.abc import Callable, Iterable
+from datetime import timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from mpido.arrays import Array
+
+MISSING = frozenset(
+    ["", "nan", "-nan", "nat", "na", "n/a", "#n/a", "<na>", "null", "none", "missing", "mm", "-", "--", "?"]
+)
+GAPS = "[ '\u2019\u00a0\u2009\u202f]"  # between groups of three digits
+MINUS = "[\u2212\u2013]"
+NUMBER = re.compile(
+    rf"(?:[+-]|{MINUS})?(?:\d+(?:(?:[.,]|{GAPS})\d{{3}})*(?:[.,]\d*)?|[.,]\d+)(?:[eEdD][+-]?\d+)?"
+)
+EITHER_MARK = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: one and a bit, or over a thousand
+
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+YEAR_LAST = r"^(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d{2})(?!\d)"
+CLOCK = r"\d{1,2}(?::?\d{2}){0,2}(?:[.,]\d+)?(?: ?[ap]m)?"
+ZONE = r"(?:z|utc|gmt|(?:utc|gmt)?[+-]\d{1,2}(?::?\d{2})?)"
+DATE = re.compile(
+    rf"(?:[a-z]{{3,9}},? )?(?:\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|\d{{8}}[t ]\d{{4,6}}"
+    rf"|\d{{1,2}}[-/.] ?\d{{1,2}}[-/.] ?\d{{2,4}}"
+    rf"|{DAY}[-. ]*{MONTH}[-, ]*\d{{2,4}}|{MONTH} {DAY},? \d{{4}}|\d{{4}}[- ]{MONTH}[- ]\d{{1,2}})"
+    rf"(?:(?:t|,? +| at ){CLOCK})? ?(?:{ZONE}|[a-z]{{3,4}})?",
+    re.IGNORECASE,
+)
+
+
+class BadCell(Exception):
+    """A cell, counted from 0, cannot be read. The cause completes a sentence that starts with the cell."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.row, self.cause = row, cause
+
+
+def refuse(bad: pd.Series | Array, cause: str) -> None:
+    if np.any(bad):
+        raise BadCell(int(np.argmax(bad)), cause)
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 400 and NUMBER.fullmatch(cell) is not None
+
+
+def is_datum(cell: str) -> bool:
+    return is_number(cell) or DATE.fullmatch(cell) is not None
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """Return the decimal mark that most of these cells prove, if any does."""
+    votes = {".": 0, ",": 0}
+    for cell in filter(is_number, cells):
+        marks = re.findall("[.,]", cell)
+        if marks and marks.count(marks[-1]) == 1 and not re.fullmatch(EITHER_MARK, cell):
+            votes[marks[-1]] += 1
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def to_numbers(cells: pd.Series, table_mark: Callable[[], str | None]) -> Array:
+    """Return finite floats, or NaN where missing. `table_mark` gives the decimal mark of the other columns."""
+    cells = cells.mask(cells.str.lower().isin(MISSING))
+    refuse(cells.notna() & ~cells.str.fullmatch(NUMBER.pattern), "is not a number")
+    if cells.str.contains(r"[^\d.eE+-]|\..*\.").any() or table_mark() == ",":
+        cells = _with_points(cells, table_mark)
+    numbers = cells.to_numpy(dtype=object, na_value=np.nan).astype(float)
+    refuse(np.isinf(numbers), "is too large")
+    return numbers
+
+
+def _with_points(cells: pd.Series, table_mark: Callable[[], str | None]) -> pd.Series:
+    """Respell numbers as Python reads them."""
+    cells = cells.str.replace(GAPS, "", regex=True).str.replace(MINUS, "-", regex=True)
+    cells = cells.str.replace("[dD]", "e", regex=True)
+    either = cells.str.fullmatch(EITHER_MARK)
+    mark = decimal_mark(cells[~either & cells.str.contains("[.,]")].head(200))
+    if mark is None:
+        mark = table_mark()
+        grouping = either & ~cells.str.contains(mark or "?", regex=False)
+        refuse(grouping, "could have a decimal mark or a thousands separator; save it without separators")
+    point, group = (",", r"\.") if mark == "," else (r"\.", ",")
+    proper = rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)(?:{point}\d*)?(?:[eE][+-]?\d+)?"
+    refuse(cells.notna() & ~cells.str.fullmatch(proper), f"does not use the column's decimal mark, {mark!r}")
+    return cells.str.replace(group, "", regex=True).str.replace(",", ".", regex=False)
+
+
+def time_zone(name: str) -> tzinfo:
+    """Return the zone called UTC, +02:00, UTC-8 or Europe/Oslo. Raises ValueError for any other name."""
+    if found := re.fullmatch(r"(?:utc|gmt|z)? ?(?:([+-])(\d{1,2})(?::?(\d\d))?)?", name.strip().lower()):
+        offset = timedelta(hours=int(found[2] or 0), minutes=int(found[3] or 0))
+        return timezone(-offset if found[1] == "-" else offset)
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone such as UTC, -08:00 or Europe/Oslo") from None
+
+
+def to_dates(cells: pd.Series, zone: str | None = "UTC", order: str | None = None) -> Array:
+    """Return datetime64[ns] in UTC, or NaT where missing.
+
+    `zone` is that of dates that state none; with None they are refused. `order`, "day_first" or
+    "month_first", settles dates such as 01/02/2024 when no other date in the column does.
+    """
+    codes, distinct = pd.factorize(cells)
+    try:
+        return _distinct_dates(pd.Series(distinct, dtype=str), zone, order)[codes]
+    except BadCell as bad:
+        raise BadCell(int(np.argmax(codes == bad.row)), bad.cause) from None
+
+
+def _distinct_dates(cells: pd.Series, zone: str | None, order: str | None) -> Array:
+    cells = cells.str.replace("[ \u00a0\u202f]+", " ", regex=True)
+    present = ~cells.str.lower().isin(MISSING)
+    known = cells.str.fullmatch(DATE.pattern, case=False) | cells.str.fullmatch(r"\d{8}(\d{4}|\d{6})?")
+    refuse(present & ~known, "is not a date such as 2024-03-31T12:00:00Z")
+    cells = _year_first(cells.where(present).str.upper(), order)
+    # dateutil would read UTC+2 as two hours west.
+    cells = cells.str.replace(r" ?(?:UTC|GMT)([+-])", r"\1", regex=True).str.replace(
+        r" ?(UTC|GMT)$", "Z", regex=True
+    )
+    zoned = cells.str.contains(r"(?:Z|(?::\d\d|T\d+|M)(?:[.,]\d+)? ?[+-]\d{1,2}(?::?\d\d)?)$")
+    refuse(cells.str.contains("[A-Z]{3}$"), "has an ambiguous time zone; write an offset such as -08:00")
+    dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+    others = present & dates.isna()
+    dates = _in_range(dates)
+    if others.any():
+        spelt = cells[others & ~cells.str.match(r"\d{4}\D(1[3-9]|[2-9]\d)\D")]  # never year, day, month
+        dates = dates.fillna(_in_range(pd.to_datetime(spelt, format="mixed", utc=True, errors="coerce")))
+    refuse(present & dates.isna(), "is not a day and time that exist, between the years 1678 and 2261")
+    if (local := present & ~zoned).any():
+        refuse(local & (zone is None), 'has no time zone; set time_zone, such as "UTC" or "Europe/Oslo"')
+        placed = dates.dt.tz_localize(time_zone(zone or "UTC"), ambiguous="NaT", nonexistent="NaT")
+        refuse(
+            local & placed.isna(), f"is skipped or repeated when the clocks change in {zone}; add its offset"
+        )
+        dates = dates.mask(local, placed.dt.tz_convert(None))
+    return dates.to_numpy("datetime64[ns]")
+
+
+def _in_range(dates: pd.Series) -> pd.Series:
+    return dates.dt.tz_convert(None).where(dates.dt.year.between(1678, 2261)).dt.as_unit("ns")
+
+
+def _year_first(cells: pd.Series, order: str | None) -> pd.Series:
+    """Respell dates such as 31/01/2024, with one order of day and month for the whole column."""
+    year_last = cells.str.match(YEAR_LAST.removesuffix(r"(?!\d)") + r"(?:\D|$)")
+    if not year_last.any():
+        return cells
+    parts = cells[year_last].str.extract(YEAR_LAST + "(.*)")
+    first, second, year = (parts[i].astype(int) for i in (0, 2, 3))
+    if order is None and ((first > 12).any() or (parts[1] == ".").all() or (first == second).all()):
+        order = "day_first"
+    elif order is None and (second > 12).any():
+        order = "month_first"
+    unclear = (first != second).reindex(cells.index, fill_value=False) & (order is None)
+    refuse(unclear, 'could start with the day or the month; set date_order to "day_first" or "month_first"')
+    day, month = (parts[0], parts[2]) if order == "day_first" else (parts[2], parts[0])
+    year = year.mask(year < 69, year + 2000).mask(year.between(69, 99), year + 1900)
+    return cells.mask(
+        year_last, year.astype(str) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
+    )

@@ -1,0 +1,1 @@
+"""Observation files, read into one table. This layer knows file formats, and nothing of the solver."""

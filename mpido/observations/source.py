@@ -1,0 +1,82 @@
+"""One observation file of a case, and all that the file itself may not say."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveFloat, field_validator
+
+
+class Source(BaseModel):
+    """One `[[observations.files]]` entry. What it states takes precedence over what the file says."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    path: Path = Field(description="The file: a table, NetCDF, CODAR totals or NDBC text.")
+    variables: tuple[str, ...] | None = Field(
+        None, description="The variables to take, by the model's names. By default, all that the model has."
+    )
+    rename: dict[str, str] = Field(
+        {},
+        description='The model\'s name for a column or variable of the file, as in `{ TEMP2 = "temperature" }`.',
+    )
+    units: dict[str, str] = Field(
+        {},
+        description='The file\'s units, by either name of a variable, as in `{ u = "cm/s" }`. '
+        '`time` takes units such as "days since 2020-01-01".',
+    )
+    error: PositiveFloat | dict[str, PositiveFloat] | None = Field(
+        None,
+        description="The standard deviation of the readings' errors in SI units: one, or one a variable.",
+    )
+    lognormal: tuple[str, ...] = Field(
+        (),
+        description="Variables with log-normal errors: `error` is the standard deviation of their logarithm.",
+    )
+    instrument: str = Field("", description="The name of the instrument that took these readings.")
+    position: tuple[FiniteFloat, FiniteFloat] | None = Field(
+        None,
+        description="Where a fixed station is: longitude and latitude if the times are dates, else x and y.",
+    )
+    time_zone: str | None = Field(
+        None, description='The zone of dates that state none: "UTC", "-08:00" or "Europe/Oslo".'
+    )
+    date_order: Literal["day_first", "month_first"] | None = Field(
+        None, description="How to read dates such as 01/02/2024."
+    )
+    depth: tuple[FiniteFloat, FiniteFloat] = Field(
+        (0.0, 10.0),
+        description="The top and bottom of the model's layer, in metres below the surface. The readings of one "
+        "profile within it are averaged, and the others are left out.",
+    )
+    missing: tuple[FiniteFloat, ...] = Field(
+        (),
+        description="Numbers that stand for a missing value, such as -999, beyond those that the file declares.",
+    )
+    good_flags: tuple[int, ...] | None = Field(
+        None,
+        description="The quality flags to accept. By default, those that the file's convention calls good.",
+    )
+    drifter: bool | None = Field(
+        None,
+        description="Whether the positions are a drifter's, to be turned into velocities. By default they are "
+        "if the file holds no other known variable.",
+    )
+    drifter_hours: PositiveFloat = Field(
+        1.0, description="The shortest time over which a drifter's velocity is taken."
+    )
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None:
+            from mpido.cells import time_zone  # brings in pandas
+
+            time_zone(name)
+        return name
+
+    @field_validator("depth")
+    @classmethod
+    def _top_first(cls, depth: tuple[float, float]) -> tuple[float, float]:
+        if not 0 <= depth[0] <= depth[1]:
+            raise ValueError("give the top and then the bottom, in metres below the surface, such as [0, 10]")
+        return depth

@@ -1,0 +1,51 @@
+"""Readings as the plain table that mpido also reads."""
+
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pandas as pd
+
+from mpido.arrays import Array
+from mpido.files import atomically
+from mpido.observations.readings import Readings
+
+# A spreadsheet would run text that starts like a formula, and a leading apostrophe prevents that.
+FORMULA = r"['=+@\t\r-]"
+
+
+def write_table(readings: Readings, target: Path | str | TextIO) -> None:
+    """Write the table, so that reading it gives back exactly these readings."""
+    if isinstance(target, Path | str):
+        with atomically(Path(target)) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+            write_table(readings, stream)
+        return
+    table = readings.table.copy()
+    if readings.dated:
+        table["time"] = _iso(table["time"].to_numpy())
+    if (table["instrument"] == "").all():
+        del table["instrument"]
+    if table["lognormal"].any():
+        table["lognormal"] = table["lognormal"].astype(int)
+    else:
+        del table["lognormal"]
+    for name in {"variable", "instrument"} & set(table):
+        table[name] = _guarded(table[name])
+    header = list(_guarded(pd.Series(table.columns)))
+    table.to_csv(target, index=False, header=header, lineterminator="\n")
+
+
+def unguarded(text: pd.Series) -> pd.Series:
+    """Take off the apostrophe that keeps text from being a formula."""
+    return text.str.replace(f"^'({FORMULA})", r"\1", regex=True)
+
+
+def _guarded(text: pd.Series) -> pd.Series:
+    return text.astype(str).str.replace(f"^({FORMULA})", r"'\1", regex=True)
+
+
+def _iso(times: Array) -> Array:
+    distinct, codes = np.unique(times, return_inverse=True)
+    whole = distinct == distinct.astype("datetime64[s]")
+    text = np.where(whole, np.datetime_as_string(distinct, "s"), np.datetime_as_string(distinct, "auto"))
+    return np.char.add(text, "Z").astype(object)[codes]
