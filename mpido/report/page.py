@@ -1,0 +1,155 @@
+"""One HTML page that opens with an answer and needs no other file, no script and no network.
+
+For example:
+
+    with figure_style():
+        figure = new_figure()
+        figure.subplots().plot(times, values, label=legend_label(name))
+    evidence = Section("Evidence", ["A paragraph.", Plot("evidence", figure, "A caption.")])
+    Page("Wake", "The circle is the likeliest.", [evidence]).write(path)
+
+Every string is text: it is escaped in the page, and inside `figure_style` a `$` is only a dollar sign.
+"""
+
+import base64
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+import mpido
+from mpido.files import atomically
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+FIGURE_FORMATS = ("png", "pdf")
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9.5,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "savefig.dpi": 130,
+}
+
+
+@contextmanager
+def figure_style() -> Iterator[None]:
+    """Draw in the reports' style, in which labels are never parsed as mathematics.
+
+    Matplotlib writes a logarithmic axis's ticks as mathematics, so give one a plain formatter.
+    """
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def new_figure(width: float = 8.0, height: float = 3.2) -> Figure:
+    """Return an empty figure of this size in inches. Call it inside `figure_style`."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def legend_label(name: str) -> str:
+    """Return a label that a legend shows: it would skip one that starts with an underscore."""
+    return f" {name}" if name.startswith("_") else name
+
+
+def cell_text(value: object) -> str:
+    """Return a table's cell as text: four significant digits for a real number, a dash for nothing."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "\N{EN DASH}"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows under a header. The first column names the row; the others are aligned as numbers."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure, the name of its file, and a caption that also serves as its alternative text."""
+
+    name: str
+    figure: Figure
+    caption: str
+
+    def save(self, target: Path | IO[bytes], kind: str) -> None:
+        with figure_style():
+            self.figure.savefig(target, format=kind)
+
+    def data_url(self) -> str:
+        image = io.BytesIO()
+        self.save(image, "png")
+        return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over paragraphs (plain strings), tables and plots."""
+
+    heading: str
+    blocks: Sequence[str | Table | Plot]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A title, the answer in words, reasons to doubt that answer, and the sections that support it."""
+
+    title: str
+    answer: str
+    sections: Sequence[Section]
+    cautions: Sequence[str] = ()
+
+    def html(self) -> str:
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("mpido.report", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        templates.filters["cell"] = cell_text
+        templates.tests["table"] = lambda block: isinstance(block, Table)
+        templates.tests["plot"] = lambda block: isinstance(block, Plot)
+        return templates.get_template("page.html").render(page=self, version=mpido.__version__)
+
+    def write(self, path: Path) -> None:
+        with atomically(path) as draft:
+            draft.write_text(self.html(), encoding="utf-8")
+
+    def save_figures(self, directory: Path, kind: str = "png") -> list[Path]:
+        """Write each plot to `directory/NAME.KIND`, for a kind in FIGURE_FORMATS, and return the paths."""
+        directory.mkdir(parents=True, exist_ok=True)
+        paths: list[Path] = []
+        for plot in (block for part in self.sections for block in part.blocks if isinstance(block, Plot)):
+            paths.append(directory / f"{_file_stem(plot.name, paths)}.{kind}")
+            with atomically(paths[-1]) as draft:
+                plot.save(draft, kind)
+        return paths
+
+
+def _file_stem(name: str, taken: Sequence[Path]) -> str:
+    """Return a stem that stays in its directory and differs from those taken, whatever the name."""
+    stem = re.sub(r"[^\w+-]", "_", name)[:50] or "figure"
+    while stem.casefold() in (path.stem.casefold() for path in taken):
+        stem += "_"
+    return stem
