@@ -23,7 +23,7 @@ class Readings:
 
     table: pd.DataFrame
     rejected: dict[str, int] = field(default_factory=dict)  # reason -> count
-    geographic: bool = False  # x is longitude in [-180, 180), and y latitude
+    geographic: bool = False  # x is longitude, in any convention, and y is latitude
     files: tuple[str, ...] = ()
     origins: Array | None = None  # (row, 2): an index into files, and the line there or else 0
     notes: tuple[str, ...] = ()  # what was understood, for people
@@ -61,20 +61,26 @@ class Readings:
 
     def in_order(self) -> Self:
         """Sort by time, place, variable and then every other column."""
-        ordered = replace(self, table=self.table[COLUMNS + sorted(set(self.table) - set(COLUMNS))])
-        table = ordered.table.reset_index(drop=True)
-        return ordered.take(table.sort_values(list(table)).index.to_numpy())
+        table = self.table[COLUMNS + sorted(set(self.table) - set(COLUMNS))]
+        key = np.zeros(len(table), np.int64)  # each row's rank by the columns so far
+        for name in table:
+            codes, distinct = pd.factorize(table[name], sort=True, use_na_sentinel=False)
+            if key.max(initial=0) >= 2**62 // max(len(distinct), 1):
+                key = np.unique(key, return_inverse=True)[1]
+            key = key * len(distinct) + codes
+        return replace(self, table=table).take(np.argsort(key, kind="stable"))
 
 
 def join(parts: Sequence[Readings]) -> Readings:
     """Put readings together, in order."""
     filled = [part for part in parts if len(part)] or parts[:1]
-    files: list[str] = []
+    files = {file: None for part in parts for file in part.files or ["readings"]}
+    number = {file: n for n, file in enumerate(files)}
     origins = []
     for part in filled:
         own = np.zeros((len(part), 2), int) if part.origins is None else part.origins
-        origins.append(own + np.array([len(files), 0]))
-        files += part.files or ["readings"]
+        renumbered = np.array([number[file] for file in part.files or ["readings"]])
+        origins.append(np.column_stack([renumbered[own[:, 0]], own[:, 1]]))
     return Readings(
         table=pd.concat([part.table for part in filled], ignore_index=True),
         rejected=dict(sum((Counter(part.rejected) for part in parts), Counter())),

@@ -17,7 +17,7 @@ class Source(BaseModel):
     )
     rename: dict[str, str] = Field(
         {},
-        description='The model\'s name for a column or variable of the file, as in `{ TEMP2 = "temperature" }`.',
+        description='New names for columns or variables, as in `{ TEMP2 = "temperature", when = "time" }`.',
     )
     units: dict[str, str] = Field(
         {},
@@ -30,12 +30,16 @@ class Source(BaseModel):
     )
     lognormal: tuple[str, ...] = Field(
         (),
-        description="Variables with log-normal errors: `error` is the standard deviation of their logarithm.",
+        description="Variables with log-normal errors: `error` is then that of their logarithm.",
     )
     instrument: str = Field("", description="The name of the instrument that took these readings.")
     position: tuple[FiniteFloat, FiniteFloat] | None = Field(
         None,
-        description="Where a fixed station is: longitude and latitude if the times are dates, else x and y.",
+        description="Where a fixed station is: longitude and latitude, or x and y.",
+    )
+    geographic: bool | None = Field(
+        None,
+        description="Whether x and y are longitude and latitude. By default they are if the times are dates.",
     )
     time_zone: str | None = Field(
         None, description='The zone of dates that state none: "UTC", "-08:00" or "Europe/Oslo".'
@@ -45,25 +49,28 @@ class Source(BaseModel):
     )
     depth: tuple[FiniteFloat, FiniteFloat] = Field(
         (0.0, 10.0),
-        description="The top and bottom of the model's layer, in metres below the surface. The readings of one "
-        "profile within it are averaged, and the others are left out.",
+        description="The top and bottom of the model's layer, in metres below the surface. "
+        "A profile's readings within it are averaged, and the others are left out.",
     )
     missing: tuple[FiniteFloat, ...] = Field(
         (),
-        description="Numbers that stand for a missing value, such as -999, beyond those that the file declares.",
+        description="Undeclared numbers that stand for a missing value, such as -999.",
     )
     good_flags: tuple[int, ...] | None = Field(
         None,
-        description="The quality flags to accept. By default, those that the file's convention calls good.",
+        description="The quality flags to accept. By default, those that the file's convention accepts.",
     )
     drifter: bool | None = Field(
         None,
         description="Whether the positions are a drifter's, to be turned into velocities. By default they are "
-        "if the file holds no other known variable.",
+        "if the file holds nothing else, or calls itself a drifter's and has no velocities.",
     )
     drifter_hours: PositiveFloat = Field(
         1.0, description="The shortest time over which a drifter's velocity is taken."
     )
+
+    def takes(self, name: str) -> bool:
+        return self.variables is None or name.lower() in map(str.lower, self.variables)
 
     @field_validator("time_zone")
     @classmethod

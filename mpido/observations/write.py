@@ -20,7 +20,7 @@ def write_table(readings: Readings, target: Path | str | TextIO) -> None:
         with atomically(Path(target)) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
             write_table(readings, stream)
         return
-    table = readings.table.copy()
+    table = readings.table.reset_index(drop=True)
     if readings.dated:
         table["time"] = _iso(table["time"].to_numpy())
     if (table["instrument"] == "").all():
@@ -31,6 +31,8 @@ def write_table(readings: Readings, target: Path | str | TextIO) -> None:
         del table["lognormal"]
     for name in {"variable", "instrument"} & set(table):
         table[name] = _guarded(table[name])
+    for name in table.select_dtypes(float):
+        table[name] = _digits(table[name])
     header = list(_guarded(pd.Series(table.columns)))
     table.to_csv(target, index=False, header=header, lineterminator="\n")
 
@@ -42,6 +44,13 @@ def unguarded(text: pd.Series) -> pd.Series:
 
 def _guarded(text: pd.Series) -> pd.Series:
     return text.astype(str).str.replace(f"^({FORMULA})", r"'\1", regex=True)
+
+
+def _digits(numbers: pd.Series) -> pd.Series:
+    """Return the shortest text that reads back exactly. Most numbers repeat, and are spelt once."""
+    codes, distinct = pd.factorize(numbers)
+    words = [repr(number).removesuffix(".0") for number in distinct.tolist()]
+    return pd.Series(np.array([*words, ""], object)[codes], dtype=object)
 
 
 def _iso(times: Array) -> Array:

@@ -1,0 +1,108 @@
+"""Print the readings in observation files as one table.
+
+The table goes to standard output: SI units, longitude as x, latitude as y, and times in UTC. What was
+understood, and what was left out and why, goes to standard error. Each option supplies what a file does not
+say, like the key of the same name in a case's [[observations.files]].
+"""
+
+import argparse
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from mpido.errors import InputError
+
+if TYPE_CHECKING:
+    from mpido.observations.readings import Readings
+    from mpido.observations.source import Source
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a table, NetCDF, CODAR or NDBC file")
+    add("--variables", type=_words, metavar="A,B", help="take only these variables")
+    add("--rename", action="append", metavar="OLD=NEW", help="name a column or variable; repeatable")
+    add("--units", action="append", metavar="NAME=UNITS", help="the file's units, such as u=cm/s; repeatable")
+    add("--error", action="append", metavar="[NAME=]SIGMA", help="the errors' standard deviation; repeatable")
+    add("--lognormal", type=_words, metavar="A,B", help="variables whose errors are those of their logarithm")
+    add("--instrument", metavar="NAME", help="the instrument's name")
+    add("--position", nargs=2, type=float, metavar=("LON", "LAT"), help="where a fixed station is")
+    add(
+        "--geographic",
+        action=argparse.BooleanOptionalAction,
+        help="whether x and y are longitude and latitude",
+    )
+    add("--time-zone", metavar="ZONE", help="of dates that state none: UTC, UTC-8 or Europe/Oslo")
+    add("--date-order", choices=["day_first", "month_first"], help="for dates such as 01/02/2024")
+    add(
+        "--depth", nargs=2, type=float, metavar=("TOP", "BOTTOM"), help="the layer, in metres (default: 0 10)"
+    )
+    add("--missing", action="append", type=float, metavar="NUMBER", help="marks a missing value; repeatable")
+    add("--good-flags", type=_words, metavar="1,2", help="the quality flags to accept")
+    add("--drifter", action=argparse.BooleanOptionalAction, help="turn the positions into velocities")
+    add("--drifter-hours", type=float, metavar="HOURS", help="the shortest leg of a drifter (default: 1)")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from mpido.observations.read import read_as_given, write_table
+
+    readings = read_as_given(_sources(arguments))
+    try:
+        write_table(readings, sys.stdout)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    print(*_account(readings), sep="\n", file=sys.stderr)
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",")]
+
+
+def _pairs(option: str, entries: list[str]) -> dict[str, str]:
+    for entry in entries:
+        if "=" not in entry:
+            raise InputError(f"--{option} {entry}: write NAME=VALUE")
+    return dict(entry.split("=", 1) for entry in entries)
+
+
+def _sources(arguments: argparse.Namespace) -> list["Source"]:
+    from pydantic import ValidationError
+
+    from mpido.observations.source import Source
+
+    given = vars(arguments)
+    settings: dict[str, Any] = {key: given[key] for key in Source.model_fields if given.get(key) is not None}
+    for key in {"rename", "units", "error"} & set(settings):
+        one_error = key == "error" and len(settings[key]) == 1 and "=" not in settings[key][0]
+        settings[key] = settings[key][0] if one_error else _pairs(key, settings[key])
+    try:
+        return [Source(path=path, **settings) for path in arguments.files]
+    except ValidationError as error:
+        fault = next(
+            (fault for fault in error.errors() if not isinstance(fault["input"], dict)), error.errors()[0]
+        )
+        option = str(fault["loc"][0]).replace("_", "-")
+        raise InputError(f"--{option}: {fault['msg'].removeprefix('Value error, ')}") from None
+
+
+def _account(readings: "Readings") -> list[str]:
+    """Describe the files, the readings kept and those left out."""
+    table, lines = readings.table, list(readings.notes)
+    reasons = "".join(f", {count:,} {reason}" for reason, count in readings.rejected.items())
+    lines.append(f"{readings.read:,} read: {len(readings):,} kept{reasons}")
+    for name, values in table.groupby("variable")["value"]:
+        lines.append(f"  {name}: {len(values):,} from {values.min():g} to {values.max():g}")
+    if len(readings):
+        form = "%Y-%m-%dT%H:%M:%SZ" if readings.dated else "g"
+        time = table["time"]
+        lines.append(f"  {time.nunique():,} times from {time.min():{form}} to {time.max():{form}}")
+    if table["x"].notna().any():
+        x, y = ("longitude", "latitude") if readings.geographic else ("x", "y")
+        low, high = table[["x", "y"]].min(), table[["x", "y"]].max()
+        lines.append(f"  {x} {low['x']:g} to {high['x']:g}, {y} {low['y']:g} to {high['y']:g}")
+    if readings.dated and (count := table["x"].isna().sum()):
+        lines.append(f"{count:,} readings have no position, which a run needs: give --position LON LAT")
+    if count := table["error"].isna().sum():
+        lines.append(f"{count:,} readings have no error, which a run needs: give --error NAME=SIGMA")
+    return lines

@@ -1,0 +1,139 @@
+"""From one channel of a file to readings: units, faults, position, depth and errors."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mpido.arrays import Array
+from mpido.errors import InputError
+from mpido.observations.channel import Channel
+from mpido.observations.coordinates import blaming_units, on_the_globe, setting_for, wrapped
+from mpido.observations.merge import average_over_depth
+from mpido.observations.quantities import Quantity
+from mpido.observations.readings import Readings
+from mpido.observations.source import Source
+from mpido.observations.units import conversion, tidy
+
+ABOVE_WATER = 2.0  # metres that waves and a pressure sensor's offset may put a reading above the surface
+
+
+def prepare(
+    channel: Channel, label: str, name: str, quantity: Quantity | None, source: Source, trusted: bool
+) -> Readings:
+    """Return the readings of the file's `label` under the model's `name`.
+
+    A `trusted` channel, from mpido's own table or with plain times, needs no units and may hold any value.
+    """
+    names = (label, name, quantity.name if quantity else name)
+    units = setting_for(source.units, *names) or channel.units
+    scale, offset, target = _conversion(units, label, quantity, source, trusted)
+    channel = _placed(channel, source)
+    keep, rejected = _sift(channel, source)
+    table = _table(channel, keep, name, source)
+    if (scale, offset) != (1, 0):
+        table["value"] = tidy(table["value"].to_numpy() * scale + offset)
+        table["error"] = np.where(table["lognormal"], table["error"], tidy(table["error"].to_numpy() * scale))
+    lines = np.broadcast_to(channel.line, keep.shape)[keep]
+    note = f"{name} from {label}" + (
+        f", {units} as {target}" if units and units != target else f", in {target}" * bool(units)
+    )
+    origins = np.column_stack([np.zeros_like(lines), lines])
+    readings = Readings(table, rejected, channel.geographic, (str(source.path),), origins, (note,))
+    if quantity and not trusted:
+        readings = _within(readings, quantity, label, units, source)
+    readings = _with_errors(readings, names, source, trusted)
+    if channel.depth is None:
+        return readings
+    if quantity and not quantity.in_water:
+        return replace(readings, table=readings.table.drop(columns="depth"))
+    return _in_layer(readings, *source.depth)
+
+
+def _conversion(
+    units: str | None, label: str, quantity: Quantity | None, source: Source, trusted: bool
+) -> tuple[float, float, str]:
+    target = quantity.units if quantity else None
+    if (trusted and units in (None, "1")) or (units is None and target == "psu"):
+        return 1.0, 0.0, target or "1"
+    if units is None:
+        raise InputError(f'{source.path}: {label} has no units; set units."{label}", such as "{target or 1}"')
+    with blaming_units(source, label, units):
+        return conversion(units, target)
+
+
+def _placed(channel: Channel, source: Source) -> Channel:
+    geographic = source.geographic
+    if source.position is None:
+        return channel if geographic is None else replace(channel, geographic=geographic)
+    x, y = source.position
+    geographic = channel.dated if geographic is None else geographic
+    if geographic and not on_the_globe(x, y):
+        raise InputError(
+            f"{source.path}: position is longitude and then latitude, which cannot be {x:g}, {y:g}"
+        )
+    return replace(channel, x=wrapped(np.array(x)) if geographic else x, y=y, geographic=geographic)
+
+
+def _sift(channel: Channel, source: Source) -> tuple[Array, dict[str, int]]:
+    """Return which cells are fit to use, and count the others under the first reason that applies."""
+    missing = np.isnan(channel.value) | np.isin(channel.value, source.missing) | pd.isna(channel.time)
+    for part in (channel.x, channel.y, channel.depth):
+        if part is not None and np.isfinite(part).any():
+            missing = missing | np.isnan(part)
+    faults = [("missing", missing), *channel.faults.items()]
+    if channel.geographic:
+        faults.append(("bad_position", ~on_the_globe(channel.x, channel.y) & np.isfinite(channel.x)))
+    keep = np.broadcast_to(channel.exists, channel.value.shape).copy()
+    rejected: Counter[str] = Counter()
+    for reason, where in faults:
+        rejected[reason] += int(np.count_nonzero(keep & where))
+        keep &= ~where
+    return keep, dict(+rejected)
+
+
+def _table(channel: Channel, keep: Array, name: str, source: Source) -> pd.DataFrame:
+    parts = {key: getattr(channel, key) for key in ("time", "x", "y", "value", "error", "lognormal")}
+    parts |= channel.extras | ({} if channel.depth is None else {"depth": channel.depth})
+    table = pd.DataFrame({key: np.broadcast_to(part, keep.shape)[keep] for key, part in parts.items()})
+    instrument = source.instrument or channel.instrument
+    if not isinstance(instrument, str):
+        instrument = np.broadcast_to(instrument, keep.shape)[keep]
+    for key, text in (("variable", name), ("instrument", instrument)):
+        table[key] = pd.Series(text, index=table.index, dtype=str)
+    return table
+
+
+def _within(
+    readings: Readings, quantity: Quantity, label: str, units: str | None, source: Source
+) -> Readings:
+    """Leave out impossible values. If most are, and they vary, the units are wrong."""
+    value = readings.table["value"]
+    impossible = ~value.between(*quantity.possible)
+    if impossible.mean() > 0.5 and value[impossible].nunique() > 2:
+        raise InputError(
+            f"{source.path}: most values of {label} are impossible for {quantity.name}, such as "
+            f'{value[impossible].iloc[0]:g} {quantity.units}; if they are not in {units}, set units."{label}"'
+        )
+    return readings.without(impossible, "out_of_range")
+
+
+def _with_errors(readings: Readings, names: tuple[str, ...], source: Source, trusted: bool) -> Readings:
+    lognormal = bool(setting_for(dict.fromkeys(source.lognormal, True), *names))
+    table = readings.table
+    readings = readings.without((table["lognormal"] | lognormal) & (table["value"] <= 0), "not_positive")
+    table = readings.table
+    if lognormal:  # to first order, the relative error is that of the logarithm
+        table = table.assign(lognormal=True, error=table["error"] / (1 if trusted else table["value"]))
+    error = setting_for(source.error, *names) if isinstance(source.error, dict) else source.error
+    return replace(readings, table=table if error is None else table.assign(error=error))
+
+
+def _in_layer(readings: Readings, top: float, bottom: float) -> Readings:
+    depth = readings.table["depth"]
+    inside = depth.between(top or -ABOVE_WATER, bottom)
+    if depth.isna().all():
+        return replace(readings, table=readings.table.drop(columns="depth"))
+    readings = average_over_depth(readings.without(~inside, "outside_layer"), top, bottom)
+    return replace(readings, notes=(f"{readings.notes[0]}, averaged between {top:g} and {bottom:g} m deep",))
