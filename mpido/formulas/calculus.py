@@ -64,11 +64,11 @@ def _tidily(name: str, *operands: Tree) -> Tree:
         case ("**", _, 0.0):
             return 1.0
         case ("+", 0.0, kept) | ("+", kept, 0.0) | ("*", 1.0, kept) | ("*" | "/" | "**", kept, 1.0):
-            return kept  # type: ignore[return-value]
+            return kept
         case ("*", -1.0, kept) | ("*", kept, -1.0):
             return apply("negate", kept)
         case ("where", _, then, otherwise) if then == otherwise:
-            return then  # type: ignore[return-value]
+            return then
     return apply(name, *operands)
 
 

@@ -12,11 +12,11 @@ from mpido.formulas.operations import FUNCTIONS
 from mpido.formulas.tree import Operation, Tree, apply, leaves
 
 MAX_LENGTH = 4000
-MAX_DEPTH = 64
+MAX_DEPTH = 100
 MAX_EXPONENT = 100
 MAX_NESTED_POWERS = 4
 
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep (each term of a sum adds a level)"
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     r"|(?P<name>[^\W\d]\w*)|(?P<sign>\*\*|[<>=!]=|[-+*/^%(),<>])|(?P<other>\S)"

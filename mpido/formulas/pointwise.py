@@ -49,7 +49,15 @@ def compile_pointwise(
 def _compile(source: str) -> Kernel:
     import numba
 
-    scope: dict[str, Any] = {"math": math, "np": np, "nan": math.nan, "inf": math.inf}
+    from mpido.formulas import elementary
+
+    scope: dict[str, Any] = {
+        "math": math,
+        "elementary": elementary,
+        "np": np,
+        "nan": math.nan,
+        "inf": math.inf,
+    }
     exec(source, scope)
     return numba.njit(_SIGNATURE, error_model="numpy", fastmath={"contract"}, nogil=True)(scope["kernel"])
 
@@ -117,7 +125,10 @@ class _Loops:
             return self.chain(tree, "*", "/", 1.0)
         if tree.name == "**" and isinstance(tree.operands[1], float) and tree.operands[1] % 0.5 == 0:
             return self.power(self.value(tree.operands[0]), tree.operands[1])
-        return self.operate(RULES[tree.name].in_loop, *[self.value(operand) for operand in tree.operands])
+        operands = [self.value(operand) for operand in tree.operands]
+        if tree.name in ("exp", "tanh", "log") and operands[0].level == Level.BOTH:
+            return self.operate(f"elementary.{tree.name}({{0}})", *operands)
+        return self.operate(RULES[tree.name].in_loop, *operands)
 
     def power(self, base: Value, exponent: float) -> Value:
         """Whole and half powers are products and square roots, which vectorise."""

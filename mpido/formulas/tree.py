@@ -9,7 +9,7 @@ from mpido.formulas.operations import COMPARISONS, FUNCTIONS, RULES
 
 # Derivatives outgrow the formulas they come from, so these are well above the limits on users' text.
 MAX_TREE_SIZE = 50_000
-MAX_TREE_DEPTH = 200
+MAX_TREE_DEPTH = 250
 
 
 class Operation(NamedTuple):
