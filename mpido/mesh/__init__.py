@@ -1,1 +1,43 @@
-"""Domains: the outlines of obstacles, and ocean grids made from relief and coasts."""
+"""Domains: the outlines of obstacles, and ocean grids made from relief and coasts.
+
+Names are imported on first use, so that reading a case's settings loads no NetCDF or map library.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mpido.mesh.building import build_mesh
+    from mpido.mesh.chart import Chart
+    from mpido.mesh.mesh import Mesh
+    from mpido.mesh.picture import write_picture
+    from mpido.mesh.settings import MeshSettings
+    from mpido.mesh.storage import open_mesh, read_mesh, write_mesh
+
+__all__ = [
+    "Chart",
+    "Mesh",
+    "MeshSettings",
+    "build_mesh",
+    "open_mesh",
+    "read_mesh",
+    "write_mesh",
+    "write_picture",
+]
+
+_MODULES = {
+    "Chart": "chart",
+    "Mesh": "mesh",
+    "MeshSettings": "settings",
+    "build_mesh": "building",
+    "open_mesh": "storage",
+    "read_mesh": "storage",
+    "write_mesh": "storage",
+    "write_picture": "picture",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import shapely
@@ -15,7 +16,7 @@ MAX_VERTICES = 100_000
 MAX_MEGABYTES = 20
 MAX_COORDINATE = 1e12
 
-Outline = shapely.Polygon | shapely.MultiPolygon
+Outline: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 
 
 def built_in_outlines() -> list[str]:
