@@ -17,6 +17,7 @@ from mpido.observations.source import Source
 GAP = 3  # a leg this many times the usual length says too little about any one place
 TOO_FAST = 4.0  # m/s: on a ship, or a wrong fix
 STRANDED_METRES, STRANDED_SECONDS = 200.0, 86400.0
+BEACH_METRES = 1000.0  # storms move a stranded drifter, and it floats again only beyond this
 
 
 class Fixes(NamedTuple):
@@ -28,7 +29,7 @@ class Fixes(NamedTuple):
 
 
 def velocities(track: Callable[[], Channel], source: Source) -> list[Offer]:
-    """Offer u and v. Each fix counts as one reading of each, and a leg's velocity is kept at its first fix."""
+    """Offer u and v. Each fix counts as a reading of each, and holds the velocity of the leg it starts."""
     both = cache(lambda: _velocities(track(), source))
     return [Offer("the positions", name, partial(lambda i: both()[i], i)) for i, name in enumerate("uv")]
 
@@ -92,25 +93,24 @@ def _legs(x: Array, y: Array, to_x: Array, to_y: Array) -> tuple[Array, Array, A
 
 
 def _stranded(fixes: Fixes) -> Array:
-    """Return the fixes in any day that the drifter spent in one spot."""
+    """Return the fixes in any day that the drifter spent in one spot, and later ones close to it."""
+    count = len(fixes.seconds)
     ends = np.searchsorted(fixes.seconds, fixes.seconds + STRANDED_SECONDS)
-    starts = np.flatnonzero(ends < len(ends))
+    starts = np.flatnonzero(ends < count)
     ends = ends[starts]
-    metres = 111_200 * np.array([np.unwrap(fixes.x, period=360), fixes.y])
     still = np.ones(len(starts), bool)
-    for fraction in (
-        0.2,
-        0.4,
-        0.6,
-        0.8,
-        1.0,
-    ):  # a tide brings a floating drifter back, but not at all of these
-        east, north = metres[:, starts + np.ceil(fraction * (ends - starts)).astype(int)] - metres[:, starts]
-        still &= np.hypot(east * np.cos(np.radians(fixes.y[starts])), north) < STRANDED_METRES
-    size = len(fixes.seconds) + 1
-    return (
-        np.cumsum(np.bincount(starts[still], minlength=size) - np.bincount(ends[still] + 1, minlength=size))[
-            :-1
-        ]
-        > 0
+    for fraction in (0.2, 0.4, 0.6, 0.8, 1.0):  # a tide brings a drifter back, but not at all of these
+        still &= (
+            _apart(fixes, starts, starts + np.ceil(fraction * (ends - starts)).astype(int)) < STRANDED_METRES
+        )
+    change = np.bincount(starts[still], minlength=count + 1) - np.bincount(
+        ends[still] + 1, minlength=count + 1
     )
+    latest = np.maximum.accumulate(np.where(np.cumsum(change)[:-1] > 0, np.arange(count), -1))
+    return (latest >= 0) & (_apart(fixes, latest, np.arange(count)) < BEACH_METRES)
+
+
+def _apart(fixes: Fixes, these: Array, those: Array) -> Array:
+    """Return short distances, in metres."""
+    east = wrapped(fixes.x[those] - fixes.x[these]) * np.cos(np.radians(fixes.y[these]))
+    return 111_200 * np.hypot(east, fixes.y[those] - fixes.y[these])

@@ -10,6 +10,7 @@ import pandas as pd
 from mpido.arrays import Array
 from mpido.observations.coordinates import wrapped
 from mpido.observations.readings import Readings
+from mpido.observations.units import tidy
 
 AVERAGED = ("x", "y", "value", "error")
 
@@ -71,7 +72,10 @@ def average_over_depth(readings: Readings, top: float, bottom: float) -> Reading
     above, below = np.append(np.nan, step) / 2, np.append(step, np.nan) / 2
     above, below = np.where(np.isnan(above), below, above), np.where(np.isnan(below), above, below)
     thickness = np.minimum(depth + below, bottom) - np.maximum(depth - above, top)
-    return _merged(readings, groups, 1.0, "merged_in_depth", np.nan_to_num(thickness) + 1e-15)
+    merged = _merged(readings, groups, 1.0, "merged_in_depth", np.nan_to_num(thickness) + 1e-15)
+    return replace(
+        merged, table=merged.table.assign(**{n: tidy(merged.table[n].to_numpy()) for n in ("value", "error")})
+    )
 
 
 def _groups(readings: Readings, **place: Array | pd.Series) -> Array:

@@ -36,12 +36,12 @@ def prepare(
         table["value"] = tidy(table["value"].to_numpy() * scale + offset)
         table["error"] = np.where(table["lognormal"], table["error"], tidy(table["error"].to_numpy() * scale))
     lines = np.broadcast_to(channel.line, keep.shape)[keep]
-    note = f"{name} from {label}" + (
-        f", {units} as {target}" if units and units != target else f", in {target}" * bool(units)
-    )
+    note = f"{name} from {label}" + (f", {units} as {target}" if units else "")
     origins = np.column_stack([np.zeros_like(lines), lines])
     readings = Readings(table, rejected, channel.geographic, (str(source.path),), origins, (note,))
-    if quantity and not trusted:
+    if limits := setting_for(source.limits, *names):
+        readings = readings.without(~table["value"].between(*limits), "out_of_range")
+    elif quantity and not trusted:
         readings = _within(readings, quantity, label, units, source)
     readings = _with_errors(readings, names, source, trusted)
     if channel.depth is None:

@@ -20,11 +20,13 @@ class Quantity(NamedTuple):
 # fmt: off
 QUANTITIES = {quantity.name: quantity for quantity in [
     Quantity("u", "m/s", (-15, 15),
-             "eastward_sea_water_velocity surface_eastward_sea_water_velocity water_u uo ucur ewct ve u_current "
-             "current_u eastward_velocity eastward_current surface_geostrophic_eastward_sea_water_velocity ugos"),
+             "eastward_sea_water_velocity surface_eastward_sea_water_velocity water_u uo ucur ewct ve "
+             "u_current current_u eastward_velocity eastward_current "
+             "surface_geostrophic_eastward_sea_water_velocity ugos"),
     Quantity("v", "m/s", (-15, 15),
-             "northward_sea_water_velocity surface_northward_sea_water_velocity water_v vo vcur nsct vn v_current "
-             "current_v northward_velocity northward_current surface_geostrophic_northward_sea_water_velocity vgos"),
+             "northward_sea_water_velocity surface_northward_sea_water_velocity water_v vo vcur nsct vn "
+             "v_current current_v northward_velocity northward_current "
+             "surface_geostrophic_northward_sea_water_velocity vgos"),
     Quantity("speed", "m/s", (0, 15), "sea_water_speed current_speed cspd hcsp"),
     Quantity("direction", "degree", (-180, 360),
              "sea_water_velocity_to_direction direction_of_sea_water_velocity sea_water_to_direction "
@@ -33,18 +35,20 @@ QUANTITIES = {quantity.name: quantity for quantity in [
     Quantity("eta", "m", (-30, 90),
              "sea_surface_height_above_geoid sea_surface_height sea_surface_elevation "
              "water_surface_height_above_reference_datum sea_surface_height_above_reference_level "
-             "sea_surface_height_above_mean_sea_level sea_surface_height_above_sea_level adt ssh zos zeta slev "
-             "sea_level water_level verified preliminary tide sla", in_water=False),
+             "sea_surface_height_above_mean_sea_level sea_surface_height_above_sea_level adt ssh zos zeta "
+             "slev sea_level water_level verified preliminary tide sla", in_water=False),
     Quantity("temperature", "degC", (-5, 60),
              "sea_water_temperature sea_surface_temperature sea_surface_foundation_temperature "
              "sea_surface_subskin_temperature sea_surface_skin_temperature sea_water_potential_temperature "
-             "sea_water_conservative_temperature temp water_temperature water_temp wtmp otmp sst analysed_sst thetao"),
-    Quantity("salinity", "psu", (0, 90),
+             "sea_water_conservative_temperature temp water_temperature water_temp wtmp otmp sst "
+             "analysed_sst thetao"),
+    Quantity("salinity", "psu", (0.01, 90),
              "sea_water_practical_salinity sea_water_salinity sea_surface_salinity psal sal salt sss"),
     Quantity("chlorophyll", "mg/m^3", (-1, 990),
-             "mass_concentration_of_chlorophyll_a_in_sea_water mass_concentration_of_chlorophyll_in_sea_water "
-             "chlor_a chlorophyll_a chla chl_a chl cphl clcon"),
-    Quantity("conductivity", "S/m", (0, 15), "sea_water_electrical_conductivity cndc cond"),
+             "mass_concentration_of_chlorophyll_a_in_sea_water "
+             "mass_concentration_of_chlorophyll_in_sea_water chlor_a chlorophyll_a chla chl_a chl cphl "
+             "clcon"),
+    Quantity("conductivity", "S/m", (0.001, 15), "sea_water_electrical_conductivity cndc cond"),
     Quantity("wind_u", "m/s", (-95, 95), "eastward_wind u10 uwnd wspu", in_water=False),
     Quantity("wind_v", "m/s", (-95, 95), "northward_wind v10 vwnd wspv", in_water=False),
     Quantity("wind_speed", "m/s", (0, 95), "wspd", in_water=False),
@@ -52,7 +56,7 @@ QUANTITIES = {quantity.name: quantity for quantity in [
     Quantity("wind_gust", "m/s", (0, 120), "wind_speed_of_gust gst", in_water=False),
     Quantity("air_temperature", "degC", (-90, 60), "atmp", in_water=False),
     Quantity("dew_point", "degC", (-90, 60), "dew_point_temperature dewp", in_water=False),
-    Quantity("air_pressure", "Pa", (5e4, 1.1e5),
+    Quantity("air_pressure", "Pa", (50000, 110000),
              "air_pressure_at_mean_sea_level air_pressure_at_sea_level bar baro", in_water=False),
     Quantity("wave_height", "m", (0, 40), "sea_surface_wave_significant_height wvht", in_water=False),
     Quantity("wave_period", "s", (0, 60), "sea_surface_wave_mean_period apd", in_water=False),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import chain
 
 import numpy as np
 
@@ -92,7 +93,8 @@ def _with_default_errors(readings: Readings, defaults: Mapping[str, float], type
         name = readings.table["variable"][unknown.argmax()]
         raise InputError(
             f"{readings.origin(unknown.argmax())}: {name} has no error (its standard deviation); "
-            f'give the file a column "error", or set error = {{ {name} = 0.1 }} in its [[observations.files]] entry'
+            f'give the file a column "error", or set error = {{ {name} = 0.1 }} '
+            "in its [[observations.files]] entry"
         )
     return readings
 
@@ -162,8 +164,8 @@ def _read_contents(contents: Contents, source: Source, wanted: Wanted, complete:
     if not choices:
         sought = ", ".join(source.variables or wanted or ["a variable that mpido knows"])
         raise InputError(
-            f"{source.path}: none of its variables ({', '.join(labels[:30])}) is {sought}; name one with rename, "
-            "or set drifter = true to turn its positions into velocities"
+            f"{source.path}: none of its variables ({', '.join(labels[:30])}) is {sought}; "
+            "name one with rename, or set drifter = true to turn its positions into velocities"
         )
     parts = [
         prepare(offer.load(), offer.label, name, quantity, source, trusted=not contents.dated)
@@ -185,7 +187,7 @@ def _check_names(source: Source, labels: list[str], taken: list[str], wanted: Wa
         *source.rename,
         *ALIASES,
         *ROLES,
-        *np.concatenate(list(NAMES.values())),
+        *chain(*NAMES.values()),
     ]
     by_role = [old for old, new in source.rename.items() if new in ROLES]
     errors = source.error if isinstance(source.error, dict) else {}
@@ -195,6 +197,7 @@ def _check_names(source: Source, labels: list[str], taken: list[str], wanted: Wa
         ("variables", source.variables or (), taken if wanted is None else wanted),
         ("units", source.units, known),
         ("error", errors, known),
+        ("limits", source.limits, known),
         ("lognormal", source.lognormal, known),
     ]
     for key, names, valid in checks:

@@ -39,7 +39,7 @@ class Source(BaseModel):
     )
     geographic: bool | None = Field(
         None,
-        description="Whether x and y are longitude and latitude. By default they are if the times are dates.",
+        description="Whether x and y are longitude and latitude. By default, if the times are dates.",
     )
     time_zone: str | None = Field(
         None, description='The zone of dates that state none: "UTC", "-08:00" or "Europe/Oslo".'
@@ -56,13 +56,17 @@ class Source(BaseModel):
         (),
         description="Undeclared numbers that stand for a missing value, such as -999.",
     )
+    limits: dict[str, tuple[FiniteFloat, FiniteFloat]] = Field(
+        {},
+        description="The least and greatest values to accept, by variable, as in `{ salinity = [2, 42] }`.",
+    )
     good_flags: tuple[int, ...] | None = Field(
         None,
         description="The quality flags to accept. By default, those that the file's convention accepts.",
     )
     drifter: bool | None = Field(
         None,
-        description="Whether the positions are a drifter's, to be turned into velocities. By default they are "
+        description="Whether to turn the positions into a drifter's velocities. By default they are "
         "if the file holds nothing else, or calls itself a drifter's and has no velocities.",
     )
     drifter_hours: PositiveFloat = Field(
@@ -76,7 +80,7 @@ class Source(BaseModel):
     @classmethod
     def _known_zone(cls, name: str | None) -> str | None:
         if name is not None:
-            from mpido.cells import time_zone  # brings in pandas
+            from mpido.tables.cells import time_zone  # brings in pandas
 
             time_zone(name)
         return name

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
-from mpido.cells import time_zone
+from mpido.tables.cells import time_zone
 
 # Spellings that pint lacks or would misread (ms-1 is not per millisecond), and the commonest that it knows.
 SPELLINGS = {
@@ -19,6 +19,10 @@ SPELLINGS = {
     "mm/s": r"mm[ .]?s(\^|\*\*)?-1",
     "knot": r"kts?|knots?",
     "m": r"m|met(er|re)s?",
+    "cm": r"cm",
+    "mm": r"(?-i:mm|MM|Mm)",
+    "km": r"km",
+    "ft": r"ft|feet",
     "s": r"s|secs?|seconds?",
     "hPa": r"mb|hpa",
     "dbar": r"db|dbars?|decibars?",

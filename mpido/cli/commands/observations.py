@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--depth", nargs=2, type=float, metavar=("TOP", "BOTTOM"), help="the layer, in metres (default: 0 10)"
     )
     add("--missing", action="append", type=float, metavar="NUMBER", help="marks a missing value; repeatable")
+    add("--limits", action="append", metavar="NAME=LOW,HIGH", help="the values to accept; repeatable")
     add("--good-flags", type=_words, metavar="1,2", help="the quality flags to accept")
     add("--drifter", action=argparse.BooleanOptionalAction, help="turn the positions into velocities")
     add("--drifter-hours", type=float, metavar="HOURS", help="the shortest leg of a drifter (default: 1)")
@@ -73,9 +74,10 @@ def _sources(arguments: argparse.Namespace) -> list["Source"]:
 
     given = vars(arguments)
     settings: dict[str, Any] = {key: given[key] for key in Source.model_fields if given.get(key) is not None}
-    for key in {"rename", "units", "error"} & set(settings):
+    for key in {"rename", "units", "error", "limits"} & set(settings):
         one_error = key == "error" and len(settings[key]) == 1 and "=" not in settings[key][0]
         settings[key] = settings[key][0] if one_error else _pairs(key, settings[key])
+    settings["limits"] = {name: _words(ends) for name, ends in settings.get("limits", {}).items()}
     try:
         return [Source(path=path, **settings) for path in arguments.files]
     except ValidationError as error:
@@ -96,7 +98,7 @@ def _account(readings: "Readings") -> list[str]:
     if len(readings):
         form = "%Y-%m-%dT%H:%M:%SZ" if readings.dated else "g"
         time = table["time"]
-        lines.append(f"  {time.nunique():,} times from {time.min():{form}} to {time.max():{form}}")
+        lines.append(f"  times: {time.nunique():,} from {time.min():{form}} to {time.max():{form}}")
     if table["x"].notna().any():
         x, y = ("longitude", "latitude") if readings.geographic else ("x", "y")
         low, high = table[["x", "y"]].min(), table[["x", "y"]].max()

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.cells import time_zone
 from mpido.errors import InputError
 from mpido.observations.channel import Channel, Contents, Offer
 from mpido.observations.coordinates import wrapped
 from mpido.observations.source import Source
 from mpido.tables import Table, parse_table
+from mpido.tables.cells import time_zone
 
 NOT_CALCULABLE = 999
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
-from mpido.cells import MISSING, time_zone
 from mpido.errors import InputError
 from mpido.observations import coordinates, flags
 from mpido.observations.channel import Channel
@@ -15,6 +14,7 @@ from mpido.observations.coordinates import NAMES, setting_for
 from mpido.observations.source import Source
 from mpido.observations.write import unguarded
 from mpido.tables import Table, plain_name
+from mpido.tables.cells import MISSING, time_zone
 
 CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 ROLES = {*NAMES, *CALENDAR, "date", "variable", "value", "error", "units", "flag"}
@@ -70,6 +70,9 @@ class Columns:
             table, units = replace(table, cells=table.cells.assign(**{name: both})), units or self.units(day)
         elif table.is_numeric(name) and (units or plain_name(name) != "date"):
             return coordinates.as_times(table.numbers(name), name, units, self.source)
+        elif table.is_numeric(name) and (serial := table.numbers(name) < 1e6).any():
+            advice = 'is a count; for a spreadsheet\'s, set units.time = "days since 1899-12-30"'
+            raise table.fault(int(serial.argmax()), name, advice)
         stated = units or ("UTC" if plain_name(name) == "time_utc" else None)
         zone = self.source.time_zone or (_zone_named(stated) if stated else usual_zone)
         return table.dates(name, zone, self.source.date_order)
@@ -79,8 +82,8 @@ class Columns:
         frame = self._placed(Channel(np.zeros(len(time)), None, time, line=self.table.lines))
         if frame.geographic and not frame.dated and self.source.geographic is None:
             raise InputError(
-                f"{self.table.path}: the times are plain numbers beside longitudes and latitudes; set units.time, "
-                'as in "days since 2020-01-01", or geographic = true to keep the numbers'
+                f"{self.table.path}: the times are plain numbers beside longitudes and latitudes; set "
+                'units.time, as in "days since 2020-01-01", or geographic = true to keep the numbers'
             )
         if name := self.take(*instruments):
             frame = replace(frame, instrument=unguarded(self.table.text(name)).to_numpy(object))

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
-from mpido.cells import MISSING
 from mpido.errors import InputError
 from mpido.observations.channel import Channel
 from mpido.observations.coordinates import setting_for
 from mpido.observations.formats.columns import Columns
 from mpido.observations.write import unguarded
 from mpido.tables import Table
+from mpido.tables.cells import MISSING
 
 MAX_VARIABLES = 5000
 TRUTH = {"": False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
@@ -72,7 +72,7 @@ def _whole(columns: Columns) -> Channel:
 
 def _is_extra(table: Table, name: str) -> bool:
     """Say whether a column has numbers for sensor formulas. One without a name holds row numbers."""
-    return not name.isdigit() and not name.startswith("Unnamed:") and table.is_numeric(name)
+    return not name.startswith("Unnamed:") and table.is_numeric(name)
 
 
 def _truths(table: Table, name: str) -> Array:

@@ -48,7 +48,8 @@ def opened(source: Source) -> Iterator[Contents]:
                 for name, variable in data.variables.items():
                     if variable.size > MAX_VALUES:
                         raise InputError(
-                            f"{source.path}: {name} has more than {MAX_VALUES:,} values; cut out your region and dates"
+                            f"{source.path}: {name} has more than {MAX_VALUES:,} values; "
+                            "cut out your region and dates"
                         )
                 yield _contents(regular(data), source)
     except (OSError, ValueError, TypeError, IndexError, KeyError, RuntimeError) as error:
@@ -184,7 +185,7 @@ def _invalid(variable: xr.DataArray, value: Array) -> Array:
         if isinstance(limit, np.integer | int):
             invalid = invalid | (sign * ((value - offset) / scale - limit) > (1e-6 if scale == 1 else 0.5))
         elif isinstance(limit, np.floating | float):
-            invalid = invalid | (sign * (value - limit) > 1e-6 * abs(limit))
+            invalid = invalid | (sign * (value - limit) > 1e-6 * abs(float(limit)))
     return invalid
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 
 from mpido.arrays import Array
-from mpido.cells import BadCell, to_dates
 from mpido.errors import InputError
 from mpido.observations import coordinates
 from mpido.observations.channel import Channel
@@ -16,6 +15,7 @@ from mpido.observations.coordinates import NAMES, setting_for
 from mpido.observations.source import Source
 from mpido.observations.units import counts_from_date, tidy
 from mpido.tables import plain_name
+from mpido.tables.cells import BadCell, to_dates
 
 STANDARD_NAMES = {
     "time": ("time",),

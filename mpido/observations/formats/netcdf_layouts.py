@@ -23,7 +23,7 @@ def _without_indices(data: xr.Dataset) -> xr.Dataset:
             index = data[name].variable
             used = np.flatnonzero(index.notnull().values)
             data = data.isel({index.dims[0]: used})
-            data = _spread(data, instances, data[name].variable.astype(int))
+            data = _spread(data, str(instances), data[name].variable.astype(int))
     return data
 
 
@@ -38,7 +38,7 @@ def _without_counts(data: xr.Dataset) -> xr.Dataset:
             if counts.sum() > data.sizes[samples]:
                 raise ValueError(f"{name} counts more samples than the file holds")
             data = data.isel({samples: slice(counts.sum())})
-            owner = xr.Variable(samples, np.repeat(np.arange(len(counts)), counts))
+            owner = xr.Variable(str(samples), np.repeat(np.arange(len(counts)), counts))
             data = _spread(data, str(data[name].dims[0]), owner)
     return data
 
@@ -58,7 +58,7 @@ def _adjusted(data: xr.Dataset) -> xr.Dataset:
     """Give each Argo profile its calibrated values, flags and errors where it has any."""
     for name in [str(name) for name in data.data_vars if f"{name}_ADJUSTED" in data]:
         adjusted = data[f"{name}_ADJUSTED"]
-        use = adjusted.notnull().any(adjusted.dims[-1]) if adjusted.ndim > 1 else adjusted.notnull()
+        use = adjusted.notnull().any(adjusted.dims[-1:]) if adjusted.ndim > 1 else adjusted.notnull()
         if "DATA_MODE" in data:  # a profile that calibration condemned must not fall back on raw values
             use = use | data["DATA_MODE"].isin([b"A", b"D", "A", "D"])
         for suffix in ("", "_QC"):

@@ -25,8 +25,8 @@ def contents(columns: Columns) -> Contents:
     error = columns.take("error", "analysis_error")
     plain = {plain_name(name) for name in table.names}
     companions = {name + suffix for name in plain for suffix in (*flags.SUFFIXES, *ERROR_SUFFIXES)}
-    labels = [name for name in columns.others() if plain_name(name) not in companions and not name.isdigit()]
-    labels += [name for name in columns.others() if name.isdigit() and name in columns.source.rename]
+    labels = [name for name in columns.others() if plain_name(name) not in companions]
+    labels = [name for name in labels if not name.startswith("Unnamed:")]
     offers = [Offer(label, "", partial(_load, columns, frame, label, error)) for label in labels]
     if not frame.dated:  # any name may be a variable's, so columns of text are told apart by their cells
         offers = [offer for offer in offers if table.is_numeric(offer.label)]

@@ -66,7 +66,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def to_numbers(cells: pd.Series, table_mark: Callable[[], str | None]) -> Array:
-    """Return finite floats, or NaN where missing. `table_mark` gives the decimal mark of the other columns."""
+    """Return finite floats, or NaN where missing. `table_mark` gives the other columns' decimal mark."""
     cells = cells.mask(cells.str.lower().isin(MISSING))
     refuse(cells.notna() & ~cells.str.fullmatch(NUMBER.pattern), "is not a number")
     if cells.str.contains(r"[^\d.eE+-]|\..*\.").any() or table_mark() == ",":
