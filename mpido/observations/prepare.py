@@ -29,11 +29,14 @@ def prepare(
     names = (label, name, quantity.name if quantity else name)
     units = setting_for(source.units, *names) or channel.units
     scale, offset, target = _conversion(units, label, quantity, source, trusted)
+    if not trusted and np.isnan(channel.x).all():  # a station somewhere on Earth
+        channel = replace(channel, geographic=True)
     channel = _placed(channel, source)
     keep, rejected = _sift(channel, source)
     table = _table(channel, keep, name, source)
     if (scale, offset) != (1, 0):
-        table["value"] = tidy(table["value"].to_numpy() * scale + offset)
+        value = table["value"].to_numpy() * scale + offset
+        table["value"] = value.round(10) if offset else tidy(value)
         table["error"] = np.where(table["lognormal"], table["error"], tidy(table["error"].to_numpy() * scale))
     lines = np.broadcast_to(channel.line, keep.shape)[keep]
     note = f"{name} from {label}" + (f", {units} as {target}" if units else "")

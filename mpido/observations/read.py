@@ -70,7 +70,7 @@ def _joined(parts: list[Readings]) -> Readings:
             raise InputError(
                 f"of {first.files[0]} and {part.files[0]}, only one has longitudes and latitudes"
             )
-    readings = join(parts)
+    readings = join(parts) if len(parts) > 1 else parts[0]
     repeated = np.arange(len(readings)) > 0
     for name in readings.table:  # equal rows are neighbours
         column, before = readings.table[name], readings.table[name].shift()

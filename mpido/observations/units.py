@@ -68,16 +68,16 @@ def conversion(units: str, target: str | None) -> tuple[float, float, str]:
 
     try:
         step = registry.parse_expression(units)
-        zero, one = (registry.Quantity(n * float(step.magnitude), step.units) for n in (0, 1))
-        base = one.to_base_units().units
+        zero, million = (registry.Quantity(n * float(step.magnitude), step.units) for n in (0, 1e6))
+        base = million.to_base_units().units
     except Exception:  # pint's parser raises errors of many kinds
         raise ValueError("are not understood") from None
-    if target is None and one.check("[temperature]"):
+    if target is None and million.check("[temperature]"):
         target = "degC"
-    if target and (target == "psu" or not one.is_compatible_with(target)):
+    if target and (target == "psu" or not million.is_compatible_with(target)):
         raise ValueError(f"cannot be converted to {target}")
-    offset, unit = (float(number.to(target or base).magnitude) for number in (zero, one))
-    return float(f"{unit - offset:.13g}"), float(f"{offset:.13g}"), target or f"{base:~C}" or "1"
+    offset, far = (float(number.to(target or base).magnitude) for number in (zero, million))
+    return float(f"{(far - offset) / 1e6:.15g}"), offset, target or f"{base:~C}" or "1"
 
 
 def converted(values: Array, units: str, target: str) -> Array:

@@ -10,12 +10,16 @@ import io
 import re
 import zlib
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from mpido.arrays import Array
 from mpido.errors import InputError
@@ -53,7 +57,7 @@ class Table:
         for name in names:
             if name in self.cells.columns:
                 return name
-            found = [column for column in self.names if plain_name(column) == plain_name(name)]
+            found = self._spellings.get(plain_name(name), [])
             if len(found) > 1:
                 raise InputError(f"{self.path}: the columns {found[0]!r} and {found[1]!r} share one name")
             if found:
@@ -96,6 +100,13 @@ class Table:
         return InputError(f"{self.path}, line {self.lines[row]}: {self.column(name)} {cell[:60]!r} {cause}")
 
     @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.names:
+            spellings.setdefault(plain_name(name), []).append(name)
+        return spellings
+
+    @cached_property
     def _decimal_mark(self) -> str | None:
         usual = {";": ",", ",": "."}.get(self.separator)
         return decimal_mark(self.cells.head(HEAD_LINES).to_numpy().ravel()) or usual
@@ -103,11 +114,14 @@ class Table:
 
 def read_text(path: Path) -> str:
     """Return the text of a UTF-8 file, which is unpacked if its name ends in .gz."""
+    too_large = InputError(f"{path}: a text file may hold at most {MAX_BYTES // 2**30} GiB")
     try:
+        if path.stat().st_size > MAX_BYTES:
+            raise too_large
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            text = "" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
-        if max(len(text), path.stat().st_size) > MAX_BYTES:
-            raise InputError(f"{path}: a text file may hold at most {MAX_BYTES // 2**30} GiB")
+            text = "".join(islice(iter(lambda: file.read(2**20), ""), MAX_BYTES // 2**20))
+            if file.read(1):
+                raise too_large
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     except UnicodeDecodeError:
@@ -175,6 +189,9 @@ def _body(text: str, start: int, separator: str, width: int, path: Path) -> pd.D
 
 def _cells(body: str, separator: str, width: int) -> pd.DataFrame:
     """Split into one column more than the table has, which catches a trailing separator."""
+    if separator != BLANKS and '"' not in body:
+        with suppress(pa.ArrowInvalid):  # Arrow is ten times as fast, but takes only rows of one length
+            return _even_cells(body, separator, width)
     frame = pd.read_csv(
         io.StringIO(separator.join(["-"] * (width + 1)) + "\n" + body),  # this row fixes the width
         sep=r"\s+" if separator == BLANKS else separator,
@@ -186,6 +203,17 @@ def _cells(body: str, separator: str, width: int) -> pd.DataFrame:
         low_memory=False,
     )
     return frame.iloc[1:]
+
+
+def _even_cells(body: str, separator: str, width: int) -> pd.DataFrame:
+    names = [str(column) for column in range(width)]
+    table = pa.csv.read_csv(
+        pa.py_buffer(body.encode()),
+        pa.csv.ReadOptions(column_names=names, use_threads=False),
+        pa.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    )
+    return table.to_pandas(use_threads=False).assign(beyond="").set_axis(range(width + 1), axis=1)
 
 
 def _too_many(width: int) -> str:

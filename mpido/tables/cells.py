@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from mpido.arrays import Array
 
@@ -71,13 +72,13 @@ def to_numbers(cells: pd.Series, table_mark: Callable[[], str | None]) -> Array:
     refuse(cells.notna() & ~cells.str.fullmatch(NUMBER.pattern), "is not a number")
     if cells.str.contains(r"[^\d.eE+-]|\..*\.").any() or table_mark() == ",":
         cells = _with_points(cells, table_mark)
-    numbers = cells.to_numpy(dtype=object, na_value=np.nan).astype(float)
+    numbers = pa.array(cells).cast(pa.float64()).to_numpy(zero_copy_only=False).copy()
     refuse(np.isinf(numbers), "is too large")
     return numbers
 
 
 def _with_points(cells: pd.Series, table_mark: Callable[[], str | None]) -> pd.Series:
-    """Respell numbers as Python reads them."""
+    """Respell numbers with a decimal point and nothing between the digits."""
     cells = cells.str.replace(GAPS, "", regex=True).str.replace(MINUS, "-", regex=True)
     cells = cells.str.replace("[dD]", "e", regex=True)
     either = cells.str.fullmatch(EITHER_MARK)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from mpido.tables.cells import MISSING, is_datum
+from mpido.tables.cells import MISSING, is_datum, is_number
 
 HEAD_LINES = 500  # the header is among this many first lines, not counting blanks and comments
 MAX_COLUMNS = 20_000
@@ -106,7 +106,9 @@ def _fitness(lines: list[tuple[int, str]], separator: str) -> tuple[float, int]:
     rows = [cells for _, cells in _split(parted, separator)]
     length = sum(len(cell) for cells in rows for cell in cells if is_datum(cell))
     if separator == BLANKS:  # blanks also occur inside the cells of other tables
-        return 0.4 * length, 0
+        last = rows[-1] if rows else []
+        only_numbers = len(last) > 1 and all(is_number(cell) and not cell.endswith(",") for cell in last)
+        return (0.9 if only_numbers else 0.4) * length, 0
     return length, sum(map(len, rows))
 
 
@@ -169,5 +171,5 @@ def _names_any(cells: list[str], expect: set[str]) -> bool:
 
 
 def _name_and_unit(cell: str) -> tuple[str, str]:
-    match = NAME_AND_UNIT.fullmatch(cell)
+    match = NAME_AND_UNIT.fullmatch(cell) if len(cell) < 500 else None
     return (match[1], match[2].strip()) if match else (cell, "")

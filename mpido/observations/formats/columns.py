@@ -116,7 +116,7 @@ class Columns:
     def depths(self, names: tuple[str, ...], usual_units: str | None = None) -> Array | None:
         for name in filter(None, map(self.table.find, names)):
             units = self.units(name, "depth") or usual_units
-            if coordinates.is_vertical(name, units):
+            if coordinates.is_vertical(name, units) and not setting_for(self.source.rename, name):
                 self.taken.add(name)
                 return coordinates.as_depths(self.table.numbers(name), name, units, "", self.source)
         return None

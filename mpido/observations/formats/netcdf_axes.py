@@ -83,6 +83,10 @@ def _score(variable: xr.DataArray, role: str, source: Source) -> float:
         return 0
     if role == "depth" and not coordinates.is_vertical(name + standard_name, units):
         return 0
+    if role == "depth" and re.search(
+        "bathy|bottom|floor|water depth", str(attributes.get("long_name")).lower()
+    ):
+        return 0
     score = 3.0 * (standard_name in STANDARD_NAMES[role])
     if "_" in standard_name and not score:  # something else, such as the depth of the sea floor
         return 0

@@ -60,7 +60,7 @@ def _adjusted(data: xr.Dataset) -> xr.Dataset:
         adjusted = data[f"{name}_ADJUSTED"]
         use = adjusted.notnull().any(adjusted.dims[-1:]) if adjusted.ndim > 1 else adjusted.notnull()
         if "DATA_MODE" in data:  # a profile that calibration condemned must not fall back on raw values
-            use = use | data["DATA_MODE"].isin([b"A", b"D", "A", "D"])
+            use = use | data["DATA_MODE"].isin(np.array([b"A", b"D", "A", "D"], object))
         for suffix in ("", "_QC"):
             if (better := f"{name}_ADJUSTED{suffix}") in data and name + suffix in data:
                 merged = data[better].where(use, data[name + suffix])

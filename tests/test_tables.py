@@ -1,0 +1,193 @@
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import SHARED, needs_shared
+
+from mpido.errors import InputError
+from mpido.tables import parse_table, read_table
+
+
+def table(text, **options):
+    return parse_table(text, "t.csv", **options)
+
+
+def column(*cells):
+    return table("n|a\n" + "".join(f"{n}|{cell}\n" for n, cell in enumerate(cells)))
+
+
+FORMS = {
+    "plain": "time,flow\n1,2.5\n2,-3.25\n",
+    "semicolons and decimal commas": "time;flow\n1;2,5\n2;-3,25\n",
+    "tabs": "time\tflow\n1\t2.5\n2\t-3.25",
+    "blanks": "  time   flow\n 1\t 2,5\n 2  -3,25 \n",
+    "quoted decimal commas": '"time","flow"\n"1","2,5"\n"2","-3,25"\n',
+    "title": "Gauge 7, north bank, 2024\nStation,46259\n\ntime,flow\n1,2.5\n2,-3.25\n",
+    "padded title": "Gauge;;;\n;;;\ntime;flow;;\n1;2,5;;\n;;;\n2;-3,25;;;;\n",
+    "case and spaces": " TIME , Flow \n1 , 2.5\n2, \u22123.25\n",
+    "units row": "time,flow\ns,m3/s\n1,2.5\n2,-3.25\n",
+    "units row of dashes": "time,flow\n-,-\n1,2.5\n2,-3.25\n",
+    "units in the names": "time (s),flow [m3/s]\n1,2.5\n2,-3.25\n",
+    "group names above": "Details,Values\ntime,flow\n1,2.5\n2,-3.25\n",
+    "comments": "# made, by hand\ntime,flow\n1,2.5\n# pump, off\n2,-3.25\n",
+    "header in a comment": "# run 4\n# time flow\n1.0e+00 2.5D0\n2 -3.25\n",
+    "files joined": "time,flow\n1,2.5\ntime,flow\n2,-3.25\n",
+    "note left off": "time,flow,note\n1,2.5\n2,-3.25\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_numbers(form):
+    found = table(FORMS[form])
+    assert found.numbers("time").tolist() == [1, 2]
+    assert found.numbers("flow").tolist() == [2.5, -3.25]
+
+
+def test_units_are_kept():
+    assert table(FORMS["units row"]).units == {"time": "s", "flow": "m3/s"}
+    assert table(FORMS["units in the names"]).units == {"time": "s", "flow": "m3/s"}
+    assert table("y(1),y(2)\n1,2\n").names == ["y(1)", "y(2)"]
+
+
+def test_a_table_without_a_header_keeps_its_first_row():
+    found = table("NaN 2 3\n4 5 6\n")
+    assert (found.has_header, found.names) == (False, ["1", "2", "3"])
+    assert found.numbers("2").tolist() == [2, 5]
+
+
+def test_line_numbers_survive_comments_blanks_and_quoted_breaks():
+    found = table('Title\n\na,note\n1,"two\nlines"\n# c\n\n2,x\n')
+    assert found.lines.tolist() == [4, 8]
+    assert table("a,b\n\n1,2\n# c\n\n,\n3,4\n\n").lines.tolist() == [3, 7]
+
+
+def test_windows_and_packed_files(tmp_path):
+    content = "\ufefftime,flow\r\n1,2.5\r\n".encode()
+    (tmp_path / "a.csv").write_bytes(content)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(content))
+    for name in ("a.csv", "a.csv.gz"):
+        assert read_table(tmp_path / name).numbers("time").tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1.234,5", "2.000"], [1234.5, 2000]),
+        (["1,234.5", "2,000"], [1234.5, 2000]),
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1 234.5", "+.5e1", "7.", "1e-999"], [1234.5, 5, 7, 0]),
+        (["1", "", "NA", "#N/A", "nan"], [1, np.nan, np.nan, np.nan, np.nan]),
+    ],
+)
+def test_spellings_of_numbers(cells, numbers):
+    np.testing.assert_array_equal(column(*cells).numbers("a"), numbers)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(",;\t| "))
+def test_numbers_are_read_exactly(numbers, separator):
+    text = f"n{separator}a\n" + "".join(f"{n}{separator}{number!r}\n" for n, number in enumerate(numbers))
+    assert table(text).numbers("a").tolist() == numbers
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-31T13:05:00Z",
+        "2024-03-31 13:05",
+        "2024-03-31T15:05:00+02:00",
+        "2024-03-31 05:05:00 -0800",
+        "2024-03-31 15:05 UTC+2",
+        "2024-03-31 13:05:00 UTC",
+        "2024/3/31 13:05",
+        "20240331T130500Z",
+        "31.03.2024 13:05",
+        "3/31/24 1:05 PM",
+        "31-Mar-2024 13:05:00",
+        "March 31, 2024 1:05 pm",
+    ],
+)
+def test_spellings_of_dates(cell):
+    assert column(cell).dates("a")[0] == np.datetime64("2024-03-31T13:05")
+
+
+def test_one_order_of_day_and_month_holds_for_a_column():
+    assert column("01/02/2024", "13/02/2024").dates("a")[0] == np.datetime64("2024-02-01")
+    assert column("01/02/2024", "01/13/2024").dates("a")[0] == np.datetime64("2024-01-02")
+    assert column("01/02/2024").dates("a", date_order="day_first")[0] == np.datetime64("2024-02-01")
+
+
+def test_a_zone_applies_only_to_dates_without_one():
+    dates = column("2024-01-01 12:00", "2024-07-01 12:00", "2024-07-01T12:00Z").dates("a", "Europe/Oslo")
+    assert dates.astype("M8[h]").astype(str).tolist() == ["2024-01-01T11", "2024-07-01T10", "2024-07-01T12"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "zone", "cause"),
+    [
+        ("01/02/2024", "UTC", "day or the month"),
+        ("2024-02-30", "UTC", "exist"),
+        ("2024-13-01", "UTC", "exist"),
+        ("1066-10-14", "UTC", "1678"),
+        ("12:30", "UTC", "not a date"),
+        ("2024-01-01 12:00 CST", "UTC", "ambiguous time zone"),
+        ("2024-01-01 12:00", None, "time_zone"),
+        ("2024-10-27 02:30", "Europe/Oslo", "clocks change"),
+    ],
+)
+def test_doubtful_dates_are_refused(cell, zone, cause):
+    with pytest.raises(InputError, match=f"t.csv, line 3: a '{cell}' .*{cause}"):
+        column("2024-01-01T00:00Z", cell).dates("a", zone)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n3,x\n", "line 3: b 'x' is not a number"),
+        ("a,b\n1,2\nfoo,bar\n3,4\n", "line 3: b 'bar' is not a number"),
+        ("a,b\n1,inf\n2,3\n", "line 2: b 'inf'"),
+        ("a,b\n1,1e999\n", "too large"),
+        ("a\tb\n1\t1,234\n", "thousands"),
+        ("a;b\n1;0,5\n2;0,7\n3;0.5\n", "line 4: b '0.5' does not use"),
+        ("a,b\n1,2\n1,2,5\n1,2\n", "line 3: more than"),
+        ("a,b\n1,2\n1,2\n\n1,2,5,6,7\n", "line 5: more than"),
+        ("a,b,c\n1,2,3\n1,2\n1,2,3\n", "line 3: fewer than"),
+        ("a b c\n1 2 3\n1 2\n", "line 3: fewer than"),
+        ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quotation mark"),
+        ("b\n1,5\n2,5\n", "decimal"),
+        ("b,b\n1,2\n", "2 columns are named"),
+        ("a,c\n1,2\n", "no column 'b'"),
+        ("\n,,\n", "no data"),
+        ("1," * 30_000, "at most"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_faults_name_the_place_and_the_cause(text, message):
+    with pytest.raises(InputError, match=f"t.csv.*{message}"):
+        table(text).numbers("b")
+
+
+def test_unreadable_files(tmp_path):
+    (tmp_path / "wide.csv").write_text("a,b\n1,2\n", encoding="utf-16")
+    for name, cause in [("wide.csv", "UTF-8"), ("absent.csv", "No such file"), (".", "directory")]:
+        with pytest.raises(InputError, match=cause):
+            read_table(tmp_path / name)
+
+
+@given(st.text('ab1,;.\t "#-\n:/', max_size=40))
+def test_any_text_is_read_or_refused_with_a_message(text):
+    try:
+        found = table(text)
+        assert all(len(found.numbers(name)) == len(found) for name in found.names)
+    except InputError as error:
+        assert str(error).startswith("t.csv")
+
+
+@needs_shared
+def test_real_tables():
+    assert read_table(SHARED / "data/systems/nile.csv").numbers("volume").sum() == 91935
+    tanks = read_table(SHARED / "data/systems/dataBenchmark.csv")
+    assert (len(tanks), tanks.names) == (1024, ["uEst", "uVal", "yEst", "yVal", "Ts"])
+    path = SHARED / "data/flow/vonKarman_a.dat"
+    np.testing.assert_array_equal(read_table(path).numbers("10"), np.loadtxt(path)[:, 9])
