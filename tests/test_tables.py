@@ -147,6 +147,7 @@ def test_doubtful_dates_are_refused(cell, zone, cause):
         ("a,b\n1,2\n3,x\n", "line 3: b 'x' is not a number"),
         ("a,b\n1,2\nfoo,bar\n3,4\n", "line 3: b 'bar' is not a number"),
         ("a,b\n1,inf\n2,3\n", "line 2: b 'inf'"),
+        ("a,b\n1,2\n1,\uff11\uff12\n", "line 3: b .* is not a number"),
         ("a,b\n1,1e999\n", "too large"),
         ("a\tb\n1\t1,234\n", "thousands"),
         ("a;b\n1;0,5\n2;0,7\n3;0.5\n", "line 4: b '0.5' does not use"),

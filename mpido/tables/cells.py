@@ -17,7 +17,8 @@ MISSING = frozenset(
 GAPS = "[ '\u2019\u00a0\u2009\u202f]"  # between groups of three digits
 MINUS = "[\u2212\u2013]"
 NUMBER = re.compile(
-    rf"(?:[+-]|{MINUS})?(?:\d+(?:(?:[.,]|{GAPS})\d{{3}})*(?:[.,]\d*)?|[.,]\d+)(?:[eEdD][+-]?\d+)?"
+    rf"(?:[+-]|{MINUS})?(?:[0-9]+(?:(?:[.,]|{GAPS})[0-9]{{3}})*(?:[.,][0-9]*)?|[.,][0-9]+)"
+    r"(?:[eEdD][+-]?[0-9]+)?"
 )
 EITHER_MARK = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234: one and a bit, or over a thousand
 
