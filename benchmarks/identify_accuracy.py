@@ -1,0 +1,173 @@
+"""The accuracy figures of docs/identify.md.
+
+    python benchmarks/identify_accuracy.py coverage|duffing|kuramoto|tanks|wake [DATA_DIRECTORY]
+
+`tanks` also needs the package sippy_unipi.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.integrate import solve_ivp
+from scipy.io import loadmat
+
+from mpido.identify import Priors, Projection, Record, Settings, dmd, identify, perfect_model
+from mpido.identify.posterior import Posterior
+from mpido.identify.scaling import complete
+from mpido.identify.series import join
+
+DATA = Path(sys.argv[2]) if len(sys.argv) > 2 else Path(__file__).resolve().parents[2] / "shared" / "data"
+SHORT = {"chains": 2, "draws": 150, "warm_up": 150}
+
+
+def rms(errors):
+    return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def stable_system_and_record(states, outputs, inputs, samples, random):
+    u = random.standard_normal((samples, inputs))
+    blank = join([Record(np.zeros((samples, outputs)), u)])
+    prior = Posterior(blank, complete({}, states, inputs, outputs), Priors(), full_R=False)
+    while True:
+        A, B, H, offset, Q, R, *_ = prior.system(prior.draw_from_prior(random))
+        if abs(np.linalg.eigvals(A)).max() < 1:
+            break
+    x, y = random.standard_normal(states), []
+    for push in u @ B.T:
+        y.append(random.multivariate_normal(H @ x + offset, R))
+        x = random.multivariate_normal(A @ x + push, Q)
+    return A, Record(y, u)
+
+
+def coverage():
+    """100 stable systems from the prior: 1-3 states, 1-2 outputs, 0-1 inputs, 100 samples and 20 to predict."""
+    moduli, predictions, converged = [], [], []
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        states, outputs, inputs = 1 + seed % 3, 1 + seed // 3 % 2, seed // 6 % 2
+        A, record = stable_system_and_record(states, outputs, inputs, 120, random)
+        fit = identify(record[:100], states, Settings(seed=seed, **SHORT))
+        lower, upper = np.quantile(fit.spectrum.sorted_moduli(), [0.05, 0.95], axis=(0, 1))
+        truth = np.sort(abs(np.linalg.eigvals(A)))[::-1]
+        moduli.append((lower <= truth) & (truth <= upper))
+        lower, upper = fit.predict(record, known=100).band(0.9)
+        predictions.append(np.mean((lower <= record.outputs[100:]) & (record.outputs[100:] <= upper)))
+        converged.append(fit.converged)
+    print(f"moduli {np.concatenate(moduli).mean():.3f}, predictions {np.mean(predictions):.3f}")
+    print("moduli by states", [round(float(np.mean(moduli[k::3])), 3) for k in range(3)])
+    print(f"converged with these short chains: {np.mean(converged):.2f}")
+
+
+def duffing():
+    """Errors of the next 80 samples against the noiseless truth, for 20 draws of the noise."""
+    t = 0.5 * np.arange(160)
+
+    def slope(time, state):
+        x, v = state
+        return v, x - 0.3 * v - x**3 + 0.5 * np.cos(1.2 * time)
+
+    truth = solve_ivp(slope, (0, t[-1]), [0, 0], t_eval=t, rtol=1e-10, atol=1e-10).y.T
+    rows = []
+    for seed in range(20):
+        record = Record(
+            truth + 0.3 * np.random.default_rng(seed).standard_normal(truth.shape), np.cos(1.2 * t)
+        )
+        training = record[:80]
+        fit = identify(training, 6, Settings(seed=seed, chains=1, draws=200, warm_up=150))
+        forecasts = {
+            "posterior": fit.predict(record, known=80).median(),
+            "mode": fit.mode.forecast(record, 80),
+            "perfect model": perfect_model(training, 6).forecast(record, 80),
+            "DMD, 6 states": dmd(training, 6).forecast(record, 80),
+            "DMD, 2 states": dmd(training, 2).forecast(record, 80),
+        }
+        rows.append({name: rms(forecast - truth[80:]) for name, forecast in forecasts.items()})
+    print(pd.DataFrame(rows).quantile([0.1, 0.5, 0.9]).round(3).to_string())
+
+
+def kuramoto():
+    """The spatial variance at t = 100, from 50 samples at t = 60 to 79.6."""
+    record = Record(loadmat(DATA / "systems" / "kuramoto_sivishinky.mat")["uu"].T[150:])
+    last = record.outputs[-1]
+    print(f"data {last.var(ddof=1):.4f}; in training {record.outputs[:50].var(axis=1, ddof=1).mean():.4f}")
+    for protocol, seen in (("training", 50), ("all", 101)):
+        for centred in (False, True):
+            projection = Projection.of(record.outputs[:seen], 8, centred=centred, for_new_data=seen == 50)
+            reduced = projection.reduce(record)
+            print(
+                f"SVD of {protocol}, {centred=}: rank 8 {projection.expand(reduced.outputs[-1]).var(ddof=1):.4f}"
+            )
+        for method in (perfect_model, dmd):
+            forecast = projection.expand(method(reduced[:50], 8).forecast(reduced, 50)[-1])
+            print(f"  {method.__name__} {forecast.var(ddof=1):.4g}")
+        for stationary in (False, True):
+            settings = Settings(priors=Priors(stationary=stationary), **SHORT)
+            fit = identify(record[:50], 8, settings, step=0.4, projection=projection)
+            prediction = fit.predict(record, known=50)
+            for residual in (False, True):
+                quantiles = np.quantile(prediction.draws(-1, residual).var(axis=1, ddof=1), [0.05, 0.5, 0.95])
+                print(f"  {stationary=}, {residual=}: " + ", ".join(f"{value:.4g}" for value in quantiles))
+            print(f"    {fit.convergence}")
+
+
+def sippy_error(method, states, estimation, validation, known):
+    """Return the error from the better of two first states: zero, or least squares on the known samples."""
+    from sippy_unipi import system_identification
+
+    y_mean, u_mean = estimation.outputs.mean(), estimation.inputs.mean()
+    found = system_identification(
+        (estimation.outputs - y_mean).T, (estimation.inputs - u_mean).T, method, SS_fixed_order=states
+    )
+    x, row, forced, free = np.zeros(states), found.C[0], [], []
+    for u in validation.inputs - u_mean:
+        forced.append(found.C[0] @ x + y_mean)
+        free.append(row)
+        x, row = found.A @ x + found.B @ u, row @ found.A
+    errors, free = validation.outputs[:, 0] - forced, np.array(free)
+    first = np.linalg.lstsq(free[:known], errors[:known])[0]
+    return min(rms(errors[known:]), rms((errors - free @ first)[known:]))
+
+
+def tanks():
+    """The error in volts of simulating the validation record from its first 10 samples."""
+    table, known = pd.read_csv(DATA / "systems" / "dataBenchmark.csv"), 10
+    estimation, validation = Record(table.yEst, table.uEst), Record(table.yVal, table.uVal)
+    methods = ("N4SID", "MOESP", "CVA", "PARSIM-P", "PARSIM-S", "PARSIM-K")
+    for states in range(1, 7):
+        fit = identify(estimation, states, Settings(**SHORT), step=4.0)
+        forecasts = {
+            "posterior": fit.predict(validation, known).median(),
+            "mode": fit.mode.forecast(validation, known),
+            "perfect model": perfect_model(estimation, states).forecast(validation, known),
+            "DMD": dmd(estimation, states).forecast(validation, known),
+        }
+        errors = {name: rms(forecast - validation.outputs[known:]) for name, forecast in forecasts.items()}
+        with np.errstate(all="ignore"):
+            best, method = min(
+                (sippy_error(name, states, estimation, validation, known), name) for name in methods
+            )
+        errors[f"SIPPY's {method}"] = best
+        print(
+            states,
+            ", ".join(f"{name} {error:.3f}" for name, error in errors.items()),
+            fit.converged,
+            flush=True,
+        )
+
+
+def wake():
+    """The shedding frequency from coefficients with noise of 30 % of each one's standard deviation."""
+    clean = np.loadtxt(DATA / "flow" / "vonKarman_a.dat")[:, 1:]
+    noisy = clean + 0.3 * clean.std(axis=0) * np.random.default_rng(0).standard_normal(clean.shape)
+    for columns, states, sampler in ((2, 2, "nuts"), (1, 2, "nuts"), (9, 9, "none")):
+        record = Record(noisy[:, :columns])
+        fit = identify(record, states, Settings(sampler=sampler, starts=2, **SHORT), step=0.1)
+        rival = np.unique(abs(np.angle(np.linalg.eigvals(dmd(record, states).A)))) / (0.2 * np.pi)
+        print(f"{columns} columns: {np.unique(fit.spectrum.at_mode('frequency')).round(5)}", end=", ")
+        print(f"interval {fit.spectrum.interval('frequency')[::2, 0].round(5)}, DMD {rival.round(5)}")
+
+
+if __name__ == "__main__":
+    {job.__name__: job for job in (coverage, duffing, kuramoto, tanks, wake)}[sys.argv[1]]()

@@ -1,0 +1,193 @@
+"""`identify`: from records to the posterior of a linear model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mpido.arrays import Array
+from mpido.errors import InputError
+from mpido.identify import diagnosis
+from mpido.identify.diagnosis import Mixing
+from mpido.identify.mode import Mode, find_modes, greatest_likelihood
+from mpido.identify.model import LinearModel
+from mpido.identify.order import Order, compare_orders, simplest
+from mpido.identify.prediction import Prediction, simulate
+from mpido.identify.problem import Problem, check_records, pose
+from mpido.identify.projection import Projection
+from mpido.identify.sampling import Chain, sample
+from mpido.identify.scaling import is_centred
+from mpido.identify.series import Record, join, listed
+from mpido.identify.settings import MANY_OUTPUTS, Settings
+from mpido.identify.spectrum import Spectrum, eigenvalues
+from mpido.identify.team import Team
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+AUTO_RANK = 8
+RIVAL_LOG_DENSITY = 3.0
+RIVAL_DISTANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What was learnt. If there is a projection, the models' outputs are its coefficients."""
+
+    records: list[Record]  # as modelled
+    settings: Settings
+    projection: Projection | None
+    mode: LinearModel
+    mode_reached: bool
+    rivals: list[LinearModel]  # where other starts ended, if about as high
+    log_likelihood: float  # the greatest found
+    chains: list[list[LinearModel]]
+    statistics: dict[str, Array]  # the sampler's, each (chain, draw)
+    spectrum: Spectrum
+    orders: list[Order]  # those tried, if the number of states was chosen
+
+    @property
+    def models(self) -> list[LinearModel]:
+        """The posterior draws, or the mode alone if nothing was sampled."""
+        return [model for chain in self.chains for model in chain] or [self.mode]
+
+    def reduce(self, record: Record) -> Record:
+        return self.projection.reduce(record) if self.projection else record
+
+    def predict(self, record: Record, known: int = 0) -> Prediction:
+        """Predict a record's samples from number `known` on, given its inputs and its earlier outputs."""
+        return simulate(self.models, self.reduce(record), known, self.projection, self.settings.seed)
+
+    def forecast(self, samples: int, inputs: ArrayLike | None = None) -> Prediction:
+        """Continue the last record by this many samples, with these inputs at them if the model has any."""
+        last = self.records[-1]
+        future = Record(np.full((samples, last.outputs.shape[1]), np.nan), inputs)
+        if future.inputs.shape[1] != last.inputs.shape[1]:
+            raise InputError(
+                f"a forecast needs the future values of the model's {last.inputs.shape[1]} inputs"
+            )
+        return simulate(self.models, last + future, len(last), self.projection, self.settings.seed)
+
+    @cached_property
+    def convergence(self) -> dict[str, Mixing]:
+        return diagnosis.convergence(self.chains, self.spectrum, join(self.records)) if self.chains else {}
+
+    @property
+    def divergent(self) -> float:
+        """The share of draws at which NUTS lost its way."""
+        return float(np.mean(self.statistics.get("diverging", 0.0)))
+
+    @property
+    def converged(self) -> bool:
+        mixed = bool(self.chains) and all(mixing.is_good for mixing in self.convergence.values())
+        return mixed and self.divergent <= diagnosis.MAX_DIVERGENT
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """Reasons to doubt the answer, in words."""
+        found = [
+            f"The chains have not converged on the {name} (R-hat {mixing.r_hat:.2f}, "
+            f"{mixing.effective_draws:.0f} effective draws): use more draws or fewer states."
+            for name, mixing in self.convergence.items()
+            if not mixing.is_good
+        ]
+        checks = {
+            f"The chains have not converged: {self.divergent:.0%} of the draws diverged.": (
+                self.divergent > diagnosis.MAX_DIVERGENT
+            ),
+            "Nothing was sampled, so the bands leave out the uncertainty of the parameters.": not self.chains,
+            "The search for the mode stopped while still climbing.": not self.mode_reached,
+            "Another start found a model about as probable, with eigenvalues that the chains never reached: "
+            "the intervals may be too narrow.": any(map(self._is_unvisited, self.rivals)),
+            "The one-step errors are correlated in time, so the model misses some dynamics and its intervals "
+            "may be too narrow.": diagnosis.whiteness(self.mode, join(self.records))
+            < diagnosis.WHITENESS_LEVEL,
+            "The model probably grows without bound. If the system is statistically steady, say so with "
+            "the stationary prior.": self._tenfold_growth() > 0.5,
+        }
+        return found + [message for message, holds in checks.items() if holds]
+
+    def _is_unvisited(self, rival: LinearModel) -> bool:
+        if not self.chains:
+            return False
+        theirs = eigenvalues(rival.A)
+        gaps = abs(self.spectrum.draws.reshape(-1, 1) - theirs).min(axis=0)
+        # Strongly damped eigenvalues may differ more before it matters.
+        return bool((gaps > RIVAL_DISTANCE + 0.5 * abs(1 - abs(theirs))).any())
+
+    def _tenfold_growth(self) -> float:
+        """Return the probability of growing tenfold within a record's length."""
+        radii = abs(self.spectrum.draws if self.chains else self.spectrum.mode).max(axis=-1)
+        return float(np.mean(radii > 10 ** (1 / max(map(len, self.records)))))
+
+
+def identify(
+    records: Record | Sequence[Record],
+    states: int | Literal["auto"],
+    settings: Settings | None = None,
+    *,
+    step: float = 1.0,
+    projection: Projection | None = None,
+    comm: "MPI.Comm | None" = None,
+    progress: Callable[[str], None] | None = None,
+) -> Fit:
+    """Learn a linear model from records whose samples are `step` apart.
+
+    More than MANY_OUTPUTS outputs are taken as one field and projected on as many modes as there are states,
+    unless a projection is given. With a communicator, all its ranks call this and get the same result.
+    """
+    records, settings, team = listed(records), settings or Settings(), Team(comm, progress)
+    check_records(records)
+    if not 0 < step < np.inf:
+        raise InputError(f"the time step must be positive, not {step}")
+    if projection is None and records[0].outputs.shape[1] > MANY_OUTPUTS:
+        values = np.concatenate([record.outputs for record in records])
+        projection = Projection.of(values, default_rank(states), centred=is_centred(settings.fixed))
+    modelled = [projection.reduce(record) for record in records] if projection else records
+    orders = compare_orders(modelled, settings, team) if states == "auto" else []
+    n = simplest(orders) if states == "auto" else states
+    problem = pose(modelled, n, settings)
+
+    team.announce(f"seeking the mode of a model with {n} states, from {settings.starts} starts")
+    best, *others = find_modes(problem.posterior, settings.starts, settings.seed, team)
+    sampling = settings.sampler != "none" and problem.posterior.size > 0
+    chains = sample(problem.posterior, best, settings, team) if sampling else []
+    models = [[problem.model(draw) for draw in chain.draws] for chain in chains]
+    mode = problem.model(best.unknowns)
+    A = np.array([[model.A for model in chain] for chain in models]) if chains else np.empty((0, 0, n, n))
+    return Fit(
+        modelled,
+        settings,
+        projection,
+        mode,
+        best.reached,
+        [
+            problem.model(other.unknowns)
+            for other in others
+            if other.log_density > best.log_density - RIVAL_LOG_DENSITY
+        ],
+        team.once(lambda: _greatest_log_likelihood(problem, modelled, [best, *others], chains)),
+        models,
+        {
+            name: np.array([chain.statistics[name] for chain in chains])
+            for one in chains[:1]
+            for name in one.statistics
+        },
+        Spectrum.of(mode.A, A, step),
+        orders,
+    )
+
+
+def default_rank(states: int | Literal["auto"]) -> int:
+    return AUTO_RANK if states == "auto" else states
+
+
+def _greatest_log_likelihood(
+    problem: Problem, records: list[Record], modes: list[Mode], chains: list[Chain]
+) -> float:
+    points = [greatest_likelihood(problem.posterior, modes[0]), *(mode.unknowns for mode in modes)]
+    points += [chain.draws[chain.statistics["lp"].argmax()] for chain in chains]
+    return max(problem.model(point).log_likelihood(records) for point in points)

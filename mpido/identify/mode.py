@@ -1,0 +1,78 @@
+"""The posterior's mode, from several starts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.errors import InputError
+from mpido.identify.basis import free_directions, normalised
+from mpido.identify.climb import climb
+from mpido.identify.posterior import Posterior
+from mpido.identify.subspace import subspace_guess, with_observation_matrix
+from mpido.identify.team import Team
+from mpido.randomness import generator
+
+HORIZONS = (5, 1, 15, 2, 30, 9)  # samples beyond the fewest that can show every state
+SCOUTING_ROUNDS = 5
+FINAL_ROUNDS = 25
+SCOUTING_TOLERANCE = 0.05
+FINAL_TOLERANCE = 1e-5
+
+
+class Mode(NamedTuple):
+    unknowns: Array
+    directions: Array  # the moves from it that are no change of basis
+    log_density: float
+    reached: bool
+
+
+def first_guess(posterior: Posterior, start: int, seed: int) -> Array:
+    """Return a subspace estimate. Once every horizon has had its turn, it is shaken at random."""
+    outputs, states = posterior.fixed["H"].shape
+    random = generator(seed, "identify start", start)
+    horizon = (states - 1) // outputs + HORIZONS[start % len(HORIZONS)]
+    guess = subspace_guess(posterior.series, states, horizon, random)
+    if start >= len(HORIZONS):
+        A = 0.7 * guess.A + 0.4 * random.standard_normal(guess.A.shape) / np.sqrt(states)
+        guess = guess._replace(A=A, Q=guess.Q + 0.1 * np.eye(states))
+    limit = 0.97 if posterior.layout.stationary else 1.0
+    shrink = limit / max(limit, abs(np.linalg.eigvals(guess.A)).max())
+    # Too much noise is easy to climb away from, and too little is not.
+    guess = guess._replace(A=shrink * guess.A, Q=guess.Q + (1.001 - shrink**2) * np.eye(states))
+    return posterior.unknowns(with_observation_matrix(guess, posterior.fixed["H"]))
+
+
+def scout(posterior: Posterior, start: int, seed: int) -> Mode:
+    """Climb from one start, setting the basis anew at each round, to near a local mode."""
+    point = first_guess(posterior, start, seed)
+    for _ in range(SCOUTING_ROUNDS):
+        point = normalised(posterior, point)
+        directions = free_directions(posterior, point)
+        point, value, reached = climb(posterior.with_gradient, point, directions, 1, SCOUTING_TOLERANCE)
+        if reached or value == -np.inf:
+            break
+    return Mode(point, directions, value, False)
+
+
+def refine(posterior: Posterior, mode: Mode) -> Mode:
+    summit = climb(posterior.with_gradient, mode.unknowns, mode.directions, FINAL_ROUNDS, FINAL_TOLERANCE)
+    return Mode(summit.point, mode.directions, summit.value, summit.reached)
+
+
+def find_modes(posterior: Posterior, starts: int, seed: int, team: Team) -> list[Mode]:
+    """Return the local modes, best first. Only the best is climbed to its very top."""
+    modes = team.map(lambda start: scout(posterior, start, seed), starts)
+    modes.sort(key=lambda mode: -mode.log_density)
+    if modes[0].log_density == -np.inf:
+        raise InputError(
+            "no model with the fixed parts gives the data a density: is a variance zero, or A huge?"
+        )
+    return [team.once(lambda: refine(posterior, modes[0])), *modes[1:]]
+
+
+def greatest_likelihood(posterior: Posterior, mode: Mode) -> Array:
+    """Return the unknowns found by climbing on from the mode without the prior."""
+    return climb(
+        lambda point: posterior.with_gradient(point, 0.0), mode.unknowns, mode.directions, 5, 1e-5
+    ).point

@@ -1,0 +1,140 @@
+"""Marginal MCMC: the states are integrated out by the filter, and the chain moves over the parameters.
+
+Both samplers work in coordinates z, with unknowns = mode + axes z, in which the posterior is roughly N(0, I).
+"""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.identify.climb import whitening
+from mpido.identify.mode import Mode
+from mpido.identify.posterior import Posterior
+from mpido.identify.settings import Settings
+from mpido.identify.team import Team
+from mpido.randomness import generator
+
+PROGRESS_SECONDS = 5.0
+BEST_ACCEPTANCE = 0.234  # of a random walk in many dimensions
+
+
+class Chain(NamedTuple):
+    draws: Array  # (draw, coordinate)
+    statistics: dict[str, Array]  # by ArviZ's names, each (draw,)
+
+
+class Target(NamedTuple):
+    posterior: Posterior
+    centre: Array
+    axes: Array
+
+    def log_density(self, z: Array) -> float:
+        return self.posterior.log_density(self.centre + self.axes @ z)
+
+    def with_gradient(self, z: Array) -> tuple[float, Array]:
+        value, gradient = self.posterior.with_gradient(self.centre + self.axes @ z)
+        return value, gradient @ self.axes
+
+    def scattered_start(self, random: np.random.Generator) -> Array:
+        """Return a point spread more widely than the posterior, drawn in if it is far less likely."""
+        z = 1.5 * random.standard_normal(self.axes.shape[1])
+        lowest = self.log_density(0 * z) - 2 * len(z) - 10
+        while self.log_density(z) < lowest:
+            z *= 0.8
+        return z
+
+
+def sample(posterior: Posterior, mode: Mode, settings: Settings, team: Team) -> list[Chain]:
+    """Return the chains of unknowns. Each depends on the seed and its number, and not on who runs it."""
+    axes = team.once(lambda: whitening(posterior.with_gradient, mode.unknowns, mode.directions))
+    target = Target(posterior, mode.unknowns, axes)
+    sampler = {"nuts": nuts, "metropolis": metropolis}[settings.sampler]
+
+    def run(number: int) -> Chain:
+        name, told = f"chain {number + 1} of {settings.chains}", time.monotonic()
+
+        def report(draws: int) -> None:
+            nonlocal told
+            if time.monotonic() > told + PROGRESS_SECONDS:
+                told = time.monotonic()
+                team.tell(f"{name}: {100 * draws // (settings.warm_up + settings.draws)} %")
+
+        chain = sampler(target, settings, generator(settings.seed, "identify chain", number), report)
+        team.tell(f"{name}: done")
+        return chain._replace(draws=mode.unknowns + chain.draws @ axes.T)
+
+    return team.map(run, settings.chains)
+
+
+def nuts(
+    target: Target, settings: Settings, random: np.random.Generator, report: Callable[[int], None]
+) -> Chain:
+    """Run the No-U-Turn sampler of nutpie."""
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    model = from_pyfunc(
+        target.axes.shape[1],
+        make_logp_fn=lambda: target.with_gradient,
+        make_expand_fn=lambda *_: lambda z: {"z": z.copy()},
+        expanded_dtypes=[np.dtype(float)],
+        expanded_shapes=[target.axes.shape[1:]],
+        expanded_names=["z"],
+        make_initial_point_fn=lambda seed: target.scattered_start(np.random.default_rng(seed)),
+    )
+    running = nutpie.sample(
+        model,
+        draws=settings.draws,
+        tune=settings.warm_up,
+        chains=1,
+        cores=1,
+        seed=int(random.integers(2**62)),
+        maxdepth=settings.max_depth,
+        target_accept=0.85,
+        save_warmup=False,
+        blocking=False,  # a blocking call would swallow Ctrl-C
+        progress_bar=False,
+        progress_callback=lambda chains: report(chains[0].finished_draws),
+    )
+    try:
+        trace = running.wait()
+    except BaseException:
+        running.cancel()
+        raise
+    names = {"lp": "logp", "diverging": "diverging", "energy": "energy", "n_steps": "n_steps"}
+    statistics = {name: trace.sample_stats[theirs].to_numpy()[0] for name, theirs in names.items()}
+    return Chain(trace.posterior["z"].to_numpy()[0], statistics)
+
+
+def metropolis(
+    target: Target, settings: Settings, random: np.random.Generator, report: Callable[[int], None]
+) -> Chain:
+    """Run random-walk Metropolis-Hastings, keeping one step in every few times the dimension.
+
+    The proposal adapts during warm-up only, by Vihola's robust rule (Statistics and Computing 22, 2012).
+    """
+    z = target.scattered_start(random)
+    height, size = target.log_density(z), len(z)
+    proposal, thinning = np.eye(size) * 2.38 / np.sqrt(size), max(10, 3 * size)
+    draws, heights, rates = [], [], []
+    for draw in range(settings.warm_up + settings.draws):
+        chances = np.zeros(thinning)
+        for step, kick in enumerate(random.standard_normal((thinning, size))):
+            move = proposal @ kick
+            proposed = target.log_density(z + move)
+            chances[step] = np.exp(min(0.0, proposed - height))
+            if random.random() < chances[step]:
+                z, height = z + move, proposed
+            if draw < settings.warm_up:
+                pace = min(1.0, size * (draw * thinning + step + 1) ** (-2 / 3))
+                stretch = np.sqrt(1 + pace * (chances[step] - BEST_ACCEPTANCE)) - 1
+                proposal += np.outer(move, kick) * stretch / (kick @ kick)
+        if draw >= settings.warm_up:
+            draws.append(z)
+            heights.append(height)
+            rates.append(chances.mean())
+        report(draw)
+    return Chain(np.array(draws), {"lp": np.array(heights), "acceptance_rate": np.array(rates)})
