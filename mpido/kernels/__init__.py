@@ -1,0 +1,1 @@
+"""Compiled, blocked, vectorised loops on plain arrays."""

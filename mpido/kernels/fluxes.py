@@ -1,0 +1,125 @@
+"""The linear and bilinear terms of an equation, in one pass over memory."""
+
+from typing import NamedTuple
+
+from mpido.arrays import Array
+from mpido.kernels.compiling import inlined, kernel
+from mpido.kernels.pairs import PAIR_BLOCK, products_tile
+from mpido.kernels.simd import LANES, TILE, load, splat, store
+from mpido.kernels.taps import Taps, apply_stencil, run_stencil
+from mpido.kernels.thin import add_dots, multiply_tile, pitch
+
+CHUNK = 512  # points whose fluxes stay in cache until they are differenced
+RUN = 256  # points whose factors are formed at once
+
+
+class Program(NamedTuple):
+    """rate of field f = mobility * (linear[f] of the state + divergence[f] of the fluxes)."""
+
+    factors: Taps  # the left and the right factor of each flux in turn
+    squares: Array  # (flux,) whether its factors are the same
+    linear: Taps
+    divergence: Taps  # offsets point into the windows of fluxes
+    adjoints: Taps  # for each flux, the transpose of its divergence
+    mobility: Array  # (field, point)
+    first: int  # the points to update, a whole number of tiles
+    points: int
+    reach: int  # how far a divergence looks behind
+    window: int  # points kept of each flux
+
+
+class Room(NamedTuple):
+    left: Array  # (row, RUN)
+    right: Array
+    tests: Array
+    fluxes: Array  # (row, LANES + flux * window)
+    rate: Array  # (CHUNK,)
+
+
+@inlined
+def _factors(program: Program, flux: int, rows: Array, first: int, count: int, room: Room) -> None:
+    apply_stencil(program.factors, 2 * flux, rows, first, count, room.left)
+    if not program.squares[flux]:
+        apply_stencil(program.factors, 2 * flux + 1, rows, first, count, room.right)
+
+
+@inlined
+def _fill_window(
+    program: Program,
+    flux: int,
+    rows: Array,
+    first: int,
+    span: tuple,
+    moments: Array,
+    room: Room,
+    pairs: Array,
+) -> None:
+    left, right, fluxes = room.left, room.left if program.squares[flux] else room.right, room.fluxes
+    for done in range(span[0], span[1], RUN):
+        count, at = min(RUN, span[1] - done), LANES + flux * program.window + done
+        _factors(program, flux, rows, first + done, count, room)
+        if len(moments):
+            for c in range(0, count, TILE):
+                products_tile(left, right, c, pairs, 0, program.squares[flux])
+                multiply_tile(moments, pairs, 0, fluxes, at + c)
+        else:
+            for i in range(len(rows)):
+                for c in range(0, count, TILE):
+                    product = load(left, i * pitch(left) + c) * load(right, i * pitch(right) + c)
+                    store(fluxes, i * pitch(fluxes) + at + c, product)
+
+
+@kernel
+def euler_step(
+    program: Program,
+    start: Array,
+    rows: Array,
+    moments: Array,
+    step: float,
+    room: Room,
+    pairs: Array,
+    out: Array,
+) -> None:
+    """out = start + step * rate(rows). Without moments, each row is a state of its own."""
+    size, overlap, fluxes, rate = program.mobility.shape[1], program.window - CHUNK, room.fluxes, room.rate
+    for done in range(0, program.points, CHUNK):
+        count, first = min(CHUNK, program.points - done), program.first + done
+        for flux in range(len(program.squares)):
+            known = overlap if done else 0  # from the chunk before
+            for i in range(len(rows)):
+                at = i * pitch(fluxes) + LANES + flux * program.window
+                for c in range(at, at + known, TILE):
+                    store(fluxes, c, load(fluxes, c + CHUNK))
+            _fill_window(
+                program, flux, rows, first - program.reach, (known, overlap + count), moments, room, pairs
+            )
+        for field in range(len(program.mobility)):
+            for i in range(len(rows)):
+                own = i * pitch(fluxes) + LANES + program.reach
+                run_stencil(
+                    program.linear, field, rows, i * pitch(rows) + first, first, count, rate, 0, False
+                )
+                run_stencil(program.divergence, field, fluxes, own, first, count, rate, 0, True)
+                for c in range(0, count, TILE):
+                    at = field * size + first + c
+                    change = splat(step) * load(program.mobility, at) * load(rate, c)
+                    store(out, i * pitch(out) + at, load(start, i * pitch(start) + at) + change)
+
+
+@kernel
+def add_tested_fluxes(
+    program: Program, rows: Array, tests: Array, room: Room, pairs: Array, out: Array
+) -> None:
+    """out[test, pair] += the dot product of each test with the divergence of each pair's fluxes."""
+    first, total = program.first - program.reach, program.points + program.window - CHUNK
+    for done in range(0, total, RUN):
+        count = min(RUN, total - done)
+        for flux in range(len(program.squares)):
+            right = room.left if program.squares[flux] else room.right
+            _factors(program, flux, rows, first + done, count, room)
+            apply_stencil(program.adjoints, flux, tests, first + done, count, room.tests)
+            for block in range(0, count, PAIR_BLOCK):
+                width = min(PAIR_BLOCK, count - block)
+                for c in range(0, width, TILE):
+                    products_tile(room.left, right, block + c, pairs, c, program.squares[flux])
+                add_dots(room.tests, block, pairs, 0, width, out)

@@ -1,0 +1,142 @@
+"""A tile of doubles that numba keeps in vector registers.
+
+Left alone, the compiler will not hold a block of sums in registers across a loop, and BLAS spends most of its
+time repacking matrices as thin as ours. Positions count doubles from an array's first element and are
+unchecked.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+from mpido.arrays import Array
+
+# Five tiles of sums and one of operands must fit in the register file.
+LANES, PARTS = (8, 4) if binding.get_host_cpu_features().get("avx512f") else (4, 2)
+TILE = LANES * PARTS
+
+_DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
+_TILE, _PART = ir.VectorType(_DOUBLE, TILE), ir.VectorType(_DOUBLE, LANES)
+
+
+class TileType(types.Type):
+    """numba's name for a tile."""
+
+
+tile = TileType("tile")
+
+
+@register_model(TileType)
+class _TileModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: TileType) -> None:
+        super().__init__(manager, kind, _TILE)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Return zeros that start on a cache line."""
+    count = int(np.prod(shape))
+    block = np.zeros(count + 8)
+    skip = -block.ctypes.data % 64 // 8
+    return block[skip : skip + count].reshape(shape)
+
+
+def whole_tiles(count: int) -> int:
+    """Round up to a multiple of the tile."""
+    return -(-count // TILE) * TILE
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, position: Any, to: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [position]), to.as_pointer())
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(lanes)), list(lanes)))
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """Return a tile filled with one value."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        seeded = builder.insert_element(ir.Constant(_TILE, None), arguments[0], _INDEX(0))
+        return _pick(builder, seeded, seeded, [0] * TILE)
+
+    return tile(types.float64), build
+
+
+@intrinsic
+def load(typing: Any, array: Any, position: Any) -> Any:
+    """Return the tile that starts at a position."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, arguments[0], arguments[1], _TILE), align=8)
+
+    return tile(array, types.intp), build
+
+
+@intrinsic
+def store(typing: Any, array: Any, position: Any, value: Any) -> Any:
+    """Write a tile at a position."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target = _pointer(context, builder, array, arguments[0], arguments[1], _TILE)
+        builder.store(arguments[2], target, align=8)
+
+    return types.void(array, types.intp, tile), build
+
+
+@intrinsic
+def load_parts(typing: Any, array: Any, position: Any, stride: Any, last: Any) -> Any:
+    """Return a tile whose part p holds the LANES values at position + min(p, last) * stride."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, start, step, cap = arguments
+        parts = []
+        for part in map(start.type, range(PARTS)):
+            row = builder.select(builder.icmp_signed("<", part, cap), part, cap)
+            at = builder.add(start, builder.mul(row, step))
+            parts.append(builder.load(_pointer(context, builder, array, data, at, _PART), align=8))
+        while len(parts) > 1:
+            lanes = range(2 * parts[0].type.count)
+            parts = [_pick(builder, a, b, lanes) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+
+    return tile(array, types.intp, types.intp, types.intp), build
+
+
+@intrinsic
+def part_sums(typing: Any, value: Any) -> Any:
+    """Return the sum of each part of a tile."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = arguments[0]
+        while (count := sums.type.count) > PARTS:
+            sums = builder.fadd(*(_pick(builder, sums, sums, range(first, count, 2)) for first in (0, 1)))
+        return cgutils.pack_array(builder, [builder.extract_element(sums, _INDEX(p)) for p in range(PARTS)])
+
+    return types.UniTuple(types.float64, PARTS)(tile), build
+
+
+def _define(operations: list[Any], instruction: str) -> None:
+    @intrinsic
+    def combine(typing: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=("contract",))
+
+        return tile(tile, tile), build
+
+    def choose(left: Any, right: Any) -> Any:
+        return (lambda left, right: combine(left, right)) if left == right == tile else None
+
+    for operation in operations:
+        overload(operation, strict=False, jit_options={"forceinline": True})(choose)
+
+
+_define([operator.add, operator.iadd], "fadd")
+_define([operator.sub, operator.isub], "fsub")
+_define([operator.mul, operator.imul], "fmul")

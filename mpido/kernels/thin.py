@@ -1,0 +1,127 @@
+"""Products of matrices that have few rows and many columns. Rows must be contiguous."""
+
+from functools import cache
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.kernels.compiling import inlined, kernel
+from mpido.kernels.simd import LANES, PARTS, TILE, aligned_zeros, load, load_parts, part_sums, splat, store
+
+BLOCK = 256  # columns whose operands stay in cache
+
+
+@cache
+def _scratch(rows: int) -> Array:
+    return aligned_zeros(rows, BLOCK + LANES)
+
+
+@inlined
+def pitch(matrix: Array) -> int:
+    return matrix.strides[0] // 8
+
+
+@inlined
+def multiply_tile(left: Array, right: Array, column: int, out: Array, out_column: int) -> None:
+    """Set one tile of columns of `out` to `left` times one tile of columns of `right`."""
+    rows, last = left.shape[0], left.shape[0] - 1
+    for i0 in range(0, rows, 5):
+        i1, i2, i3, i4 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last), min(i0 + 4, last)
+        s0 = s1 = s2 = s3 = s4 = splat(0.0)
+        if rows - i0 > 2:
+            for k in range(left.shape[1]):
+                x = load(right, k * pitch(right) + column)
+                s0 += splat(left[i0, k]) * x
+                s1 += splat(left[i1, k]) * x
+                s2 += splat(left[i2, k]) * x
+                s3 += splat(left[i3, k]) * x
+                s4 += splat(left[i4, k]) * x
+            store(out, i4 * pitch(out) + out_column, s4)
+            store(out, i3 * pitch(out) + out_column, s3)
+            store(out, i2 * pitch(out) + out_column, s2)
+        else:
+            for k in range(left.shape[1]):
+                x = load(right, k * pitch(right) + column)
+                s0 += splat(left[i0, k]) * x
+                s1 += splat(left[i1, k]) * x
+        store(out, i1 * pitch(out) + out_column, s1)
+        store(out, i0 * pitch(out) + out_column, s0)
+
+
+@inlined
+def _add_sums(out: Array, row: int, column: int, sums: tuple[float, ...]) -> None:
+    if row < out.shape[0]:
+        for part in range(min(PARTS, out.shape[1] - column)):
+            out[row, column + part] += sums[part]
+
+
+@inlined
+def add_dots(left: Array, start: int, right: Array, right_start: int, count: int, out: Array) -> None:
+    """out += left @ right.T over `count` columns, a multiple of LANES."""
+    last = out.shape[0] - 1
+    for k in range(0, out.shape[1], PARTS):
+        for i in range(0, out.shape[0], 5):
+            a0, a1 = i * pitch(left) + start, min(i + 1, last) * pitch(left) + start
+            a2, a3 = min(i + 2, last) * pitch(left) + start, min(i + 3, last) * pitch(left) + start
+            a4, b = min(i + 4, last) * pitch(left) + start, k * pitch(right) + right_start
+            s0 = s1 = s2 = s3 = s4 = splat(0.0)
+            for c in range(0, count, LANES):
+                x = load_parts(right, b + c, pitch(right), out.shape[1] - 1 - k)
+                s0 += load_parts(left, a0 + c, 0, 0) * x
+                s1 += load_parts(left, a1 + c, 0, 0) * x
+                s2 += load_parts(left, a2 + c, 0, 0) * x
+                s3 += load_parts(left, a3 + c, 0, 0) * x
+                s4 += load_parts(left, a4 + c, 0, 0) * x
+            _add_sums(out, i, k, part_sums(s0))
+            _add_sums(out, i + 1, k, part_sums(s1))
+            _add_sums(out, i + 2, k, part_sums(s2))
+            _add_sums(out, i + 3, k, part_sums(s3))
+            _add_sums(out, i + 4, k, part_sums(s4))
+
+
+@kernel
+def _add_weighted_dots(left: Array, weights: Array, right: Array, scratch: Array, out: Array) -> None:
+    whole = left.shape[1] // TILE * TILE
+    for start in range(0, whole, BLOCK):
+        count = min(BLOCK, whole - start)
+        for i in range(len(left)):
+            for c in range(0, count, TILE):
+                weighted = load(left, i * pitch(left) + start + c) * load(weights, start + c)
+                store(scratch, i * pitch(scratch) + c, weighted)
+        add_dots(scratch, 0, right, start, count, out)
+    for i in range(len(left)):
+        for k in range(len(right)):
+            for c in range(whole, left.shape[1]):
+                out[i, k] += left[i, c] * weights[c] * right[k, c]
+
+
+@kernel
+def _multiply(left: Array, right: Array, scratch: Array, out: Array) -> None:
+    whole = right.shape[1] // TILE * TILE
+    for start in range(0, whole, BLOCK):
+        count = min(BLOCK, whole - start)
+        for k in range(len(right)):  # runs along a row keep the prefetcher busy, and let `out` be `right`
+            for c in range(0, count, TILE):
+                store(scratch, k * pitch(scratch) + c, load(right, k * pitch(right) + start + c))
+        for c in range(0, count, TILE):
+            multiply_tile(left, scratch, c, out, start + c)
+
+
+def multiply(left: Array, right: Array, out: Array | None = None) -> Array:
+    """Return left @ right, in `out` if given, which may be `right` itself."""
+    if out is None:
+        out = aligned_zeros(len(left), right.shape[1])
+    left, right = np.ascontiguousarray(left, float), np.ascontiguousarray(right, float)
+    if len(left):
+        _multiply(left, right, _scratch(len(right)), out)
+        if rest := right.shape[1] % TILE:
+            out[:, -rest:] = left @ right[:, -rest:]
+    return out
+
+
+def weighted_dots(left: Array, weights: Array, right: Array) -> Array:
+    """Return (left * weights) @ right.T."""
+    out = np.zeros((len(left), len(right)))
+    left, right = np.ascontiguousarray(left, float), np.ascontiguousarray(right, float)
+    _add_weighted_dots(left, weights, right, _scratch(len(left)), out)
+    return out
