@@ -1,0 +1,1 @@
+"""The dynamically orthogonal expansion: its state, evolution, rank and priors."""

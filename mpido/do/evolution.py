@@ -1,0 +1,75 @@
+"""The DO equations, (14)-(16) of Lu and Lermusiaux (2021), in the gauge where the coefficients are white.
+
+With a the coefficients, K the rows and f the rate of a sample:
+
+    dK_i/dt = E[a_i f]                                   the mean (14) and the modes (15)
+    da/dt   = <K, K>^-1 <K, f - sum_i a_i E[a_i f]>      the free coefficients (16)
+
+The two alternate (Strang splitting). The coefficients of the parameters never change.
+"""
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.do.expansion import Expansion, cholesky, mean_products, principal_axes
+from mpido.do.rank import RankRule, add_mode
+from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.stepping import Stepper
+from mpido.kernels.pairs import quadratic_forms
+from mpido.kernels.thin import multiply
+
+VARIANCE_FLOOR = 1e-12  # as a share of the largest mode's: below it a mode's direction is rounding error
+
+
+def evolve(stepper: Stepper, state: Expansion, time: float, end: float, rule: RankRule) -> None:
+    """Carry the state from `time` to `end` in place, adding modes as the rule asks."""
+    dynamics = stepper.dynamics
+    team = dynamics.space.team
+    batch, coefficients_time = state.batch(team), time
+    with np.errstate(all="ignore"):
+        while time < end:
+            for start, time in stepper.plan(batch, time, end):  # noqa: B020
+                middle = (start + time) / 2
+                step_coefficients(dynamics, state, batch, start, middle - coefficients_time)
+                batch, coefficients_time = state.batch(team), middle
+                stepper.step(batch, start, time)
+            if time < end and rule.is_short(state, dynamics.space):
+                add_mode(state, dynamics)
+                batch = state.batch(team)
+        step_coefficients(dynamics, state, batch, end, end - coefficients_time)
+
+
+def step_coefficients(dynamics: Dynamics, state: Expansion, batch: Batch, time: float, step: float) -> None:
+    """Move the free coefficients by the midpoint rule with the rows frozen, and restore the gauge."""
+    assert batch.moments is not None
+    space, fixed, rows = dynamics.space, state.fixed, len(state.fields)
+    free = state.fields[fixed:]
+    both = space.team.sum(np.hstack([space.local_inner(free, free), dynamics.test_pairs(batch, free, time)]))
+    gram, tested = both[:, : len(free)], both[:, len(free) :]
+    variances, axes = principal_axes(gram)
+    if variances[0] == 0:
+        return
+    forms = (axes / (variances + VARIANCE_FLOOR * variances[0])) @ axes.T @ tested
+    forms[:, :rows] -= forms @ batch.moments.T  # what is linear in a moves the rows instead
+
+    a = state.coefficients
+    middle = a.copy()
+    middle[fixed:] += quadratic_forms(step / 2 * forms, a)
+    change = quadratic_forms(step * forms, middle)
+    products = mean_products(np.vstack([middle, change]), middle, state.samples, space.team)
+    whitener = cholesky(products[:rows])[1]
+    a[fixed:] += change - multiply(products[rows:] @ whitener.T @ whitener, middle)
+    restore_gauge(dynamics, state, gram)
+
+
+def restore_gauge(dynamics: Dynamics, state: Expansion, gram: Array) -> None:
+    """Make the free coefficients white and the free modes, whose Gram matrix is given, orthogonal."""
+    fixed, a = state.fixed, state.coefficients
+    products = mean_products(a[fixed:], a, state.samples, dynamics.space.team)
+    regression = products[:, :fixed]
+    factor, whitener = cholesky(products[:, fixed:] - regression @ regression.T)
+    axes = principal_axes(factor.T @ gram @ factor)[1]
+    a[fixed:] = multiply(axes.T @ whitener @ np.hstack([-regression, np.eye(len(gram))]), a)
+    mixing = np.eye(len(a))
+    mixing[:, fixed:] = np.vstack([regression.T, axes.T @ factor.T])
+    multiply(mixing, state.fields, out=state.fields)

@@ -1,0 +1,72 @@
+"""A random state as a mean, a few modes, and samples of their coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from mpido.arrays import Array
+from mpido.dynamics.interface import Batch
+from mpido.dynamics.space import Team
+from mpido.errors import Diverged
+from mpido.kernels.pairs import monomial_sums
+from mpido.kernels.thin import weighted_dots
+
+
+@dataclass
+class Expansion:
+    """Sample n of the state is coefficients[:, n] @ fields, and likewise for its parameters.
+
+    Row 0 is the mean, with coefficient 1. The other coefficients have zero mean and unit covariance, so the
+    modes carry the amplitudes and no covariance is ever inverted. The first modes, one a parameter, are the
+    state's regression on the parameters. The rest, the free modes, are orthogonal, largest first, and carry
+    no parameter. A process holds its part of the fields' entries and its share of the samples.
+    """
+
+    fields: Array  # (1 + mode, entry)
+    parameters: Array  # (1 + mode, parameter)
+    coefficients: Array  # (1 + mode, sample)
+    samples: int  # on all processes together
+
+    @property
+    def rank(self) -> int:
+        return len(self.fields) - 1
+
+    @property
+    def fixed(self) -> int:
+        """The number of rows before the free modes."""
+        return 1 + self.parameters.shape[1]
+
+    def parameter_samples(self) -> Array:
+        """Return (parameter, sample) for this process's samples."""
+        return self.parameters[: self.fixed].T @ self.coefficients[: self.fixed]
+
+    def batch(self, team: Team) -> Batch:
+        """Return the rows with their third moments."""
+        moments = team.sum(monomial_sums(self.coefficients, self.coefficients)) / self.samples
+        return Batch(self.fields, self.parameters, moments)
+
+    def copy(self) -> "Expansion":
+        return Expansion(self.fields.copy(), self.parameters.copy(), self.coefficients.copy(), self.samples)
+
+
+def mean_products(a: Array, b: Array, samples: int, team: Team) -> Array:
+    """Return E[a_i b_j] over all processes' samples."""
+    return team.sum(weighted_dots(a, np.full(a.shape[1], 1 / samples), b))
+
+
+def cholesky(matrix: Array) -> tuple[Array, Array]:
+    """Return the lower factor of a covariance, and its inverse."""
+    factor, failed = lapack.dpotrf(matrix, lower=True, clean=True)
+    if failed or not np.isfinite(factor).all():
+        raise Diverged("the samples' covariance is no longer finite and positive")
+    return factor, lapack.dtrtri(factor, lower=True)[0]
+
+
+def principal_axes(gram: Array) -> tuple[Array, Array]:
+    """Return eigenvalues, largest first, and eigenvectors whose signs rounding errors cannot flip."""
+    if not np.isfinite(gram).all():
+        raise Diverged("the modes are no longer finite")
+    values, vectors = np.linalg.eigh(gram)
+    signs = np.where(np.sin(np.arange(1.0, len(gram) + 1) ** 2) @ vectors < 0, -1.0, 1.0)
+    return np.maximum(values[::-1], 0), (vectors * signs)[:, ::-1]

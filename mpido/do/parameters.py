@@ -1,0 +1,47 @@
+"""Prior distributions of parameters, and keeping samples within them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from mpido.arrays import Array
+from mpido.randomness import generator
+
+
+class Distribution(NamedTuple):
+    """uniform(low, high), normal(mean, standard deviation) or lognormal(median, that of the logarithm)."""
+
+    kind: str
+    first: float
+    second: float
+
+    @property
+    def support(self) -> tuple[float, float]:
+        if self.kind == "uniform":
+            return self.first, self.second
+        return (0.0 if self.kind == "lognormal" else -np.inf), np.inf
+
+    def quantile(self, share: Array) -> Array:
+        if self.kind == "uniform":
+            return self.first + (self.second - self.first) * share
+        spread = self.second * ndtri(share)
+        return self.first * np.exp(spread) if self.kind == "lognormal" else self.first + spread
+
+
+def stratified(priors: Mapping[str, Distribution], count: int, seed: int, purpose: str) -> Array:
+    """Return a Latin hypercube (parameter, draw). Each parameter's draws depend on its name alone."""
+    draws = [
+        prior.quantile((generator(seed, f"{purpose} {name}").permutation(count) + 0.5) / count)
+        for name, prior in priors.items()
+    ]
+    return np.reshape(draws, (len(priors), count))
+
+
+def reflected(values: Array, priors: Sequence[Distribution]) -> Array:
+    """Mirror values (parameter, sample) into their supports, which keeps a flat density flat at a bound."""
+    low, high = np.reshape([prior.support for prior in priors], (-1, 2)).T[:, :, None]
+    values = np.where(values < low, 2 * low - values, values)
+    values = np.where(values > high, 2 * high - values, values)
+    return np.clip(values, low, high)

@@ -1,0 +1,132 @@
+"""The distribution of the state before any reading."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.spatial import KDTree
+
+from mpido.arrays import Array
+from mpido.do.expansion import Expansion, principal_axes
+from mpido.do.parameters import Distribution, stratified
+from mpido.do.rank import RankRule
+from mpido.do.rebuild import Span, expand, reduce_span
+from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.stepping import Stepper
+from mpido.kernels.thin import multiply
+from mpido.randomness import generator
+
+SNAPSHOTS = 21  # of each member, across the window
+BLUR = 0.05  # of each direction's spread: what lies between the members
+SPARE_DIRECTIONS = 20  # looked at beyond those that will be kept
+
+
+class SpinUp(NamedTuple):
+    """How members reach the model's own variability. Times are in the model's units."""
+
+    duration: float
+    adjustment: float  # its last part, which a coarser grid may not do
+    kick: float  # the size of the perturbations that start it, as a share of the fields' scales
+
+
+class Request(NamedTuple):
+    """What any prior is asked for."""
+
+    parameters: Mapping[str, Distribution]
+    samples: int
+    rule: RankRule
+    seed: int
+    time: float
+
+
+def spin_up(stepper: Stepper, parameters: Array, plan: SpinUp, end: float, rng: np.random.Generator) -> Batch:
+    """Return a member for each row of parameters, run from a perturbed first guess up to `end`."""
+    start, handover = end - plan.duration, end - min(plan.adjustment, plan.duration)
+    if handover > start and (coarser := stepper.dynamics.coarsened()):
+        coarse, refine = coarser
+        early = plan._replace(duration=handover - start)
+        rough = spin_up(Stepper(coarse, stepper.caution), parameters, early, handover, rng)
+        members, start = Batch(refine(rough.fields), parameters), handover
+    else:
+        shapes = stepper.dynamics.perturbations()
+        members = Batch(stepper.dynamics.first_guess(parameters, start), parameters)
+        members.fields[:] += multiply(plan.kick * rng.standard_normal((len(parameters), len(shapes))), shapes)
+    stepper.dynamics.constrain(members, start)
+    stepper.advance(members, start, end)
+    return members
+
+
+def spun_up_prior(stepper: Stepper, request: Request, members: int, plan: SpinUp, window: float) -> Expansion:
+    """Return the distribution of a few spun-up members over a window of time, which covers their phases."""
+    values = stratified(request.parameters, members, request.seed, "member").T.copy()
+    times = request.time + np.linspace(-window, 0, SNAPSHOTS if window else 1)
+    batch = spin_up(stepper, values, plan, times[0], generator(request.seed, "spin-up"))
+    shots = stepper.dynamics.zeros(len(times) * members).reshape(len(times), members, -1)
+    for shot, start, end in zip(shots, np.r_[times[0], times[:-1]], times, strict=True):
+        stepper.advance(batch, start, end)
+        shot[:] = batch.fields
+    return ensemble_prior(stepper.dynamics, request, shots, values)
+
+
+def kl_prior(dynamics: Dynamics, request: Request, spread: float) -> Expansion:
+    """Return the first guess, with the leading Karhunen-Loeve modes of smooth perturbations around it."""
+    values = stratified(request.parameters, 2 * len(request.parameters) + 1, request.seed, "member").T.copy()
+    guesses = dynamics.first_guess(values, request.time)
+    shapes = dynamics.perturbations()
+    gram = dynamics.space.inner(shapes, shapes)
+    # The slight tilt separates equal eigenvalues, whose vectors rounding errors would otherwise choose.
+    variances, axes = principal_axes(gram * (1 - 1e-4 * np.diag(np.linspace(0, 1, len(gram)))))
+    count = request.rule.bounds(len(request.parameters), dynamics.space)[0]
+    modes = multiply(spread * np.sqrt(variances.sum() / variances[:count].sum()) * axes[:, :count].T, shapes)
+    return ensemble_prior(dynamics, request, guesses[None], values, modes)
+
+
+def ensemble_prior(
+    dynamics: Dynamics, request: Request, shots: Array, values: Array, modes: Array | None = None
+) -> Expansion:
+    """Return the distribution of evenly timed snapshots (time, member, entry), plus Gaussian `modes`.
+
+    Each sample takes its parameters from their prior, and its state from the member whose `values` (member,
+    parameter) are nearest, at a random time, moved along the state's regression on the parameters. The
+    snapshots are spoilt.
+    """
+    rng, rows = generator(request.seed, "prior"), shots.reshape(-1, shots.shape[2])
+    origin = rows.mean(axis=0)
+    rows -= origin
+    variances, axes = principal_axes(dynamics.space.inner(rows, rows))
+    count = min(request.rule.most + SPARE_DIRECTIONS, int(np.count_nonzero(variances > 1e-10 * variances[0])))
+    axes = axes[:, :count]
+
+    parameters = stratified(request.parameters, request.samples, request.seed, "sample")
+    centre, scale = parameters.mean(axis=1), parameters.std(axis=1)
+    wanted, tried = (parameters.T - centre) / scale, (values - centre) / scale
+    coordinates = _between_members(axes.reshape(*shots.shape[:2], count), tried, wanted, rng)
+    # The parameters move the state through the members' directions, so their own have no field.
+    blocks = [dynamics.zeros(len(centre)), multiply(axes.T, rows)]
+    least = request.rule.bounds(len(centre), dynamics.space)[0]
+    blocks.append(dynamics.zeros(least) if modes is None else modes)
+    z = np.vstack([wanted.T, coordinates.T, rng.standard_normal((len(blocks[-1]), request.samples))])
+
+    directions = np.vstack(blocks)
+    gram = dynamics.space.inner(directions, directions)
+    span = Span(origin, [directions], gram, np.ones(len(z)), np.vstack([centre, np.diag(scale)]))
+    mean = z.mean(axis=1)
+    reduced = reduce_span(dynamics, span, mean, np.atleast_2d(np.cov(z, bias=True)), request.rule)
+    draws = reduced.coordinates @ (z - mean[:, None])
+    return expand(reduced, draws, list(request.parameters.values()), dynamics.space.team)
+
+
+def _between_members(tracks: Array, tried: Array, wanted: Array, rng: np.random.Generator) -> Array:
+    """Return coordinates (sample, direction) for the wanted parameters, from tracks (time, member, ...)."""
+    times, members, directions = tracks.shape
+    if times > 1:
+        tracks = CubicSpline(np.arange(times), tracks)(np.linspace(0, times - 1, 25 * times))
+    when, which = rng.integers(len(tracks), size=len(wanted)), rng.integers(members, size=len(wanted))
+    slopes = np.zeros((tried.shape[1], directions))
+    if tried.std(axis=0).any():
+        which = KDTree(tried).query(wanted)[1]
+        slopes = np.linalg.lstsq(tried - tried.mean(axis=0), tracks.mean(axis=0), rcond=None)[0]
+    blur = BLUR * (tracks - tried @ slopes).std(axis=(0, 1)) + 1e-5 * tracks.std(axis=(0, 1))
+    moved = tracks[when, which] + (wanted - tried[which]) @ slopes
+    return moved + blur * rng.standard_normal((directions, len(wanted))).T

@@ -1,0 +1,69 @@
+"""From a distribution over many directions to an expansion over the few that matter."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.do.expansion import Expansion, cholesky, mean_products
+from mpido.do.parameters import Distribution, reflected
+from mpido.do.rank import RankRule, truncate
+from mpido.dynamics.interface import Dynamics
+from mpido.dynamics.space import Team
+from mpido.kernels.thin import multiply
+
+
+class Span(NamedTuple):
+    """States `origin + sum of z_i * sizes[i] * direction i`. The first z, one a parameter, carry them all."""
+
+    origin: Array  # (entry,)
+    directions: Sequence[Array]  # blocks of rows
+    gram: Array  # of the directions
+    sizes: Array
+    parameters: Array  # (1 + parameter, parameter): at the origin, and for a unit of each of the first z
+
+
+class Reduced(NamedTuple):
+    fields: Array
+    parameters: Array
+    coordinates: Array  # (mode, z): the coefficients are coordinates @ (z - mean)
+    lost: float  # the share of the variance that was left out
+
+
+def reduce_span(dynamics: Dynamics, span: Span, mean: Array, covariance: Array, rule: RankRule) -> Reduced:
+    """Return the rows that keep the mean, the parameters and the most variance, for z of given moments."""
+    count = span.parameters.shape[1]
+    factor, whitener = cholesky(covariance + 1e-14 * np.diag(covariance.diagonal()))
+    sized = span.sizes[:, None] * factor
+    kept, lost = truncate(sized.T @ span.gram @ sized, count, rule, dynamics.space)
+    mixing = np.vstack([span.sizes * mean, kept @ sized.T])
+    fields, at = multiply(mixing[:, : len(span.directions[0])], span.directions[0]), len(span.directions[0])
+    for block in span.directions[1:]:
+        if (part := mixing[:, at : at + len(block)]).any():
+            fields += multiply(part, block)
+        at += len(block)
+    fields[0] += span.origin
+    parameters = np.zeros((len(fields), count))
+    parameters[: 1 + count] = np.vstack([mean[:count], factor[:count, :count].T]) @ span.parameters[1:]
+    parameters[0] += span.parameters[0]
+    return Reduced(fields, parameters, kept @ whitener, lost)
+
+
+def expand(reduced: Reduced, draws: Array, priors: Sequence[Distribution], team: Team) -> Expansion:
+    """Return the expansion with these draws (mode, sample), corrected to be white and within bounds."""
+    samples, fixed = draws.shape[1], 1 + len(priors)
+    mine = draws[:, team.share(samples)]
+    a = np.vstack([np.ones(mine.shape[1]), mine])
+    a[1:] = multiply(cholesky(mean_products(a, a, samples, team))[1][1:], a)
+    state = Expansion(reduced.fields, reduced.parameters, a, samples)
+    values = state.parameter_samples()
+    moves = reflected(values, priors) - values
+    if team.max(float(moves.any())):
+        # Moving a parameter's coefficient moves the state along its regression on that parameter.
+        a[1:fixed] += np.linalg.solve(state.parameters[1:fixed].T, moves)
+        factor, whitener = cholesky(mean_products(a, a, samples, team))
+        a[1:] = multiply(whitener[1:], a)
+        multiply(factor.T, state.fields, out=state.fields)
+        state.parameters = factor.T @ state.parameters
+    return state

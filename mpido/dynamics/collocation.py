@@ -1,0 +1,113 @@
+"""A `System` behind the dynamics interface.
+
+The rate is evaluated at a fixed set of coefficients and fitted by a quadratic in them. That is exact for
+quadratic equations, and a regression across the spread for all others.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+
+from mpido.arrays import Array
+from mpido.dynamics.interface import Batch, Canvas, Dynamics
+from mpido.dynamics.space import SOLO, Space, Team
+from mpido.dynamics.system import System
+from mpido.kernels.pairs import pair_count, pair_indices
+
+TURN_PER_STEP = 0.25  # radians of the fastest motion: with no grid error to hide behind, accuracy sets it
+POWER_ITERATIONS = 6
+
+
+@cache
+def design(rows: int) -> tuple[Array, Array]:
+    """Return coefficients (node, row), and the map (pair, node) from values there to the best quadratic."""
+    half = np.random.default_rng(rows).standard_normal((pair_count(rows) + rows, rows - 1))
+    half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
+    nodes = np.column_stack([np.ones(2 * len(half)), np.vstack([half, -half])])
+    first, second = pair_indices(rows)
+    return nodes, np.linalg.pinv(nodes[:, first] * nodes[:, second])
+
+
+class SystemDynamics(Dynamics):
+    """Every process holds the whole state, which only the first counts; they share out the samples."""
+
+    def __init__(
+        self, system: System, known: Mapping[str, float], parameters: Sequence[str], team: Team = SOLO
+    ) -> None:
+        self.system, self.known, self.parameters = system, known, tuple(parameters)
+        self.variables, self.time_scale = tuple(system.variables), system.time_scale
+        self.scale = np.broadcast_to(np.asarray(system.scale, float), system.size)
+        self.length, self.counts = system.size // len(self.variables), team.rank == 0
+        self.space = Space(self.counts / (self.scale**2 * self.length), team)
+        window = (slice(0, self.length * self.counts), slice(0, 1))
+        self.canvas = Canvas(
+            np.arange(float(self.length)), np.zeros(1), window, np.ones((window[0].stop, 1), bool)
+        )
+
+    def _rate(self, states: Array, parameters: Array, time: float) -> Array:
+        values = {name: np.full((len(states), 1), value) for name, value in self.known.items()}
+        values |= {name: parameters[:, k, None] for k, name in enumerate(self.parameters)}
+        return self.system.total_rate(states, values, time)
+
+    def _pairs(self, batch: Batch, time: float) -> Array:
+        nodes, fit = design(len(batch.fields))
+        return fit @ self._rate(nodes @ batch.fields, nodes @ batch.parameters, time)
+
+    def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
+        if batch.moments is None:
+            out[:] = start + step * self._rate(batch.fields, batch.parameters, time)
+        else:
+            out[:] = start + step * batch.moments @ self._pairs(batch, time)
+
+    def test_pairs(self, batch: Batch, tests: Array, time: float) -> Array:
+        return (tests * self.space.weights) @ self._pairs(batch, time).T
+
+    def stable_step(self, batch: Batch, time: float) -> float:
+        states, parameters = batch.fields, batch.parameters
+        if batch.moments is not None:
+            nodes = design(len(states))[0][:: len(states)]
+            states, parameters = nodes @ states, nodes @ parameters
+        rate, nudge = self._rate(states, parameters, time), 1e-6 * self.scale
+        direction, growth = np.sin(np.arange(1.0, self.system.size + 1) ** 2) * np.ones_like(states), 1.0
+        for _ in range(POWER_ITERATIONS):
+            direction /= np.linalg.norm(direction, axis=1, keepdims=True) + 1e-300
+            direction = (self._rate(states + nudge * direction, parameters, time) - rate) / nudge
+            growth *= np.linalg.norm(direction, axis=1) ** (1 / POWER_ITERATIONS)
+        fastest = np.nan_to_num(np.max(growth), nan=np.inf)
+        return TURN_PER_STEP / self.space.team.max(max(float(fastest), 1 / self.time_scale))
+
+    def first_guess(self, parameters: Array, time: float) -> Array:
+        return np.tile(np.ravel(self.system.initial).astype(float), (len(parameters), 1))
+
+    def perturbations(self) -> Array:
+        return np.diag(self.scale)
+
+    def noise_basis(self, count: int) -> Array:
+        """Return the longest cosines along each variable: all of them, for a short one."""
+        count = min(count, self.length)
+        waves = np.cos(np.pi / self.length * np.outer(np.arange(count), np.arange(self.length) + 0.5))
+        waves /= np.sqrt(count * (waves**2).mean(axis=1, keepdims=True))
+        return np.kron(np.eye(len(self.variables)), waves) * self.scale
+
+    def random_forcing(self) -> Array:
+        sizes = np.broadcast_to(np.asarray(self.system.noise, float), self.system.size)
+        return np.diag(sizes)[sizes > 0]
+
+    def probe(self, variable: str, x: Array, y: Array) -> sparse.csr_array:
+        within = np.clip(np.nan_to_num(x).round(), 0, self.length - 1).astype(int)
+        entries = self.variables.index(variable) * self.length + within
+        ones = np.full(len(x), float(self.counts))
+        return sparse.csr_array((ones, entries, np.arange(len(x) + 1)), shape=(len(x), self.space.size))
+
+    def paint(self, rows: Array, variable: str) -> Array:
+        start = self.variables.index(variable) * self.length
+        return rows[:, start : start + self.canvas.window[0].stop, None]
+
+    def unknowns(self, variable: str) -> tuple[Array, Array]:
+        along = np.arange(self.length)
+        return self.variables.index(variable) * self.length + along, np.array([along, 0 * along], float)
+
+    def part(self, rows: Array) -> tuple[Array, tuple[int, ...], tuple[slice, ...]]:
+        return rows, (self.space.size,), (slice(None),)

@@ -1,0 +1,94 @@
+"""Reading states as sensors would."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mpido.arrays import Array
+from mpido.dynamics.interface import Dynamics
+from mpido.formulas import Formula
+
+LEAST_POSITIVE = 1e-6  # of the reading: a log-normal one sees no lower value
+
+
+class Measure(NamedTuple):
+    """A formula of the fields, averaged over some points around the sensor or integrated along them."""
+
+    formula: Formula
+    offsets: Array  # (2, point)
+    length: float | None  # of the line to integrate along
+    offset: Formula  # the instrument's, added afterwards
+    lognormal: bool  # the logarithm is what has a Gaussian error
+
+
+class Sensors:
+    """The readings of one measure at one time. `columns` hold x, y, value and whatever its formula uses."""
+
+    def __init__(
+        self, dynamics: Dynamics, measure: Measure, columns: Mapping[str, Array], time: float
+    ) -> None:
+        self.dynamics, self.measure = dynamics, measure
+        x, y = np.array([columns["x"], columns["y"]])[:, :, None] + measure.offsets[:, None]
+        self.known = {
+            **{name: values[:, None] for name, values in columns.items()},
+            "x": x,
+            "y": y,
+            "t": time,
+        }
+        self.fields = [name for name in dynamics.variables if name in measure.formula.names]
+        uncertain = [*self.fields, *dynamics.parameters]
+        self.is_linear = not measure.lognormal and all(
+            f.is_linear_in(uncertain) for f in (measure.formula, measure.offset)
+        )
+        probes = [dynamics.probe(name, x.ravel(), y.ravel()) for name in self.fields]
+        probe = sparse.vstack(probes, format="csr") if probes else sparse.csr_array((0, 1))
+        self.entries, places = np.unique(probe.indices, return_inverse=True)
+        self.probe = sparse.csr_array(
+            (probe.data, places, probe.indptr), shape=(probe.shape[0], len(self.entries))
+        )
+        self.shape = (len(self.fields), *x.shape)
+        # Points on land or beyond the domain count for nothing.
+        wet = (dynamics.space.team.sum(probe.sum(axis=1)).reshape(self.shape) > 0.5).all(axis=0)
+        share = 1 / np.maximum(wet.sum(axis=1, keepdims=True), 1)
+        self.weights = wet * (share if measure.length is None else measure.length / x.shape[1])
+
+    def inputs(self, rows: Array, parameters: Array) -> Array:
+        """Return, for each row, the fields at the points and then the parameters: a linear map."""
+        return np.hstack([self.dynamics.space.team.sum(self.probe @ rows[:, self.entries].T).T, parameters])
+
+    def read(self, inputs: Array) -> Array:
+        """Return (state, reading) for the inputs of some whole states."""
+        fields, parameters = np.split(inputs, [np.prod(self.shape)], axis=1)
+        values = self.known | dict(
+            zip(self.fields, fields.reshape(len(inputs), *self.shape).swapaxes(0, 1), strict=True)
+        )
+        values |= dict(zip(self.dynamics.parameters, parameters.T[:, :, None, None], strict=True))
+        if not self.is_linear:
+            values |= {
+                name: np.maximum(values[name], 0)
+                for name in self.dynamics.non_negative
+                if name in self.fields
+            }
+        at_points = np.where(self.weights > 0, self.measure.formula.evaluate(values), 0)
+        out = (at_points * self.weights).sum(axis=-1)
+        offset = np.broadcast_to(self.measure.offset.evaluate(values), (len(inputs), *self.weights.shape))
+        out = out + offset.mean(axis=-1)
+        if self.measure.lognormal:
+            return np.log(np.maximum(out, LEAST_POSITIVE * self.known["value"][:, 0]))
+        return out
+
+
+class Network(NamedTuple):
+    """All the readings of one time."""
+
+    groups: Sequence[tuple[Array, Sensors]]  # each with its readings' places among them all
+    size: int
+
+    def collect(self, job: Callable[[Sensors], Array], rows: int) -> Array:
+        """Return (row, reading), from a job that gives it for each group."""
+        out = np.empty((rows, self.size))
+        for places, sensors in self.groups:
+            out[:, places] = job(sensors)
+        return out
