@@ -27,6 +27,13 @@ def wait_for_all(comm: MPI.Comm, patience: float = float("inf")) -> bool:
     return True
 
 
+def wait_for_word(comm: MPI.Comm, source: int, tag: int) -> None:
+    """Sleep until a rank sends an empty message."""
+    while not comm.Iprobe(source, tag):
+        time.sleep(POLL_SECONDS)
+    comm.recv(source=source, tag=tag)
+
+
 def on_root(comm: MPI.Comm, job: Callable[[], T]) -> T:
     """Do the job on the root alone, and hand every rank its result or its MpidoError."""
     outcome: T | MpidoError | None = None

@@ -1,0 +1,170 @@
+"""A uniform staggered grid, split over ranks."""
+
+from enum import Enum
+from itertools import pairwise
+
+import numpy as np
+from mpi4py import MPI
+from petsc4py import PETSc
+
+from mpido.arrays import Array
+from mpido.errors import InputError
+from mpido.kernels.simd import TILE, whole_tiles
+from mpido.parallel.team import Ranks
+
+X, Y = 0, 1
+GHOSTS = 2
+LEAST_CELLS = 3  # of a rank, in each direction
+
+
+class Place(Enum):
+    """Where in its cell a value sits, in cell widths from the south-west corner."""
+
+    CENTRE = (0.5, 0.5)
+    WEST = (0.0, 0.5)
+    SOUTH = (0.5, 0.0)
+    CORNER = (0.0, 0.0)
+
+
+FACES = (Place.WEST, Place.SOUTH)  # by the axis that crosses them
+
+
+def choose_split(cells: tuple[int, int], ranks: int) -> tuple[int, int]:
+    """Return the ranks along x and y that cut the fewest faces, unless PETSc's options say."""
+    asked = [PETSc.Options().getInt(f"da_processors_{axis}", 0) for axis in "xy"]
+    splits = [(along, ranks // along) for along in range(ranks, 0, -1) if ranks % along == 0]
+    splits = [
+        split for split in splits if all(a in (0, s) for a, s in zip(asked, split, strict=True))
+    ] or splits
+    fitting = [
+        split for split in splits if all(n >= LEAST_CELLS * s for n, s in zip(cells, split, strict=True))
+    ]
+    if not fitting:
+        raise InputError(
+            f"a grid of {cells[X]} x {cells[Y]} cells cannot be split over {ranks} ranks, each of which "
+            f"needs {LEAST_CELLS} x {LEAST_CELLS}: use fewer ranks"
+        )
+    return min(fitting, key=lambda split: split[X] * cells[Y] + split[Y] * cells[X])
+
+
+class Grid:
+    """Point (i, j) stands for a cell, its west and south faces, and the corner between them.
+
+    A direction that is not periodic has one more point than cells, for the last faces. A field is a flat
+    array over this rank's points and two rings of ghosts, with y running fastest, so that a stencil is a
+    list of offsets.
+    """
+
+    def __init__(
+        self,
+        comm: MPI.Comm,
+        cells: tuple[int, int],
+        spacing: float,
+        periodic: tuple[bool, bool] = (False, False),
+        split: tuple[int, int] | None = None,
+    ) -> None:
+        self.comm, self.team = comm, Ranks(comm)
+        self.cells, self.spacing, self.periodic = cells, spacing, periodic
+        self.points = (cells[X] + (not periodic[X]), cells[Y] + (not periodic[Y]))
+        self.split = split or choose_split(cells, comm.size)
+        self.dm = self._decompose()
+        self.ranges = self.dm.getRanges()[::-1]
+        self.owned_shape = (self.ranges[X][1] - self.ranges[X][0], self.ranges[Y][1] - self.ranges[Y][0])
+        self.shape = (self.owned_shape[X] + 2 * GHOSTS, self.owned_shape[Y] + 2 * GHOSTS)
+        self.stride = -(-self.shape[Y] // 8) * 8  # lines start on cache lines
+        self.size = whole_tiles(self.shape[X] * self.stride) + 3 * TILE  # kernels overrun by whole tiles
+
+        line, column = np.divmod(np.arange(self.size), self.stride)
+        self.index = (line + self.ranges[X][0] - GHOSTS, column + self.ranges[Y][0] - GHOSTS)
+        self.held = (line < self.shape[X]) & (column < self.shape[Y])
+        self.owned = self._within(X, *self.ranges[X]) & self._within(Y, *self.ranges[Y])
+        self.numbers = np.full(self.size, -1, PETSc.IntType)  # in PETSc's global order; -1 outside the domain
+        self.numbers[self.held] = self.dm.getLGMap().getIndices()
+        self.run = slice(
+            GHOSTS * self.stride, GHOSTS * self.stride + whole_tiles(self.owned_shape[X] * self.stride)
+        )
+        self._forests: dict[int, PETSc.SF] = {}
+        self._ghost_sources = self._find_ghost_sources()
+
+    def _decompose(self) -> PETSc.DMDA:
+        # Cuts at equal fractions keep a coarser grid's parts under this one's.
+        cuts = [
+            [self.cells[axis] * k // self.split[axis] for k in range(self.split[axis])] + [self.points[axis]]
+            for axis in (Y, X)
+        ]
+        return PETSc.DMDA().create(
+            dim=2,
+            sizes=self.points[::-1],
+            proc_sizes=self.split[::-1],
+            ownership_ranges=[[end - start for start, end in pairwise(cut)] for cut in cuts],
+            boundary_type=["periodic" if wraps else "ghosted" for wraps in self.periodic[::-1]],
+            stencil_type="box",
+            stencil_width=GHOSTS,
+            comm=self.comm,
+        )
+
+    def _within(self, axis: int, start: int, end: int) -> Array:
+        return (self.index[axis] >= start) & (self.index[axis] < end)
+
+    def _find_ghost_sources(self) -> tuple[Array, Array, Array, Array]:
+        """Return each ghost's point here, and its owner, its point there and the size of a field there."""
+        ghosts = np.flatnonzero(~self.owned & (self.numbers >= 0))
+        layouts = np.array(self.comm.allgather((*self.owned_shape, self.size, self.stride)))
+        firsts = np.r_[0, np.cumsum(layouts[:, X] * layouts[:, Y])]
+        owners = np.searchsorted(firsts, self.numbers[ghosts], side="right") - 1
+        line, column = np.divmod(self.numbers[ghosts] - firsts[owners], layouts[owners, Y])
+        there = (line + GHOSTS) * layouts[owners, 3] + column + GHOSTS
+        return ghosts, owners, there, layouts[owners, 2]
+
+    def exchange(self, fields: Array) -> None:
+        """Fill the ghosts of contiguous fields from their owners."""
+        if self.comm.size == 1 and not any(self.periodic):
+            return
+        count = fields.size // self.size
+        if count not in self._forests:
+            ghosts, owners, there, sizes = self._ghost_sources
+            field = np.arange(count)[:, None]
+            remote = np.stack(np.broadcast_arrays(owners, there + field * sizes), axis=-1)
+            leaves = (ghosts + field * self.size).astype(PETSc.IntType)
+            self._forests[count] = PETSc.SF().create(self.comm)
+            self._forests[count].setGraph(fields.size, leaves.ravel(), remote.astype(PETSc.IntType).ravel())
+        self._forests[count].bcastBegin(MPI.DOUBLE, fields, fields, MPI.REPLACE)
+        self._forests[count].bcastEnd(MPI.DOUBLE, fields, fields, MPI.REPLACE)
+
+    def offset(self, axis: int) -> int:
+        """Return the distance in a flat field to the next point along an axis."""
+        return self.stride if axis == X else 1
+
+    def shifted(self, field: Array, axis: int, by: int) -> Array:
+        """Return, at each point, the value `by` points further along; meaningless at the outermost ghosts."""
+        return np.roll(field, -by * self.offset(axis), axis=-1)
+
+    def positions(self, place: Place) -> Array:
+        """Return x and y of each point, from the domain's south-west corner."""
+        index = [
+            np.mod(i, n) if wraps else i
+            for i, n, wraps in zip(self.index, self.cells, self.periodic, strict=True)
+        ]
+        return (np.array(index) + np.array(place.value)[:, None]) * self.spacing
+
+    def inside(self, place: Place) -> Array:
+        """Mark the points in the domain or on its edge."""
+        marked = self.held.copy()
+        for axis in (X, Y):
+            if not self.periodic[axis]:
+                marked &= self._within(axis, 0, self.cells[axis] + (place.value[axis] == 0))
+        return marked
+
+    def block(self, fields: Array) -> Array:
+        """Return a view of the owned points, with x and y as the last two axes."""
+        whole = fields[..., : self.shape[X] * self.stride].reshape(*fields.shape[:-1], -1, self.stride)
+        return whole[..., GHOSTS:-GHOSTS, GHOSTS : self.shape[Y] - GHOSTS]
+
+    def halved(self) -> "Grid | None":
+        """Return the grid of twice the spacing, split alike, if the cells allow it."""
+        if self.cells[X] % 2 or self.cells[Y] % 2:
+            return None
+        cells = (self.cells[X] // 2, self.cells[Y] // 2)
+        if any(n < LEAST_CELLS * ranks for n, ranks in zip(cells, self.split, strict=True)):
+            raise InputError(f"the spin-up's grid of {cells[X]} x {cells[Y]} cells needs fewer ranks")
+        return Grid(self.comm, cells, 2 * self.spacing, self.periodic, self.split)

@@ -1,0 +1,210 @@
+"""The projection that makes a flow divergence-free, through a PETSc KSP."""
+
+import math
+
+import numpy as np
+from mpi4py import MPI
+from petsc4py import PETSc
+
+from mpido.arrays import Array
+from mpido.errors import Diverged, MpidoError
+from mpido.grid.grid import FACES, GHOSTS, Grid, Place, X, Y
+from mpido.grid.transform import TransformSolver
+from mpido.kernels.compiling import kernel
+from mpido.kernels.simd import TILE, aligned_zeros, load, store
+from mpido.kernels.thin import pitch
+
+# The transform solver works on whole fields, with dense matrices as wide as the grid and the altered faces.
+TRANSFORM_LIMITS = {"cells": 1_000_000, "height": 1200, "faces": 2500, "ranks": 32}
+CHOLESKY_CELLS = 250_000
+TOLERANCE = 1e-11
+
+
+@kernel
+def _convergence(rows: Array, size: int, stride: int, out: Array) -> None:
+    for row in range(len(rows)):
+        for i in range(out.shape[1]):
+            at = (i + GHOSTS) * stride + GHOSTS
+            west, east, target = rows[row, at:], rows[row, at + stride :], out[row, i]
+            south, north = rows[row, size + at :], rows[row, size + at + 1 :]
+            for j in range(len(target)):
+                target[j] = west[j] - east[j] + south[j] - north[j]
+
+
+@kernel
+def _subtract_gradient(
+    pressure: Array, mobility: Array, stride: int, first: int, end: int, rows: Array
+) -> None:
+    size = mobility.shape[1]
+    for row in range(len(rows)):
+        for point in range(first, end, TILE):
+            here, at = row * size + point, row * pitch(rows) + point
+            p = load(pressure, here)
+            store(rows, at, load(rows, at) - load(mobility, point) * (p - load(pressure, here - stride)))
+            push = load(mobility, size + point) * (p - load(pressure, here - 1))
+            store(rows, at + size, load(rows, at + size) - push)
+
+
+class DealtSolver:
+    """A preconditioner that deals whole right-hand sides out to the ranks, and solves each exactly."""
+
+    def __init__(self, grid: Grid, solver: TransformSolver) -> None:
+        self.grid, self.solver = grid, solver
+        self.parts = [tuple(slice(*span) for span in ranges) for ranges in grid.comm.allgather(grid.ranges)]
+        self.plans: dict[int, tuple] = {}
+
+    def apply(self, _: PETSc.PC, right: PETSc.Vec, out: PETSc.Vec) -> None:
+        self.solve(right.array_r[None], out.array_w[None])
+
+    def matApply(self, _: PETSc.PC, right: PETSc.Mat, out: PETSc.Mat) -> None:
+        self.solve(right.getDenseArray(readonly=True).T, out.getDenseArray().T)
+
+    def solve(self, right: Array, out: Array) -> None:
+        grid, rows = self.grid, len(right)
+        if grid.comm.size == 1:
+            self.solver.solve(right.reshape(rows, *grid.points), out.reshape(rows, *grid.points))
+            return
+        if rows not in self.plans:
+            self.plans[rows] = self._plan(rows)
+        whole, pieces, buffer, received, sent = self.plans[rows]
+        grid.comm.Alltoallv([right, sent], [buffer, received])
+        for piece, part in zip(pieces, self.parts, strict=True):
+            whole[:, *part] = piece
+        self.solver.solve(whole, whole)
+        for piece, part in zip(pieces, self.parts, strict=True):
+            piece[:] = whole[:, *part]
+        grid.comm.Alltoallv([buffer, received], [out, sent])
+
+    def _plan(self, rows: int) -> tuple:
+        comm = self.grid.comm
+        dealt = np.diff(rows * np.arange(comm.size + 1) // comm.size)
+        whole = np.zeros((dealt[comm.rank], *self.grid.points))
+        shapes = [whole[:, *part].shape for part in self.parts]
+        received, buffer = np.array([math.prod(shape) for shape in shapes]), np.zeros(whole.size)
+        pieces = [p.reshape(s) for p, s in zip(np.split(buffer, received.cumsum()[:-1]), shapes, strict=True)]
+        return whole, pieces, buffer, received, dealt * np.prod(self.grid.owned_shape)
+
+
+class Projection:
+    """Subtracts mobility * grad p from a flow so that no cell gains or loses any.
+
+    `mobility` (2, point) is zero on faces whose flow is given. The pressure is zero beyond the others on the
+    domain's edge.
+    """
+
+    def __init__(self, grid: Grid, mobility: Array) -> None:
+        self.grid, self.mobility = grid, mobility
+        self.owned_mobility = aligned_zeros(2, grid.size)
+        self.owned_mobility[:] = mobility * grid.owned
+        self.cells = grid.inside(Place.CENTRE)
+        self.diagonal = sum(mobility[axis] + grid.shifted(mobility[axis], axis, 1) for axis in (X, Y))
+        self.wet = self.cells & (self.diagonal > 0)
+        self.open_ends = tuple(
+            (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
+        )
+        self.ksp = self._solver()
+        self._room: dict[int, tuple] = {}
+
+    def _is_open(self, axis: int, index: int) -> bool:
+        faces = self.owned_mobility[axis, self.grid.index[axis] == index]
+        return not self.grid.periodic[axis] and bool(self.grid.team.max(float(faces.any())))
+
+    def _matrix(self) -> PETSc.Mat:
+        grid, own = self.grid, np.flatnonzero(self.grid.owned)
+        columns, values = [grid.numbers[own]], [np.where(self.wet, self.diagonal, 1.0)[own]]
+        for axis in (X, Y):
+            for side in (-1, 1):
+                neighbour = own + side * grid.offset(axis)
+                weight = self.mobility[axis, np.maximum(own, neighbour)] * self.wet[own] * self.wet[neighbour]
+                columns.append(np.where(weight > 0, grid.numbers[neighbour], -1))
+                values.append(-weight)
+        if not np.any(self.open_ends):  # fixes the constant
+            first = grid.comm.allreduce(
+                grid.numbers[grid.owned & self.wet].min(initial=2**31 - 1), op=MPI.MIN
+            )
+            values[0] += columns[0] == first
+        matrix = PETSc.Mat().createAIJ(((len(own), None),) * 2, comm=grid.comm)
+        matrix.setPreallocationCOO(np.tile(columns[0], 5), np.concatenate(columns))
+        matrix.setValuesCOO(np.concatenate(values))
+        matrix.setOption(PETSc.Mat.Option.SPD, True)
+        return matrix
+
+    def _altered_faces(self) -> tuple[Array, Array, Array]:
+        """Return this rank's faces that differ from the rectangle's, as `TransformSolver` takes them."""
+        grid, found = self.grid, []
+        number = (grid.index[X] % grid.cells[X]) * grid.cells[Y] + grid.index[Y] % grid.cells[Y]
+        number = np.where(self.cells, number, -1)
+        for axis in (X, Y):
+            plain = np.ones(grid.size)
+            if not (axis == Y and grid.periodic[Y]):
+                for index, is_open in zip((0, grid.cells[axis]), self.open_ends[axis], strict=True):
+                    plain[grid.index[axis] == index] = is_open
+            change = self.mobility[axis] - plain
+            matters = (self.wet | grid.shifted(self.wet, axis, -1)) & grid.owned & grid.inside(FACES[axis])
+            faces = np.flatnonzero(matters & (change != 0))
+            found.append((number[faces - grid.offset(axis)], number[faces], change[faces]))
+        behind, ahead, changes = (np.concatenate(column) for column in zip(*found, strict=True))
+        return behind, ahead, changes
+
+    def _transform_solver(self) -> TransformSolver | None:
+        grid, mine = self.grid, self._altered_faces()
+        sizes = {"cells": math.prod(grid.cells), "height": grid.cells[Y], "ranks": grid.comm.size}
+        sizes["faces"] = grid.comm.allreduce(len(mine[0]))
+        if any(sizes[name] > limit for name, limit in TRANSFORM_LIMITS.items()):
+            return None
+        behind, ahead, changes = (grid.team.gather(column) for column in mine)
+        return TransformSolver(grid.cells, self.open_ends, grid.periodic[Y], (behind, ahead, changes))
+
+    def _solver(self) -> PETSc.KSP:
+        grid = self.grid
+        ksp = PETSc.KSP().create(grid.comm)
+        ksp.setOperators(self._matrix())
+        ksp.setTolerances(rtol=TOLERANCE, max_it=1000)
+        pc = ksp.getPC()
+        ksp.setType("cg")
+        if not PETSc.Options().hasName("pc_type"):
+            if solver := self._transform_solver():
+                ksp.setType("preonly")
+                pc.setType("python")
+                pc.setPythonContext(DealtSolver(grid, solver))
+            elif np.prod(grid.cells) <= CHOLESKY_CELLS and PETSc.Sys.hasExternalPackage("mumps"):
+                ksp.setType("preonly")
+                pc.setType("cholesky")
+                pc.setFactorSolverType("mumps")
+            else:
+                pc.setType("gamg")
+        ksp.setFromOptions()
+        ksp.setUp()
+        return ksp
+
+    def _room_for(self, rows: int) -> tuple:
+        if rows not in self._room:
+            self._room.clear()
+            grid = self.grid
+            right, solution = (aligned_zeros(rows, *grid.owned_shape) for _ in range(2))
+            size = ((right[0].size, None), (None, rows))
+            matrices = [
+                PETSc.Mat().createDense(size, array=a.ravel(), comm=grid.comm) for a in (right, solution)
+            ]
+            self._room[rows] = right, solution, aligned_zeros(rows, grid.size), matrices
+        return self._room[rows]
+
+    def project(self, rows: Array) -> None:
+        """Project in place rows that start with the flows along x and y, whose ghosts must be filled."""
+        grid = self.grid
+        right, solution, pressure, matrices = self._room_for(len(rows))
+        _convergence(rows, grid.size, grid.stride, right)
+        real = tuple(slice(grid.cells[axis] - grid.ranges[axis][0]) for axis in (X, Y))
+        right[:, real[X].stop :] = right[:, :, real[Y].stop :] = 0
+        self.ksp.matSolve(*matrices)
+        reason = self.ksp.getConvergedReason()
+        if reason == PETSc.KSP.ConvergedReason.DIVERGED_NANORINF:
+            raise Diverged("the pressure is no longer finite")
+        if reason < 0:
+            name = next(k for k, v in vars(PETSc.KSP.ConvergedReason).items() if v == reason)
+            raise MpidoError(
+                f"the pressure solve failed: {name} after {self.ksp.getIterationNumber()} iterations"
+            )
+        grid.block(pressure)[:] = solution
+        grid.exchange(pressure)
+        _subtract_gradient(pressure, self.owned_mobility, grid.stride, grid.run.start, grid.run.stop, rows)

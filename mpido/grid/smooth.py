@@ -1,0 +1,54 @@
+"""Smooth random fields that respect the boundaries."""
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.grid.grid import Grid, Place, X, Y
+
+MAX_SMOOTHING_SWEEPS = 400
+
+
+def _waves(length: float, periodic: bool, vanish: tuple[bool, bool], count: int) -> tuple[Array, Array]:
+    """Return wavenumbers and phases of cosines with zero value, or else zero slope, at each end."""
+    k = np.arange(count)
+    if periodic:
+        return 2 * np.pi / length * ((k + 1) // 2), np.pi / 2 * (k % 2)
+    return np.pi / length * (k + sum(vanish) / 2), np.full(count, np.pi / 2 * vanish[0])
+
+
+def smooth_fields(
+    grid: Grid, place: Place, count: int, vanish: tuple[tuple[bool, bool], ...], pinned: Array
+) -> Array:
+    """Return the `count` longest waves, scaled so that their random sum has a Gaussian covariance.
+
+    The length scale is the shortest that so many waves resolve. `vanish` says, for each axis and end, whether
+    the fields are zero there; they also fade to zero, with their slopes, at the `pinned` points.
+    """
+    count = min(count, grid.cells[X] * grid.cells[Y] // 4)
+    axes = [
+        _waves(n * grid.spacing, wraps, ends, min(count, n - 1))
+        for n, wraps, ends in zip(grid.cells, grid.periodic, vanish, strict=True)
+    ]
+    wavenumbers = np.hypot.outer(axes[X][0], axes[Y][0])
+    longest = np.argsort(wavenumbers, axis=None, kind="stable")[:count]
+    length = 2.2 / max(wavenumbers.flat[longest[-1]], np.pi / (max(grid.cells) * grid.spacing))
+    positions, fade = grid.positions(place), mollifier(grid, pinned, length)
+    out = np.empty((count, grid.size))
+    for field, chosen in zip(
+        out, zip(*np.unravel_index(longest, wavenumbers.shape), strict=True), strict=True
+    ):
+        field[:] = fade * np.exp(-((wavenumbers[chosen] * length) ** 2) / 4)
+        for (numbers, phases), k, position in zip(axes, chosen, positions, strict=True):
+            field *= np.cos(numbers[k] * position - phases[k])
+    return out
+
+
+def mollifier(grid: Grid, pinned: Array, length: float) -> Array:
+    """Return a field that rises from 0 at the pinned points to 1 about `length` away, by diffusion."""
+    field = np.where(pinned, 0.0, 1.0)
+    keep = grid.owned & ~pinned
+    for _ in range(min(int((length / grid.spacing) ** 2 / 2) + 1, MAX_SMOOTHING_SWEEPS)):
+        around = sum(grid.shifted(field, axis, side) for axis in (X, Y) for side in (-1, 1))
+        field = np.where(keep, (field + around) / 5, field)
+        grid.exchange(field)
+    return field**2

@@ -1,0 +1,25 @@
+"""The ranks that share one candidate."""
+
+import numpy as np
+from mpi4py import MPI
+
+from mpido.arrays import Array
+from mpido.dynamics.space import Team
+
+
+class Ranks(Team):
+    def __init__(self, comm: MPI.Comm) -> None:
+        self.comm, self.rank, self.size = comm, comm.rank, comm.size
+
+    def sum(self, local: Array) -> Array:
+        if self.size == 1:
+            return local
+        total = np.array(local, order="C")
+        self.comm.Allreduce(MPI.IN_PLACE, total)
+        return total
+
+    def max(self, local: float) -> float:
+        return local if self.size == 1 else self.comm.allreduce(local, op=MPI.MAX)
+
+    def gather(self, local: Array) -> Array:
+        return local if self.size == 1 else np.concatenate(self.comm.allgather(local), axis=-1)

@@ -1,0 +1,203 @@
+"""Terms and edge rules, turned into tables for the kernels."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.dynamics.interface import Batch
+from mpido.dynamics.local import LocalFormulas, parameter_rows
+from mpido.grid.grid import Grid
+from mpido.grid.stencil import Stencil, pack
+from mpido.kernels import fluxes
+from mpido.kernels.compiling import kernel
+from mpido.kernels.pairs import pair_count, pair_scratch
+from mpido.kernels.simd import LANES, TILE, aligned_zeros, whole_tiles
+from mpido.kernels.taps import apply_stencil
+from mpido.physics.terms import Edge, Field, Linear, Pointwise, Product, Term
+
+NO_MOMENTS = np.zeros((0, 0))
+
+
+class Layout:
+    """Where each field lies in a row."""
+
+    def __init__(self, grid: Grid, fields: Sequence[Field]) -> None:
+        self.grid, self.fields = grid, {field.name: field for field in fields}
+        self.starts = {field.name: k * grid.size for k, field in enumerate(fields)}
+        self.mobility = aligned_zeros(len(fields), grid.size)
+        self.mobility[:] = [field.mobility * grid.owned for field in fields]
+
+    def whole(self, name: str) -> slice:
+        return slice(self.starts[name], self.starts[name] + self.grid.size)
+
+
+class PolynomialTerms:
+    """All the linear and product terms, in one pass."""
+
+    def __init__(self, layout: Layout, terms: Sequence[Term]) -> None:
+        grid, nothing = layout.grid, Stencil(layout.grid, {})
+        products = [term for term in terms if isinstance(term, Product)]
+        if any(stencil.reach > 1 for p in products for stencil in (p.left, p.right, *p.into.values())):
+            raise ValueError("the stencils of a product reach the four nearest points at most")
+        self.linear = [
+            sum((term.stencil for term in terms if isinstance(term, Linear) and term.into == name), nothing)
+            for name in layout.fields
+        ]
+        window = fluxes.CHUNK + whole_tiles(2 * grid.stride)
+        divergences = [
+            Stencil(
+                grid,
+                {
+                    (str(k), i, j): weight
+                    for k, product in enumerate(products)
+                    for (_, i, j), weight in product.into.get(name, nothing).weights.items()
+                },
+            )
+            for name in layout.fields
+        ]
+        adjoints = [
+            sum((stencil.transposed(name) for name, stencil in p.into.items()), nothing) for p in products
+        ]
+        self.program = fluxes.Program(
+            pack([factor for product in products for factor in (product.left, product.right)], layout.starts),
+            np.array([product.left is product.right for product in products], bool),
+            pack(self.linear, layout.starts),
+            pack(divergences, {str(k): k * window for k in range(len(products))}),
+            pack(adjoints, layout.starts),
+            layout.mobility,
+            grid.run.start,
+            grid.run.stop - grid.run.start,
+            grid.stride,
+            window,
+        )
+        self._room: dict[int, fluxes.Room] = {}
+
+    def _room_for(self, rows: int) -> fluxes.Room:
+        if rows not in self._room:
+            left, right, tests = aligned_zeros(3, rows, fluxes.RUN + LANES)
+            windows = aligned_zeros(rows, len(self.program.squares) * self.program.window + 3 * LANES)
+            self._room = {rows: fluxes.Room(left, right, tests, windows, aligned_zeros(fluxes.CHUNK))}
+        return self._room[rows]
+
+    def euler_step(self, start: Array, batch: Batch, step: float, out: Array) -> None:
+        moments = NO_MOMENTS if batch.moments is None else batch.moments
+        room, pairs = self._room_for(len(start)), pair_scratch(len(moments), TILE)
+        fluxes.euler_step(self.program, start, batch.fields, moments, step, room, pairs, out)
+
+    def test_pairs(self, rows: Array, tests: Array) -> Array:
+        out = np.zeros((len(tests), pair_count(len(rows))))
+        fluxes.add_tested_fluxes(
+            self.program, rows, tests, self._room_for(len(rows)), pair_scratch(len(rows)), out
+        )
+        return out
+
+
+class PointwiseTerm:
+    """One `Pointwise` term, evaluated a block of points at a time so that its arrays stay in cache."""
+
+    BLOCK = 4096
+
+    def __init__(self, layout: Layout, term: Pointwise, parameters: Sequence[str]) -> None:
+        self.layout, self.into = layout, list(term.into)
+        needed = frozenset().union(*(formula.names for formula in term.into.values()))
+        inputs = {name: stencil for name, stencil in term.inputs.items() if name in needed}
+        self.taps, self.stencils = pack(list(inputs.values()), layout.starts), list(inputs.values())
+        self.columns = [k for k, name in enumerate(parameters) if name in needed]
+        names = [*inputs, *(parameters[k] for k in self.columns)]
+        floors = [
+            0.0 if name in layout.fields and layout.fields[name].non_negative else -np.inf for name in names
+        ]
+        self.formulas = LocalFormulas(list(term.into.values()), names, floors, term.linearise)
+        self.mobility = layout.mobility[[list(layout.fields).index(name) for name in self.into]]
+        # Formulas are evaluated at a wet point's place and values wherever there is no water, to stay finite.
+        self.active = self.mobility.any(axis=0)
+        positions, run = layout.grid.positions(term.place), layout.grid.run
+        blocks = [slice(at, min(at + self.BLOCK, run.stop)) for at in range(run.start, run.stop, self.BLOCK)]
+        self.blocks = [self._block(span, positions) for span in blocks if self.active[span].any()]
+
+    def _block(self, span: slice, positions: Array) -> tuple[slice, Array, int, Array]:
+        idle, model = np.flatnonzero(~self.active[span]), int(np.argmax(self.active[span]))
+        places = positions[:, span].copy()
+        places[:, idle] = places[:, [model]]
+        return span, idle, model, places
+
+    def _values(self, batch: Batch, span: slice, idle: Array, model: int) -> Array:
+        values = np.empty((len(self.formulas.inputs), len(batch.fields), span.stop - span.start))
+        for k in range(len(self.stencils)):
+            apply_stencil(self.taps, k, batch.fields, span.start, values.shape[2], values[k])
+        values[:, :, idle] = values[:, :, [model]]
+        values[len(self.stencils) :] = batch.parameters.T[self.columns, :, None]
+        return values
+
+    def _of(self, rows: Array, name: str, span: slice) -> Array:
+        return rows[:, self.layout.whole(name)][:, span]
+
+    def add(self, batch: Batch, time: float, step: float, out: Array) -> None:
+        for span, idle, model, places in self.blocks:
+            rates = self.formulas.rates(self._values(batch, span, idle, model), batch.moments, time, places)
+            rates *= step * self.mobility[:, None, span]
+            for name, rate in zip(self.into, rates, strict=True):
+                target = self._of(out, name, span)
+                target += rate
+
+    def test_pairs(self, batch: Batch, tests: Array, time: float) -> Array:
+        out = np.zeros((len(tests), pair_count(len(batch.fields))))
+        for span, idle, model, places in self.blocks if self.formulas.curved else ():
+            fed = np.array([self._of(tests, name, span) for name in self.into])
+            out += self.formulas.test_pairs(self._values(batch, span, idle, model), fed, time, places)
+        return out
+
+    def add_stiffness(self, batch: Batch, time: float, out: Mapping[str, Array]) -> None:
+        """Add to each field a bound, at each point, on the rate at which this term acts."""
+        norms = np.array([stencil.norm() for stencil in self.stencils]).reshape(-1, self.layout.grid.size)
+        for span, idle, model, places in self.blocks if self.stencils else ():
+            values = self._values(batch, span, idle, model)
+            slopes = self.formulas.steepness(values, batch.moments is not None, time, places)[: len(norms)]
+            for k, name in enumerate(self.into):
+                # Only a field's own inputs count at full weight; the others' are put in its units.
+                ratios = [self._scale(stencil) / self.layout.fields[name].scale for stencil in self.stencils]
+                out[name][span] += self.mobility[k, span] * (ratios @ (slopes[:, k] * norms[:, span]))
+
+    def _scale(self, stencil: Stencil) -> float:
+        return max(self.layout.fields[field].scale for field, _, _ in stencil.weights)
+
+
+@kernel
+def _fill(rows: Array, targets: Array, sources: Array, factors: Array, values: Array) -> None:
+    for i in range(len(rows)):
+        for k in range(len(targets)):
+            rows[i, targets[k]] = factors[k] * rows[i, sources[k]] + values[i, k]
+
+
+class EdgeRules:
+    """The values on and beyond the domain's edges, set in the order given."""
+
+    def __init__(self, layout: Layout, edges: Sequence[Edge], parameters: Sequence[str]) -> None:
+        self.edges, self.parameters = [edge for edge in edges if len(edge.targets)], parameters
+        nothing = np.zeros(0, np.int64)
+        self.targets = np.concatenate([nothing, *(e.targets + layout.starts[e.field] for e in self.edges)])
+        self.sources = np.concatenate([nothing, *(e.sources + layout.starts[e.field] for e in self.edges)])
+        self.factors = np.repeat([float(e.factor) for e in self.edges], [len(e.targets) for e in self.edges])
+        self.unsteady = any("t" in edge.value.names for edge in self.edges)
+        self._known: tuple[object, Array] = (None, np.zeros(0))
+
+    def _values(self, batch: Batch, time: float) -> Array:
+        expanded = batch.moments is not None
+        key = (batch.parameters.shape, batch.parameters.tobytes(), expanded, self.unsteady and time)
+        if key != self._known[0]:
+            values, at = np.zeros((len(batch.fields), len(self.targets))), 0
+            for edge in self.edges:
+                if edge.value.constant != 0:
+                    known = {"x": edge.positions[0], "y": edge.positions[1], "t": time}
+                    rows = parameter_rows(edge.value, self.parameters, batch.parameters, expanded, known)
+                    values[:, at : at + len(edge.targets)] = edge.gain * rows
+                at += len(edge.targets)
+            self._known = key, values
+        return self._known[1]
+
+    def apply(self, batch: Batch, time: float | None) -> None:
+        """Set the edges as at `time`, or with zero boundary values if that is None."""
+        shape = (len(batch.fields), len(self.targets))
+        values = np.zeros(shape) if time is None else self._values(batch, time)
+        _fill(batch.fields, self.targets, self.sources, self.factors, values)

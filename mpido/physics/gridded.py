@@ -1,0 +1,166 @@
+"""Equations on a grid, behind the dynamics interface."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from mpido.arrays import Array
+from mpido.dynamics.interface import Batch, Canvas, Dynamics
+from mpido.dynamics.local import parameter_rows
+from mpido.dynamics.space import Space
+from mpido.dynamics.stepping import STABLE_RADIUS
+from mpido.grid.grid import FACES, Grid, Place, X, Y
+from mpido.grid.pressure import Projection
+from mpido.grid.sampling import interpolation, owns
+from mpido.physics.compiled import EdgeRules, Layout, PointwiseTerm, PolynomialTerms
+from mpido.physics.terms import Equations, Pointwise
+
+PERTURBATION_SHAPES = 100
+LEAST_COARSE_CELLS = 60  # across a grid that is still worth spinning up on
+
+
+class GridDynamics(Dynamics):
+    """The first two fields are the flow along x and y, which is kept divergence-free.
+
+    `write` gives the equations on any grid, so that the model can make a coarser copy of itself.
+    """
+
+    def __init__(
+        self, grid: Grid, write: Callable[[Grid], Equations], parameters: Sequence[str], time_scale: float
+    ) -> None:
+        self.grid, self.write, self.parameters, self.time_scale = grid, write, tuple(parameters), time_scale
+        self.equations = equations = write(grid)
+        self.layout = layout = Layout(grid, equations.fields)
+        self.variables = tuple(layout.fields)
+        self.non_negative = tuple(field.name for field in equations.fields if field.non_negative)
+        self.polynomial = PolynomialTerms(layout, equations.terms)
+        self.pointwise = [
+            PointwiseTerm(layout, t, parameters) for t in equations.terms if isinstance(t, Pointwise)
+        ]
+        self.edges = EdgeRules(layout, equations.edges, parameters)
+        self.projection = Projection(grid, np.array([field.mobility for field in equations.fields[:2]]))
+
+        # With the points' masses in the inner product, the projection is orthogonal.
+        mobility, scales = layout.mobility, np.array([[field.scale] for field in equations.fields])
+        self.rate_weights = ((mobility > 0) / (scales**2 * np.prod(grid.cells))).ravel()
+        self.space = Space(self.rate_weights / np.where(mobility > 0, mobility, 1).ravel(), grid.team)
+        window = [
+            slice(start, min(end, cells)) for (start, end), cells in zip(grid.ranges, grid.cells, strict=True)
+        ]
+        self._cells = tuple(slice(part.stop - part.start) for part in window)
+        x, y = ((np.arange(cells) + 0.5) * grid.spacing for cells in grid.cells)
+        self.canvas = Canvas(x, y, (window[X], window[Y]), grid.block(self.projection.wet)[self._cells])
+        self._damping = mobility * [stencil.norm() for stencil in self.polynomial.linear]
+        self._tests = self.zeros(0)
+
+    def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
+        self.polynomial.euler_step(start, batch, step, out)
+        for term in self.pointwise:
+            term.add(batch, time, step, out)
+
+    def test_pairs(self, batch: Batch, tests: Array, time: float) -> Array:
+        if self._tests.shape != tests.shape:
+            self._tests = self.zeros(len(tests))
+        tests = np.multiply(tests, self.rate_weights, out=self._tests)
+        out = self.polynomial.test_pairs(batch.fields, tests)
+        return sum((term.test_pairs(batch, tests, time) for term in self.pointwise), out)
+
+    def constrain(self, batch: Batch, time: float | None) -> None:
+        """As in `Dynamics`; without a time, the boundary values are zero."""
+        self.edges.apply(batch, time)
+        self.grid.exchange(batch.fields)
+        self.projection.project(batch.fields)
+        self.grid.exchange(batch.fields)
+        self.edges.apply(batch, time)
+
+    def stable_step(self, batch: Batch, time: float) -> float:
+        grid, flow = self.grid, self.equations.fields[:2]
+        u, v = (batch.largest(batch.fields[:, self.layout.whole(field.name)]) for field in flow)
+        speed = np.max((u + v)[grid.owned], initial=flow[X].scale)
+        damping = dict(zip(self.variables, self._damping.copy(), strict=True))
+        for term in self.pointwise:
+            term.add_stiffness(batch, time, damping)
+        decay = max(float(rates.max()) for rates in damping.values())
+        # The waves that travel fastest are twice as long as those that decay fastest.
+        rate = np.nan_to_num(np.maximum(decay, np.hypot(speed / grid.spacing, decay / 2)), nan=np.inf)
+        return STABLE_RADIUS / grid.team.max(float(rate))
+
+    def first_guess(self, parameters: Array, time: float) -> Array:
+        rows = self.zeros(len(parameters))
+        for field in self.equations.fields:
+            entries, (x, y) = self.unknowns(field.name)
+            rows[:, entries] = parameter_rows(
+                field.initial, self.parameters, parameters, False, {"x": x, "y": y, "t": time}
+            )
+        self.constrain(Batch(rows, parameters), time)
+        return rows
+
+    def _shapes(self, count: int) -> list[Array]:
+        """Return, for each family of shapes, rows whose random sum has unit norm a field."""
+        families = []
+        for make in self.equations.shapes:
+            shapes = make(count)
+            rows = self.zeros(len(next(iter(shapes.values()))))
+            for name, values in shapes.items():
+                rows[:, self.layout.whole(name)] = values
+            rows *= self.layout.mobility.ravel()
+            for start in range(0, len(rows), 10):
+                self.constrain(Batch(rows[start : start + 10], np.zeros(0)), None)
+            squares = np.einsum("ij,ij,j->", rows, rows, self.space.weights)
+            rows *= np.sqrt(len(shapes) / self.grid.team.sum(np.array([squares])))
+            families.append(rows)
+        return families
+
+    def noise_basis(self, count: int) -> Array:
+        return np.vstack(self._shapes(count))
+
+    def perturbations(self) -> Array:
+        return self.noise_basis(PERTURBATION_SHAPES)
+
+    def _usable(self, name: str) -> Array | None:
+        """A velocity is zero in a solid, but a concentration has no value there."""
+        field = self.layout.fields[name]
+        return field.mobility > 0 if field.place is Place.CENTRE else None
+
+    def probe(self, variable: str, x: Array, y: Array) -> sparse.csr_array:
+        positions = np.array([x, y], float)
+        weights = interpolation(
+            self.grid, self.layout.fields[variable].place, positions, self._usable(variable)
+        )
+        weights.data *= np.repeat(owns(self.grid, positions), np.diff(weights.indptr))
+        columns = weights.indices + self.layout.starts[variable]
+        return sparse.csr_array((weights.data, columns, weights.indptr), shape=(len(x), self.space.size))
+
+    def paint(self, rows: Array, variable: str) -> Array:
+        start, place = self.layout.starts[variable], self.layout.fields[variable].place
+        values = self.grid.block(rows[:, start:])
+        if place in FACES:
+            values = 0.5 * (values + self.grid.block(rows[:, start + self.grid.offset(FACES.index(place)) :]))
+        return values[:, *self._cells]
+
+    def unknowns(self, variable: str) -> tuple[Array, Array]:
+        points = np.flatnonzero(self.layout.mobility[self.variables.index(variable)])
+        return self.layout.starts[variable] + points, self.grid.positions(self.layout.fields[variable].place)[
+            :, points
+        ]
+
+    def part(self, rows: Array) -> tuple[Array, tuple[int, ...], tuple[slice, ...]]:
+        grid, count = self.grid, len(self.variables)
+        window = (slice(None), slice(*grid.ranges[X]), slice(*grid.ranges[Y]))
+        return grid.block(rows.reshape(len(rows), count, grid.size)), (count, *grid.points), window
+
+    def coarsened(self) -> tuple[Dynamics, Callable[[Array], Array]] | None:
+        if min(self.grid.cells) < 2 * LEAST_COARSE_CELLS or (grid := self.grid.halved()) is None:
+            return None
+        coarse = GridDynamics(grid, self.write, self.parameters, self.time_scale)
+
+        def refine(rows: Array) -> Array:
+            out = self.zeros(len(rows))
+            for field in self.equations.fields:
+                entries, positions = self.unknowns(field.name)
+                weights = interpolation(grid, field.place, positions, coarse._usable(field.name))
+                out[:, entries] = rows[:, coarse.layout.whole(field.name)] @ weights.T
+            return out
+
+        return coarse, refine

@@ -1,0 +1,90 @@
+"""Incompressible flow in two dimensions: central, energy-conserving finite volumes on a staggered grid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from mpido.arrays import Array
+from mpido.formulas import Formula
+from mpido.grid.grid import FACES, Grid, Place, X, Y
+from mpido.grid.immersed import immerse
+from mpido.grid.smooth import smooth_fields
+from mpido.grid.stencil import Stencil
+from mpido.physics.boundaries import SIDES, ZERO, Boundary, velocity_edges
+from mpido.physics.terms import Equations, Field, Pointwise, Product, Term, scaled
+
+
+@dataclass(frozen=True)
+class NavierStokes:
+    viscosity: Formula
+    boundaries: Mapping[str, Boundary]
+    solid: shapely.Geometry | None = None
+    speed: float = 1.0  # a typical one
+    initial: tuple[Formula, Formula] = (ZERO, ZERO)
+    forcing: tuple[Formula, Formula] = (ZERO, ZERO)
+    tracers: tuple[str, ...] = ()  # that the forcing may use
+
+    def equations(self, grid: Grid) -> Equations:
+        walls = [immerse(grid, place, self.solid) for place in FACES]
+        fields, terms = [], advection(grid)
+        for axis, (name, place, wall) in enumerate(zip("uv", FACES, walls, strict=True)):
+            field = Field(
+                name, place, wall.mobility * self._unknown(grid, axis), self.speed, self.initial[axis]
+            )
+            fields.append(field)
+            velocity = Stencil.of(grid, name)
+            friction = laplacian(velocity) - velocity * (wall.drag / grid.spacing**2)
+            terms += scaled(self.viscosity, field, friction)
+            if self.forcing[axis].constant != 0:
+                inputs = {name: at_faces(grid, axis, name) for name in ("u", "v", *self.tracers)}
+                terms.append(Pointwise(place, inputs, {name: self.forcing[axis]}))
+        fluid = np.array([wall.fluid for wall in walls])
+        edges = velocity_edges(grid, self.boundaries, fluid)
+        return Equations(fields, terms, edges, [lambda count: eddies(grid, self.boundaries, fluid, count)])
+
+    def _unknown(self, grid: Grid, axis: int) -> Array:
+        """Mark the faces across an axis whose flow no boundary sets."""
+        unknown = grid.inside(FACES[axis])
+        for name, boundary in self.boundaries.items():
+            if SIDES[name].axis == axis and boundary.kind not in ("outflow", "periodic"):
+                unknown[SIDES[name].faces(grid)] = False
+        return unknown
+
+
+def laplacian(value: Stencil) -> Stencil:
+    return value.derivative(X, 1).derivative(X, -1) + value.derivative(Y, 1).derivative(Y, -1)
+
+
+def at_faces(grid: Grid, axis: int, name: str) -> Stencil:
+    """Return a component of the velocity, or a field at the centres, on the faces across an axis."""
+    value = Stencil.of(grid, name)
+    if name == "uv"[axis]:
+        return value
+    return value.mean(axis, -1).mean(1 - axis, 1) if name == "uv"[1 - axis] else value.mean(axis, -1)
+
+
+def advection(grid: Grid) -> list[Term]:
+    """Return -div(u u): u u and v v at the centres, and u v at the corners."""
+    u, v, flux = (Stencil.of(grid, name) for name in ("u", "v", "flux"))
+    u_centre, v_centre = u.mean(X, 1), v.mean(Y, 1)
+    return [
+        Product(u_centre, u_centre, {"u": -flux.derivative(X, -1)}),
+        Product(v_centre, v_centre, {"v": -flux.derivative(Y, -1)}),
+        Product(u.mean(Y, -1), v.mean(X, -1), {"u": -flux.derivative(Y, 1), "v": -flux.derivative(X, 1)}),
+    ]
+
+
+def eddies(grid: Grid, boundaries: Mapping[str, Boundary], fluid: Array, count: int) -> dict[str, Array]:
+    """Return smooth flows from streamfunctions that vanish on solids and on sides that set the flow."""
+    pinned = np.zeros(grid.size, bool)
+    for axis in (X, Y):
+        pinned |= ~fluid[axis] | grid.shifted(~fluid[axis], 1 - axis, -1)
+    for name, boundary in boundaries.items():
+        if boundary.grips:
+            pinned[SIDES[name].faces(grid)] = True
+    closed = {name: boundary.kind != "outflow" for name, boundary in boundaries.items()}
+    vanish = ((closed["west"], closed["east"]), (closed["south"], closed["north"]))
+    stream = smooth_fields(grid, Place.CORNER, count, vanish, pinned)
+    return {"u": grid.shifted(stream, Y, 1) - stream, "v": stream - grid.shifted(stream, X, 1)}
