@@ -1,0 +1,172 @@
+"""Fitting a mixture by expectation-maximisation, with the number of components chosen by BIC.
+
+The search grows one fit by splitting its widest components, and stops when BIC turns, so it costs a few
+sweeps at the final size where a sweep over all sizes costs hundreds.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.kernels.pairs import PAIR_BLOCK, monomial_sums, padded, pair_count, pair_indices, pair_scratch
+from mpido.kernels.responsibilities import em_sweep
+from mpido.kernels.simd import LANES, aligned_zeros
+from mpido.kernels.thin import multiply
+from mpido.mixture.mixture import Mixture
+
+VARIANCE_FLOOR = 1e-6  # of a component, as a share of the samples' own in each direction
+GROWTH = 1.5
+SETTLED = 0.05  # a sweep that gains less than this share of a component's BIC penalty is the last
+MAX_SWEEPS = 20
+
+Total = Callable[[Array], Array]  # adds an array up over all who hold samples
+
+
+class Fit(NamedTuple):
+    mixture: Mixture
+    rival: Mixture  # the size that came second
+
+
+class Cloud:
+    """Whitened samples, of which this process may hold only some."""
+
+    def __init__(self, rows: Array, total: Total) -> None:
+        self.rows, self.total = padded(rows), total  # a row of ones, then the coordinates
+        self.size = len(rows) - 1
+        self.count = float(total(np.array([float(rows.shape[1])]))[0])
+        self.penalty = pair_count(len(rows)) * np.log(self.count) / 2  # of a component, in log-likelihood
+
+    def sweep(self, mixture: Mixture) -> tuple[Mixture, float]:
+        """Return the next mixture of EM, and the log-likelihood of this one."""
+        forms = log_density_forms(mixture)
+        sums = np.zeros((len(forms) + 1, forms.shape[1]))
+        shares = aligned_zeros(len(forms) + 2, PAIR_BLOCK + LANES)
+        sums[-1, 0] = em_sweep(forms, self.rows, pair_scratch(len(self.rows)), shares, sums[:-1])
+        sums = self.total(sums)
+        # A component with too few samples to span the space would collapse on them.
+        supported = sums[:-1, 0] >= min(2 * (self.size + 1), sums[:-1, 0].max())
+        return from_sums(sums[:-1][supported], self.size), float(sums[-1, 0])
+
+    def settle(self, mixture: Mixture, to_beat: float) -> tuple[Mixture, float]:
+        """Sweep until little is gained, or little hope is left, and return the mixture and -BIC / 2."""
+        last = -np.inf
+        for sweep in range(MAX_SWEEPS):
+            mixture, likelihood = self.sweep(mixture)
+            gain, last = likelihood - last, likelihood
+            score = likelihood - len(mixture.weights) * self.penalty
+            if sweep >= 3 and (
+                gain < SETTLED * self.penalty or score + gain * (MAX_SWEEPS - sweep) < to_beat
+            ):
+                break
+        return mixture, score
+
+
+def log_density_forms(mixture: Mixture) -> Array:
+    """Return log(weight * density) of each component as a quadratic form in (1, x)."""
+    count, size = mixture.means.shape
+    precisions = np.linalg.inv(mixture.covariances)
+    forms = np.empty((count, size + 1, size + 1))
+    forms[:, 0, 1:] = np.einsum("kij,kj->ki", precisions, mixture.means)
+    forms[:, 1:, 1:] = precisions * (np.eye(size) / 2 - 1)
+    volumes = np.linalg.slogdet(2 * np.pi * mixture.covariances)[1]
+    forms[:, 0, 0] = np.log(mixture.weights) - (volumes + (forms[:, 0, 1:] * mixture.means).sum(axis=1)) / 2
+    return np.ascontiguousarray(forms[:, *pair_indices(size + 1)])
+
+
+def from_sums(sums: Array, size: int) -> Mixture:
+    """Return the mixture whose components have these sums (component, pair) of monomials in (1, x)."""
+    first, second = pair_indices(size + 1)
+    moments = np.empty((len(sums), size + 1, size + 1))
+    moments[:, first, second] = moments[:, second, first] = sums / sums[:, :1]
+    means = moments[:, 0, 1:]
+    covariances = moments[:, 1:, 1:] - means[:, :, None] * means[:, None] + VARIANCE_FLOOR * np.eye(size)
+    return Mixture(sums[:, 0] / sums[:, 0].sum(), means, covariances)
+
+
+def split(mixture: Mixture, extra: int, metric: Array) -> Mixture:
+    """Halve the `extra` components that hold most variance along their longest axes, keeping the moments."""
+    variances, axes = np.linalg.eigh(metric @ mixture.covariances @ metric.T)
+    chosen = np.argsort(-mixture.weights * variances[:, -1] ** 0.5, kind="stable")[:extra]
+    longest = axes[chosen, :, -1] @ metric
+    longest *= np.where(longest @ np.sin(np.arange(1.0, len(metric.T) + 1) ** 2) < 0, -1, 1)[:, None]
+    shifts = (
+        0.8 * np.einsum("kij,kj->ki", mixture.covariances[chosen], longest) / variances[chosen, -1:] ** 0.5
+    )
+    weights, means, covariances = (part.copy() for part in mixture)
+    weights[chosen] /= 2
+    means[chosen] += shifts
+    covariances[chosen] -= shifts[:, :, None] * shifts[:, None]
+    return Mixture(
+        np.r_[weights, weights[chosen]],
+        np.vstack([means, means[chosen] - 2 * shifts]),
+        np.vstack([covariances, covariances[chosen]]),
+    )
+
+
+def least_gaussian(cloud: Cloud) -> Array:
+    """Return a metric that points along the direction in which the cloud is most skewed or flat."""
+    z = cloud.rows[1:]
+    radii = np.einsum("ij,ij->j", z, z)
+    sums = cloud.total((cloud.rows * radii) @ cloud.rows.T) / cloud.count
+    skew, excess = sums[0, 1:], sums[1:, 1:] - (cloud.size + 2) * np.eye(cloud.size)
+    return np.linalg.eigh(excess @ excess + np.outer(skew, skew))[1].T[-1:]
+
+
+def search(cloud: Cloud, metric: Array, most: int) -> Fit:
+    """Grow a mixture of white samples while BIC improves. `metric` maps them to where distances matter."""
+    best = Mixture(np.ones(1), np.zeros((1, cloud.size)), np.eye(cloud.size)[None])
+    best_score = -cloud.count * cloud.size * np.log(2 * np.pi * np.e) / 2 - cloud.penalty
+    rival = best
+    while (size := len(best.weights)) < most:
+        extra = min(max(int(size * (GROWTH - 1)), 1), most - size)
+        trial, score = cloud.settle(split(best, extra, metric), best_score)
+        if score <= best_score and size == 1:
+            trial, score = cloud.settle(
+                split(best, 1, least_gaussian(cloud) + 1e-3 * np.eye(cloud.size)), best_score
+            )
+        if score <= best_score and size <= 2 and 2 * size + 1 <= most:  # a ring gains little from one cut
+            trial, score = cloud.settle(split(trial, len(trial.weights), metric), best_score)
+        if score <= best_score or len(trial.weights) <= size:
+            return Fit(best, trial)
+        best, best_score, rival = trial, score, best
+    return Fit(best, rival)
+
+
+def whiten(samples: Array, total: Total) -> tuple[Cloud, Array, Array]:
+    """Return the white cloud of samples (coordinate, sample), and the factor and mean that undo it."""
+    sums = total(np.r_[samples.shape[1], samples.sum(axis=1)])
+    mean = sums[1:] / sums[0]
+    rows = np.vstack([np.ones(samples.shape[1]), samples - mean[:, None]])
+    products = total(monomial_sums(rows[:1], rows))[0] / sums[0]
+    moments = np.zeros((len(rows), len(rows)))
+    moments.T[pair_indices(len(rows))] = products
+    factor = np.linalg.cholesky(moments)
+    return Cloud(multiply(np.linalg.inv(factor), rows), total), factor[1:, 1:], mean
+
+
+def fit_mixture(samples: Array, most: int, sizes: Array | None = None, total: Total = lambda x: x) -> Fit:
+    """Fit samples (coordinate, sample). `sizes` say how much a unit of each coordinate matters."""
+    cloud, factor, mean = whiten(samples, total)
+    metric = factor if sizes is None else sizes[:, None] * factor
+    return Fit(*(mixture.mapped(factor, mean) for mixture in search(cloud, metric, most)))
+
+
+def refit_halves(samples: Array, first: Array, mixture: Mixture, total: Total = lambda x: x) -> list[Mixture]:
+    """Refit a mixture of roughly white samples to those marked `first`, and to the others."""
+    rows = np.vstack([np.ones(samples.shape[1]), samples])
+    clouds = (Cloud(rows.compress(chosen, axis=1), total) for chosen in (first, ~first))
+    return [cloud.sweep(cloud.sweep(mixture)[0])[0] for cloud in clouds]
+
+
+def fit_with_scikit_learn(samples: Array, most: int, seed: int) -> Fit:
+    """Fit every size up to `most` from scratch, and keep the best by BIC: the slow reference."""
+    from sklearn.mixture import GaussianMixture
+
+    cloud, factor, mean = whiten(samples, lambda x: x)
+    white = cloud.rows[1:, : samples.shape[1]].T
+    fits = [GaussianMixture(size, random_state=seed).fit(white) for size in range(1, most + 1)]
+    fits.sort(key=lambda fit: fit.bic(white))
+    best, rival = (Mixture(f.weights_, f.means_, f.covariances_).mapped(factor, mean) for f in (fits * 2)[:2])
+    return Fit(best, rival)

@@ -1,0 +1,45 @@
+"""A posterior over the level of process noise.
+
+A level is the variance that the noise adds in one time scale, as a share of each field's squared scale. It
+stays on one rung of a ladder, but may at each cycle slip down a rung or jump to any, so that a model that
+needed noise to find the flow can do without it afterwards.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.mixture.update import log_sum
+
+LEVELS = np.r_[0.0, 2.0 ** np.arange(-17, 1)]
+START = np.r_[0.5, np.full(len(LEVELS) - 1, 0.5 / (len(LEVELS) - 1))]
+JUMP, SLIP = 0.02, 0.2
+
+
+class Ladder(NamedTuple):
+    levels: Array
+    log_weights: Array
+
+    @classmethod
+    def start(cls, learned: bool) -> "Ladder":
+        return cls(LEVELS, np.log(START)) if learned else cls(np.zeros(1), np.zeros(1))
+
+    @property
+    def level(self) -> float:
+        """The expected level."""
+        return float(np.exp(self.log_weights) @ self.levels)
+
+    def given(self, log_likelihoods: Array) -> tuple["Ladder", float]:
+        """Return the posterior, and the log evidence under the weights from before these readings."""
+        evidence = log_sum(self.log_weights + log_likelihoods)
+        return Ladder(self.levels, self.log_weights + log_likelihoods - evidence), float(evidence)
+
+    def later(self) -> "Ladder":
+        """Return the weights one cycle on."""
+        if len(self.levels) == 1:
+            return self
+        weights = np.exp(self.log_weights)
+        slipping = SLIP * weights[1:]
+        weights += np.r_[slipping, 0] - np.r_[0, slipping]
+        return Ladder(self.levels, np.log((1 - JUMP) * weights + JUMP * START))

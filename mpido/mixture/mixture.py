@@ -1,0 +1,47 @@
+"""A Gaussian mixture, and draws from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+
+
+class Mixture(NamedTuple):
+    weights: Array  # (component,)
+    means: Array  # (component, coordinate)
+    covariances: Array  # (component, coordinate, coordinate)
+
+    @property
+    def mean(self) -> Array:
+        return self.weights @ self.means
+
+    @property
+    def covariance(self) -> Array:
+        apart = self.means - self.mean
+        return np.tensordot(self.weights, self.covariances, 1) + (self.weights * apart.T) @ apart
+
+    def collapsed(self) -> "Mixture":
+        """Return the one Gaussian with the same mean and covariance."""
+        return Mixture(np.ones(1), self.mean[None], self.covariance[None])
+
+    def mapped(self, matrix: Array, shift: Array | float = 0.0) -> "Mixture":
+        """Return the distribution of matrix @ x + shift."""
+        return Mixture(self.weights, self.means @ matrix.T + shift, matrix @ self.covariances @ matrix.T)
+
+    def only(self, chosen: Array) -> "Mixture":
+        weights = self.weights[chosen]
+        return Mixture(weights / weights.sum(), self.means[chosen], self.covariances[chosen])
+
+
+def draw(mixture: Mixture, count: int, rng: np.random.Generator) -> Array:
+    """Return (coordinate, sample), in random order, with each component's share as exact as can be."""
+    order = rng.permutation(count)
+    normal = rng.standard_normal((mixture.means.shape[1], count))
+    ends = np.rint(np.cumsum(mixture.weights) * count).astype(int)
+    ends[-1] = count
+    ridge = 1e-12 * np.diag(mixture.covariance.diagonal())
+    factors = np.linalg.cholesky(mixture.covariances + ridge)
+    for mean, factor, start, end in zip(mixture.means, factors, np.r_[0, ends[:-1]], ends, strict=True):
+        normal[:, start:end] = factor @ normal[:, start:end] + mean[:, None]
+    return normal.take(order, axis=1)

@@ -1,0 +1,61 @@
+"""A heavy-tailed likelihood: each reading is, with a small probability, a wild one that says nothing.
+
+The evidence is then a sum over all the sets of wild readings. We find the most probable set, and add the
+sets that differ from it as though the readings' chances were independent.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.mixture.mixture import Mixture
+from mpido.mixture.update import Observed, Prediction, condense, log_sum
+
+WILD_WIDTH = 10.0  # of the Cauchy distribution of a wild reading, in its stated errors
+MAX_ROUNDS = 30
+
+
+class Screening(NamedTuple):
+    wild: Array  # (reading,) bool
+    log_factor: float  # the evidence is this factor times the other readings' Gaussian evidence
+
+
+def log_left_out(gaussian: Mixture, observed: Observed, levels: Array, log_weights: Array) -> Array:
+    """Return the log density of each reading given all the others, under one Gaussian and a ladder."""
+    condensed = condense(observed)
+    prediction = Prediction(gaussian, condensed)
+    directions = condensed.basis @ prediction.whiteners[0].T
+    weights = 1 / (1 + levels * prediction.variances[0][:, None])  # (axis, level)
+    precisions = np.maximum(1 - (condensed.basis**2).sum(axis=1), 0)[:, None] + directions**2 @ weights
+    pulls = condensed.leftover[:, None] + directions @ (prediction.white_errors[0][:, None] * weights)
+    conditional = (np.log(precisions / (2 * np.pi)) - pulls**2 / precisions) / 2
+    joint = log_weights + prediction.log_likelihoods(levels)
+    return log_sum(joint) - log_sum(joint - conditional, axis=1)
+
+
+def screen(prior: Mixture, observed: Observed, levels: Array, log_weights: Array, rate: float) -> Screening:
+    """Find the wild readings, if a share `rate` of all readings are."""
+    wild = np.zeros(len(observed.innovations), bool)
+    if not rate:
+        return Screening(wild, 0.0)
+    gaussian = prior.collapsed()
+    errors = observed.innovations - observed.modes @ gaussian.means[0]
+    log_wild = np.log(rate / (np.pi * WILD_WIDTH)) - 2 * np.log(np.hypot(1, errors / WILD_WIDTH))
+    # Readings beyond all doubt go first: their size would drown the others in rounding error.
+    widest = ((observed.modes @ gaussian.covariances[0]) * observed.modes).sum(axis=1)
+    widest += 1 + (observed.forcing**2).sum(axis=1) + levels.max() * (observed.noise**2).sum(axis=1)
+    wild = np.abs(errors) > 100 * np.sqrt(widest)
+    log_odds = np.full(len(wild), np.inf)
+    for _ in range(MAX_ROUNDS):
+        tame = np.flatnonzero(~wild)
+        if not len(tame):
+            break
+        log_tame = np.log1p(-rate) + log_left_out(gaussian, observed.only(tame), levels, log_weights)
+        log_odds[tame] = log_wild[tame] - log_tame
+        if (worst := log_odds[tame].max()) <= 0:
+            break
+        # A wild reading makes its neighbours look wrong too, so only the worst go in each round.
+        wild[tame] = log_odds[tame] >= (worst if len(tame) < MAX_ROUNDS else worst / 2)
+    log_factor = log_wild[wild].sum() + np.count_nonzero(~wild) * np.log1p(-rate)
+    return Screening(wild, float(log_factor + np.logaddexp(0, -np.abs(log_odds)).sum()))

@@ -1,0 +1,92 @@
+"""The GMM-DO update (25) and marginal likelihood (35) of Lu and Lermusiaux (2021), with process noise.
+
+The readings, in units of their errors, are
+
+    innovations = modes @ x + forcing @ f + sqrt(level) * noise @ w + e
+
+where x follows the mixture, and f, w and e are standard normal.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.mixture.mixture import Mixture
+
+NEGLIGIBLE_WEIGHT = 1e-7
+
+
+class Observed(NamedTuple):
+    innovations: Array  # (reading,)
+    modes: Array  # (reading, coordinate)
+    forcing: Array  # (reading, shape) of known size
+    noise: Array  # (reading, shape) of unknown size
+
+    def only(self, chosen: Array) -> "Observed":
+        return Observed(*(part[chosen] for part in self))
+
+
+class Condensed(NamedTuple):
+    """Readings turned so that no more of them than there are unknowns depend on any unknown."""
+
+    observed: Observed
+    basis: Array  # (reading, condensed reading), orthonormal
+    leftover: Array  # (reading,) the part of the innovations that only errors can explain
+
+
+def condense(observed: Observed) -> Condensed:
+    """Keep the cost of everything else independent of the number of readings."""
+    count, operator = len(observed.innovations), np.hstack(observed[1:])
+    if count <= operator.shape[1]:
+        return Condensed(observed, np.eye(count), np.zeros(count))
+    basis, triangle = np.linalg.qr(operator)
+    parts = np.split(triangle, np.cumsum([observed.modes.shape[1], observed.forcing.shape[1]]), axis=1)
+    seen = observed.innovations @ basis
+    return Condensed(Observed(seen, *parts), basis, observed.innovations - basis @ seen)
+
+
+def log_sum(logs: Array, axis: int | None = None) -> Array:
+    """Return log(sum(exp(logs))); SciPy's takes too long on arrays this small."""
+    return np.logaddexp.reduce(logs, axis=axis)
+
+
+class Prediction:
+    """What each component expects of the readings, in axes where every level's covariance is diagonal."""
+
+    def __init__(self, prior: Mixture, condensed: Condensed) -> None:
+        self.prior, self.condensed, seen = prior, condensed, condensed.observed
+        expected = prior.mapped(seen.modes)
+        self.covariances = expected.covariances + seen.forcing @ seen.forcing.T + np.eye(len(seen.modes))
+        factors = np.linalg.cholesky(self.covariances)
+        self.volumes = np.log(np.einsum("kii->ki", factors)).sum(axis=1)
+        whiteners = np.linalg.inv(factors)
+        noise = whiteners @ seen.noise
+        variances, axes = np.linalg.eigh(noise @ noise.mT)
+        self.variances = np.maximum(variances, 0)  # (component, axis) that a level of 1 adds
+        self.whiteners = axes.mT @ whiteners
+        self.errors = seen.innovations - expected.means
+        self.white_errors = np.einsum("kij,kj->ki", self.whiteners, self.errors)
+
+    def log_joint(self, levels: Array) -> Array:
+        """Return log p(component, readings | level) as (level, component)."""
+        spread, leftover = 1 + levels[:, None, None] * self.variances, self.condensed.leftover
+        misfit = (self.white_errors**2 / spread + np.log(spread)).sum(axis=2) + leftover @ leftover
+        return np.log(self.prior.weights) - self.volumes - (misfit + len(leftover) * np.log(2 * np.pi)) / 2
+
+    def log_likelihoods(self, levels: Array) -> Array:
+        """Return log p(readings | level): equation (35) for each level."""
+        return log_sum(self.log_joint(levels), axis=1)
+
+    def posterior(self, weights: Array, level: float) -> Mixture:
+        """Return the mixture of (x, f, w) given the readings, with these weights: equation (25)."""
+        kept, seen = weights > NEGLIGIBLE_WEIGHT, self.condensed.observed
+        prior, size = self.prior.only(kept), self.prior.means.shape[1]
+        operator = np.hstack([seen.modes, seen.forcing, np.sqrt(level) * seen.noise])
+        means = np.pad(prior.means, ((0, 0), (0, operator.shape[1] - size)))
+        covariances = np.tile(np.eye(operator.shape[1]), (len(means), 1, 1))
+        covariances[:, :size, :size] = prior.covariances
+        shrink = (1 + level * self.variances[kept]) ** -0.5
+        gains = shrink[:, :, None] * (self.whiteners[kept] @ operator @ covariances)
+        means += np.einsum("ki,kij->kj", shrink * self.white_errors[kept], gains)
+        return Mixture(weights[kept] / weights[kept].sum(), means, covariances - gains.mT @ gains)
