@@ -1,0 +1,56 @@
+"""What each reading measures, as a formula of one model's fields and parameters."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from mpido.case.model import Model
+from mpido.case.resolved import fill
+from mpido.case.settings import Quantity, Settings
+from mpido.dynamics.sensors import Measure
+from mpido.formulas import Formula
+
+SECTION_POINTS, DISC_POINTS = 64, 36
+
+
+def measure(
+    settings: Settings, model: Model, kind: tuple[str, str, bool], columns: Collection[str]
+) -> Measure:
+    """Return the measure for a variable, an instrument, and whether the error is log-normal.
+
+    Raises Mistake if the model cannot give it.
+    """
+    variable, name, lognormal = kind
+    allowed = {*model.variables, *model.uncertain, "x", "y", "t", *columns}
+    quantity = settings.quantities.get(variable) or Quantity(formula=Formula(variable))
+    # Tables give their further columns in lower case.
+    values = {n: Formula(n.lower()) for n in quantity.formula.names - allowed if n.lower() in columns}
+    values |= model.definitions
+    formula = fill(quantity.formula, ("quantities", variable, "formula"), values, allowed)
+    if instrument := settings.instruments.get(name):
+        angle = fill(instrument.rotation, ("instruments", name, "rotation"), values, allowed)
+        offset = fill(instrument.offset, ("instruments", name, "offset"), values, allowed)
+        if angle.constant != 0:
+            turned = {
+                "u": "u * cos(radians(a)) + v * sin(radians(a))",
+                "v": "v * cos(radians(a)) - u * sin(radians(a))",
+            }
+            formula = formula.substitute(
+                {k: Formula(text).substitute({"a": angle}) for k, text in turned.items()}
+            )
+    else:
+        offset = Formula(0)
+    return Measure(formula, *_footprint(quantity), offset, lognormal)
+
+
+def _footprint(quantity: Quantity) -> tuple[np.ndarray, float | None]:
+    """Return equally weighted offsets (2, point), and the length to integrate over if it is a section."""
+    if quantity.section:
+        along = (np.arange(SECTION_POINTS) + 0.5) / SECTION_POINTS
+        return np.outer(quantity.section, along), float(np.hypot(*quantity.section))
+    if not quantity.footprint:
+        return np.zeros((2, 1)), None
+    rings = 3
+    radii = quantity.footprint * np.sqrt((np.arange(DISC_POINTS) % rings + 0.5) / rings)
+    angles = 2 * np.pi * np.arange(DISC_POINTS) / DISC_POINTS
+    return radii * np.array([np.cos(angles), np.sin(angles)]), None

@@ -1,0 +1,143 @@
+"""Filling in a model's formulas, and the checks that span its sections."""
+
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely import affinity
+
+from mpido.case.complaints import Key, suggestion
+from mpido.case.ensemble_file import check_ensemble
+from mpido.case.fields import Section
+from mpido.case.model import Model, Obstacle
+from mpido.case.settings import Settings
+from mpido.do.parameters import Distribution
+from mpido.errors import InputError
+from mpido.formulas import Formula
+from mpido.mesh.outlines import built_in_outlines, read_outline
+
+
+class Mistake(Exception):
+    """A key, and what is wrong with it."""
+
+
+def resolve(model: Model, settings: Settings, folder: Path, true: bool) -> Model:
+    """Return the model with its definitions and known parameters written into its formulas.
+
+    The `true` model of a twin keeps the parameters that are to be drawn.
+    """
+    if true:
+        for name in settings.truth.parameters.keys() - model.parameters.keys():
+            cause = f"the true model has no such parameter; {suggestion(name, model.parameters)}"
+            raise Mistake(("truth", "parameters", name), cause)
+        model = model.model_copy(update={"parameters": model.parameters | settings.truth.parameters})
+    values = _values(model)
+    model = _filled(model, (), values, model)
+    if model.obstacle and isinstance(outline := model.obstacle.outline, str):
+        outline = outline if outline.lower() in built_in_outlines() else str(folder / outline)
+        model = model.model_copy(update={"obstacle": model.obstacle.model_copy(update={"outline": outline})})
+    if model.flow:
+        _check_flow(model, settings)
+    if model.prior.kind == "file":
+        try:
+            check_ensemble(model)
+        except InputError as error:
+            raise Mistake(("prior", "file"), str(error)) from None
+    return model
+
+
+def _values(model: Model) -> dict[str, Formula]:
+    """Return the known parameters and the definitions, each in terms of neither."""
+    values = {name: Formula(value) for name, value in model.known.items()}
+    needs = {name: formula.names & model.definitions.keys() for name, formula in model.definitions.items()}
+    try:
+        for name in TopologicalSorter(needs).static_order():
+            values[name] = model.definitions[name].substitute(values)
+    except CycleError as error:
+        raise Mistake(("definitions", error.args[1][0]), "it is defined in terms of itself") from None
+    except ValueError as error:
+        raise Mistake(("definitions", name), str(error)) from None
+    return values
+
+
+def _allowed(key: Key, model: Model) -> set[str]:
+    if key[-1] in ("viscosity", "diffusivity"):
+        return {"t", *model.uncertain}
+    names = {"t", *model.uncertain, *("xy" if model.grid else "")}
+    return names | set(model.variables) if key[-1] in ("reaction", "rate") or "forcing" in key else names
+
+
+def fill(
+    formula: Formula, key: Key, values: Mapping[str, Formula | float], allowed: Collection[str]
+) -> Formula:
+    """Return the formula with the values written in, if all that is left is allowed."""
+    try:
+        formula = formula.substitute(values)
+    except ValueError as error:
+        raise Mistake(key, str(error)) from None
+    for name in sorted(formula.names.difference(allowed)):
+        raise Mistake(key, f"{name} has no value here; {suggestion(name, [*sorted(allowed), *values])}")
+    return formula
+
+
+def _filled(value: Any, key: Key, values: Mapping[str, Formula], model: Model) -> Any:
+    if key == ("definitions",):
+        return dict(values)
+    if isinstance(value, Formula):
+        return fill(value, key, values, _allowed(key, model))
+    if isinstance(value, Section):
+        return value.model_copy(update=_filled(dict(value), key, values, model))
+    if isinstance(value, dict):
+        return {name: _filled(inner, (*key, name), values, model) for name, inner in value.items()}
+    return value
+
+
+def distributions(model: Model) -> dict[str, Distribution]:
+    return {name: Distribution(p.kind, *getattr(p, p.kind)) for name, p in model.uncertain.items()}
+
+
+def _check_flow(model: Model, settings: Settings) -> None:
+    assert model.flow and model.grid
+    shares = np.random.default_rng(0).choice([1e-4, 0.5, 1 - 1e-4], (len(model.uncertain), 100))
+    extremes = {
+        name: d.quantile(s) for (name, d), s in zip(distributions(model).items(), shares, strict=True)
+    }
+    spreading: dict[Key, Formula] = {
+        ("tracers", name, "diffusivity"): tracer.diffusivity for name, tracer in model.tracers.items()
+    }
+    for key, formula in {("flow", "viscosity"): model.flow.viscosity, **spreading}.items():
+        if not np.all(formula.evaluate({**extremes, "t": settings.time.start}) >= 0):
+            raise Mistake(
+                key, "it must not be negative or undefined, for any parameters that the priors allow"
+            )
+    for side, boundary in model.boundaries:
+        for name in boundary.tracers.keys() - model.tracers.keys():
+            raise Mistake(
+                ("boundaries", side, "tracers", name), f"no such tracer; {suggestion(name, model.tracers)}"
+            )
+    if model.obstacle:
+        try:
+            body, domain = solid(model.obstacle), shapely.box(0, 0, *model.grid.size)
+        except InputError as error:
+            raise Mistake(("obstacle", "outline"), str(error)) from None
+        if body.intersection(domain).area == 0 or body.covers(domain):
+            raise Mistake(("obstacle",), "it lies outside the domain, or covers all of it")
+        if max(np.ptp(np.reshape(body.bounds, (2, 2)), axis=0)) < model.grid.width:
+            raise Mistake(("obstacle",), "it is smaller than a cell: lower grid.spacing")
+
+
+@lru_cache(maxsize=64)
+def _outline(source: str | tuple, modified: float) -> shapely.Geometry:
+    return read_outline(source)
+
+
+def solid(obstacle: Obstacle) -> shapely.Geometry:
+    """Return the obstacle, in its place."""
+    source = obstacle.outline if isinstance(obstacle.outline, str) else tuple(obstacle.outline)
+    modified = Path(source).stat().st_mtime if isinstance(source, str) and Path(source).is_file() else 0
+    shape = affinity.scale(_outline(source, modified), *np.broadcast_to(obstacle.size, 2), origin=(0, 0))
+    return affinity.translate(affinity.rotate(shape, obstacle.angle, origin=(0, 0)), *obstacle.centre)

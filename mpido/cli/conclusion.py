@@ -1,0 +1,68 @@
+"""What a user sees when a run ends."""
+
+import math
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mpido.parallel.launch import terminal_columns
+
+LISTED_OUTLIERS = 10
+
+
+def with_error(mean: float, deviation: float) -> str:
+    """Return mean +- deviation, to the digits that mean something."""
+    digits = min(max(1 - math.floor(math.log10(deviation)), 0), 12) if deviation > 0 else 3
+    return f"{mean:.{digits}f} +- {deviation:.{digits}f}"
+
+
+def final_table(summary: dict[str, Any]) -> Table:
+    table = Table("candidate", "probability", "log evidence", *summary["parameters"], "adequate", box=None)
+    for name, model in sorted(summary["models"].items(), key=lambda item: -(item[1]["probability"][-1] or 0)):
+        if failure := model["failed"]:
+            table.add_row(
+                Text(name), "failed", *[""] * (1 + len(summary["parameters"])), Text(failure["reason"])
+            )
+            continue
+        own = model["parameters"]
+        table.add_row(
+            Text(name),
+            f"{model['probability'][-1]:.4g}",
+            with_error(model["log_evidence"][-1], model["log_evidence_noise"][-1]),
+            *(
+                with_error(own[p]["mean"][-1], own[p]["std"][-1]) if p in own else ""
+                for p in summary["parameters"]
+            ),
+            "yes" if model["adequate"] else f"no: {', '.join(model['failed_tests'])}",
+        )
+    if len(summary["models"]) > 1 and summary["parameters"]:
+        averages = (
+            with_error(p["mean"][-1], p["std"][-1]) if p["mean"][-1] is not None else ""
+            for p in summary["parameters"].values()
+        )
+        table.add_row("(average)", "", "", *averages)
+    return table
+
+
+def print_conclusion(summary: dict[str, Any], readings: Any) -> None:
+    """Print the answer, with any doubts about it first. `readings` is the table of those used."""
+    console = Console(width=terminal_columns() or 200, highlight=False, markup=False, emoji=False)
+    models, counts = summary["models"], summary["observations"]
+    if not any(model["adequate"] for model in models.values()):
+        console.print(
+            "No candidate is adequate: none explains the data, so the probabilities only rank misfits.\n"
+        )
+    console.print(final_table(summary))
+    left_out = "".join(f", {count} left out as {reason}" for reason, count in counts["rejected"].items())
+    console.print(f"\n{counts['used']} of {counts['read']} readings used{left_out}.")
+    name, best = max(models.items(), key=lambda item: item[1]["probability"][-1] or 0)
+    if wild := best["outliers"]:
+        console.print(f"{name} took {len(wild)} as outliers (results.nc marks them all):")
+        for row in readings.iloc[wild[:LISTED_OUTLIERS]].itertuples():
+            console.print(f"  t = {row.time:g}: {row.variable} = {row.value:g} at ({row.x:g}, {row.y:g})")
+    if twin := summary.get("twin"):
+        values = "".join(f", {parameter} = {value:g}" for parameter, value in twin["parameters"].items())
+        errors = f"RMSE {twin['rmse'][-1] or 0:.2g}, spread {twin['spread'][-1] or 0:.2g}"
+        console.print(f"The truth was {twin['model']}{values}. {errors}.")

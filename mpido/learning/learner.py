@@ -1,0 +1,211 @@
+"""One candidate: its prior, and its cycle of forecast and analysis."""
+
+import math
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.case.ensemble_file import read_ensemble
+from mpido.case.model import Model
+from mpido.case.resolved import distributions
+from mpido.case.settings import Settings
+from mpido.do import priors
+from mpido.do.evolution import evolve
+from mpido.do.expansion import Expansion
+from mpido.do.rank import RankRule
+from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.sensors import Network
+from mpido.dynamics.stepping import Stepper
+from mpido.errors import Diverged
+from mpido.learning.adequacy import Tally, failed_tests
+from mpido.learning.analysis import Analyst, Noise, Verdict, View, look
+from mpido.learning.observer import Observer
+from mpido.learning.stopwatch import Stopwatch
+from mpido.mixture.fit import Fit, fit_mixture, fit_with_scikit_learn
+from mpido.mixture.ladder import Ladder
+from mpido.randomness import generator
+from mpido.storage.records import Details, Record
+
+T = TypeVar("T")
+CAUTIONS = (1.0, 2.0, 4.0)  # by which the time step is cut, before a blow-up is believed
+SPIN_UP, ADJUSTMENT, WINDOW = 80.0, 6.0, 10.0  # in time scales
+
+
+@dataclass
+class Belief:
+    """All that a candidate carries from one cycle to the next."""
+
+    state: Expansion
+    time: float
+    ladder: Ladder
+    tally: Tally = field(default_factory=Tally)
+
+
+def cautiously(stepper: Stepper, job: Callable[[], T]) -> T:
+    """Do a job that takes time steps, and again with shorter ones if it blows up."""
+    for stepper.caution in CAUTIONS[:-1]:
+        try:
+            return job()
+        except Diverged:
+            continue
+    stepper.caution = CAUTIONS[-1]
+    return job()
+
+
+def spin_up_plan(model: Model, dynamics: Dynamics) -> tuple[priors.SpinUp, float]:
+    """Return the plan, and the window that follows it."""
+    prior, scale = model.prior, dynamics.time_scale
+    duration = SPIN_UP * scale if prior.spin_up is None else prior.spin_up
+    window = WINDOW * scale if prior.window is None else prior.window
+    return priors.SpinUp(duration, ADJUSTMENT * scale, prior.spread), window
+
+
+class Learner:
+    """Collective over the ranks that share the dynamics. It keeps nothing from cycle to cycle."""
+
+    def __init__(
+        self, settings: Settings, model: Model, dynamics: Dynamics, watch: Stopwatch | None = None
+    ) -> None:
+        self.settings, self.model, self.dynamics, self.watch = settings, model, dynamics, watch or Stopwatch()
+        self.stepper = Stepper(dynamics, max_step=model.max_step or math.inf)
+        self.priors, do = distributions(model), model.do
+        fixed = RankRule(do.modes, do.modes)
+        self.rule = RankRule(1, max(do.modes, do.max_modes), do.tolerance) if do.tolerance else fixed
+
+    @cached_property
+    def analyst(self) -> Analyst:
+        options = self.model.filter
+        noise = Noise.of(self.dynamics, options.noise_shapes * options.process_noise)
+        return Analyst(
+            self.dynamics, noise, list(self.priors.values()), self.rule, self._fit, options.outlier_rate
+        )
+
+    def _fit(self, samples: Array, sizes: Array) -> Fit:
+        team, most = self.dynamics.space.team, self.model.filter.max_components
+        if self.model.filter.mixture == "scikit-learn":
+            return fit_with_scikit_learn(team.gather(samples), most, self.settings.seed % 2**32)
+        return fit_mixture(samples, most, sizes, team.sum)
+
+    def start(self) -> Belief:
+        """Return the prior."""
+        with self.watch("prior"):
+            start, ladder = self.settings.time.start, Ladder.start(self.model.filter.process_noise)
+            early = start - self.model.prior.settle
+            state = cautiously(self.stepper, lambda: self._prior(early))
+            return Belief(self._evolved(state, early, start) if early < start else state, start, ladder)
+
+    def _prior(self, time: float) -> Expansion:
+        prior, rule = self.model.prior, self.rule._replace(least=self.model.do.modes)
+        request = priors.Request(self.priors, self.model.do.samples, rule, self.settings.seed, time)
+        if prior.kind == "kl":
+            return priors.kl_prior(self.dynamics, request, prior.spread)
+        if prior.kind == "file":
+            return priors.ensemble_prior(
+                self.dynamics, request, *read_ensemble(self.model, self.dynamics, time)
+            )
+        members = max(prior.members, 2 * len(self.priors))
+        return priors.spun_up_prior(self.stepper, request, members, *spin_up_plan(self.model, self.dynamics))
+
+    def _evolved(self, state: Expansion, time: float, end: float) -> Expansion:
+        def attempt() -> Expansion:
+            fields = self.dynamics.zeros(len(state.fields))
+            fields[:] = state.fields
+            new = replace(state, fields=fields, coefficients=state.coefficients.copy())
+            self.dynamics.constrain(Batch(fields, state.parameters, np.zeros(0)), time)
+            evolve(self.stepper, new, time, end, self.rule)
+            return new
+
+        return cautiously(self.stepper, attempt)
+
+    def cycle(self, belief: Belief, observer: Observer, cycle: int) -> tuple[Belief, Record, Details]:
+        """Forecast to a cycle's time and analyse its readings. Raises Diverged."""
+        try:
+            return self._cycle(belief, observer, cycle)
+        except np.linalg.LinAlgError as error:
+            raise Diverged(f"the filter broke down ({error})") from None
+
+    def _cycle(self, belief: Belief, observer: Observer, cycle: int) -> tuple[Belief, Record, Details]:
+        state, time, end = belief.state, belief.time, float(observer.timetable.times[cycle])
+        with self.watch("filter"):
+            forced = self.analyst.noise.forced
+        # A model's own random forcing joins in at least once a time scale.
+        legs = max(math.ceil((end - time) / self.dynamics.time_scale - 1e-6), 1) if forced else 1
+        for leg, stop in enumerate(np.linspace(time, end, legs + 1)[1:], 1):
+            with self.watch("evolve"):
+                state, elapsed, time = self._evolved(state, time, stop), stop - time, stop
+            if leg < legs:
+                with self.watch("filter"):
+                    rng = generator(self.settings.seed, f"forcing {leg}", cycle)
+                    state = self._analyse(state, elapsed, belief.ladder, None, rng)[0]
+        with self.watch("filter"):
+            return self._conclude(replace(belief, state=state, time=end), elapsed, observer, cycle)
+
+    def _look(self, state: Expansion, elapsed: float, readings: tuple[Network, Array, Array] | None) -> View:
+        noise = self.analyst.noise
+        network, values, errors = readings or (Network([], 0), np.zeros(0), np.zeros(0))
+        return look(state, noise, noise.sizes(elapsed, self.dynamics.time_scale), network, values, errors)
+
+    def _analyse(
+        self,
+        state: Expansion,
+        elapsed: float,
+        ladder: Ladder,
+        readings: tuple[Network, Array, Array] | None,
+        rng: np.random.Generator,
+    ) -> tuple[Expansion, Verdict, int, float]:
+        """Return the posterior, the verdict, the number of components and the share of variance cut off."""
+        verdict, gram, components = self.analyst.assess(state, self._look(state, elapsed, readings), ladder)
+        sizes = self.analyst.noise.sizes(elapsed, self.dynamics.time_scale)
+        sizes[self.analyst.noise.forced :] *= np.sqrt(verdict.ladder.level)
+        state, lost = self.analyst.update(state, gram, verdict.posterior, sizes, rng)
+        return state, verdict, components, lost
+
+    def _conclude(
+        self, belief: Belief, elapsed: float, observer: Observer, cycle: int
+    ) -> tuple[Belief, Record, Details]:
+        values, errors, log_jacobian = observer.values(cycle)
+        readings, tally = (observer.network(cycle), values, errors), deepcopy(belief.tally)
+        rng = generator(self.settings.seed, "analysis", cycle)
+        if learning := bool(self.settings.observations.assimilate and len(values)):
+            state, verdict, components, lost = self._analyse(
+                belief.state, elapsed, belief.ladder, readings, rng
+            )
+            names = observer.sensor_names(cycle)[~verdict.wild].tolist()
+            tally.add(verdict.white, names, int(verdict.wild.sum()), verdict.log_noise_factor)
+            ladder = verdict.ladder.later()
+        else:
+            # Until readings have set its level, process noise is only a guess, and is left out.
+            state, lost, ladder = belief.state, 0.0, belief.ladder
+            widening = ladder if tally.count else Ladder.start(learned=False)
+            verdict, _, components = self.analyst.assess(
+                state, self._look(state, elapsed, readings), widening
+            )
+            if widening.level or self.analyst.noise.forced:
+                state, _, _, lost = self._analyse(state, elapsed, widening, None, rng)
+        if not np.isfinite(verdict.log_likelihood):
+            raise Diverged("its predictions of the readings are not finite")
+
+        low, high = np.reshape([prior.support for prior in self.priors.values()], (-1, 2)).T[:, :, None]
+        samples = np.clip(self.dynamics.space.team.gather(state.parameter_samples()), low, high)
+        p_values = tally.p_values()
+        record = Record(
+            time=belief.time,
+            log_likelihood=verdict.log_likelihood + log_jacobian if learning else 0.0,
+            evidence_noise=verdict.numerical_noise if learning else 0.0,
+            modes=state.rank,
+            truncation=lost,
+            components=components,
+            noise_level=verdict.ladder.level,
+            parameters={
+                name: (float(v.mean()), float(v.std())) for name, v in zip(self.priors, samples, strict=True)
+            },
+            p_values=p_values,
+            failed_tests=failed_tests(p_values),
+            outliers=(np.flatnonzero(verdict.wild) + observer.timetable.starts[cycle]).tolist(),
+        )
+        return Belief(state, belief.time, ladder, tally), record, Details(samples, np.array(verdict.scores))

@@ -1,0 +1,42 @@
+"""A timetable's readings, as one model sees them."""
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.case.model import Model
+from mpido.case.quantities import measure
+from mpido.case.settings import Settings
+from mpido.case.timetable import Timetable
+from mpido.dynamics.interface import Dynamics
+from mpido.dynamics.sensors import Network, Sensors
+
+
+class Observer:
+    def __init__(self, settings: Settings, model: Model, dynamics: Dynamics, timetable: Timetable) -> None:
+        self.dynamics, self.timetable = dynamics, timetable
+        self.codes, kinds = timetable.kinds
+        self.measures = [measure(settings, model, kind, timetable.columns.keys()) for kind in kinds]
+        self.lognormal = np.array([m.lognormal for m in self.measures], bool)[self.codes]
+
+    def network(self, cycle: int) -> Network:
+        rows, time, groups = self.timetable.rows(cycle), self.timetable.times[cycle], []
+        for code in np.unique(self.codes[rows]):
+            places = np.flatnonzero(self.codes[rows] == code)
+            columns = {name: values[rows][places] for name, values in self.timetable.columns.items()}
+            groups.append((places, Sensors(self.dynamics, self.measures[code], columns, time)))
+        return Network(groups, rows.stop - rows.start)
+
+    def values(self, cycle: int) -> tuple[Array, Array, float]:
+        """Return what has a Gaussian error, that error, and the log Jacobian back to the readings' units."""
+        rows = self.timetable.rows(cycle)
+        values, logged = self.timetable.columns["value"][rows].copy(), self.lognormal[rows]
+        values[logged] = np.log(values[logged])
+        return values, self.timetable.columns["error"][rows], -float(values[logged].sum())
+
+    def sensor_names(self, cycle: int) -> Array:
+        """Return a name for each reading that is the same whenever that sensor reports from that place."""
+        rows, columns = self.timetable.rows(cycle), self.timetable.columns
+        places = zip(self.codes[rows], columns["x"][rows], columns["y"][rows], strict=True)
+        return np.array(
+            [f"{self.timetable.kinds[1][code][0]} {x:.9g} {y:.9g}" for code, x, y in places], object
+        )

@@ -1,0 +1,149 @@
+"""The model distribution: Bayes' rule over the candidates' records, (7) of Lu and Lermusiaux (2021)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.storage.folder import Folder
+from mpido.storage.pieces import Manifest, stored_failure, stored_records
+from mpido.storage.records import Failure, Record
+from mpido.storage.shared import FORMAT
+
+
+def posterior(log_evidence: Array, weights: Array) -> Array:
+    """Return probabilities along the first axis. A failed candidate, whose evidence is NaN, takes no part."""
+    logs = (log_evidence.T + np.log(weights)).T
+    top = np.nanmax(logs, axis=0, initial=-np.inf)
+    with np.errstate(invalid="ignore"):
+        shares = np.exp(logs - top)
+        return shares / np.nansum(shares, axis=0)
+
+
+def averaged(probabilities: Array, means: Array, deviations: Array) -> tuple[Array, Array]:
+    """Return the mean and standard deviation over the models that have them: equation (5)."""
+    weights = np.where(np.isnan(means), 0, np.nan_to_num(probabilities))
+    with np.errstate(invalid="ignore"):
+        weights = weights / weights.sum(axis=0)
+    mean = (weights * np.nan_to_num(means)).sum(axis=0)
+    return mean, np.sqrt((weights * np.nan_to_num(deviations**2 + (means - mean) ** 2)).sum(axis=0))
+
+
+def plain(values: Any, kind: type = float) -> list[Any]:
+    """Return a list for strict JSON."""
+    return [kind(value) if math.isfinite(value) else None for value in values]
+
+
+@dataclass
+class Ledger:
+    manifest: Manifest
+    records: dict[str, list[Record]] = field(default_factory=dict)
+    failures: dict[str, Failure] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.records = {name: self.records.get(name, []) for name in self.manifest.weights}
+
+    @classmethod
+    def read(cls, folder: Folder) -> "Ledger":
+        """Read the finished pieces of a run, which may still be going on."""
+        manifest = Manifest.read(folder)
+        failures = {name: failure for name in manifest.weights if (failure := stored_failure(folder, name))}
+        return cls(
+            manifest, {name: list(stored_records(folder, name)) for name in manifest.weights}, failures
+        )
+
+    def add(self, name: str, outcome: Record | Failure) -> None:
+        if isinstance(outcome, Failure):
+            self.failures[name] = outcome
+        else:
+            self.records[name].append(outcome)
+            self.records[name].sort(key=lambda record: record.time)
+
+    @property
+    def alive(self) -> list[str]:
+        return [name for name in self.records if name not in self.failures]
+
+    @property
+    def cycles(self) -> int:
+        """How many cycles every living candidate has finished."""
+        counts = [len(self.records[name]) for name in self.alive]
+        return min(counts) if counts else max(map(len, self.records.values()))
+
+    def series(self, value: Callable[[Record], float]) -> Array:
+        """Return (model, cycle), with NaN after a failure."""
+        out = np.full((len(self.records), self.cycles), np.nan)
+        for row, records in zip(out, self.records.values(), strict=True):
+            row[: len(records)] = [value(record) for record in records[: len(row)]]
+        return out
+
+    def log_evidence(self) -> Array:
+        return self.series(lambda record: record.log_likelihood).cumsum(axis=1)
+
+    def evidence_noise(self) -> Array:
+        return np.sqrt(self.series(lambda record: record.evidence_noise**2).cumsum(axis=1))
+
+    def probabilities(self) -> Array:
+        return posterior(self.log_evidence(), np.array(list(self.manifest.weights.values())))
+
+    @property
+    def parameters(self) -> list[str]:
+        return sorted(
+            {name for records in self.records.values() if records for name in records[0].parameters}
+        )
+
+    def parameter(self, name: str) -> tuple[Array, Array]:
+        """Return the means and standard deviations (model, cycle), NaN where a model lacks the parameter."""
+        missing = (np.nan, np.nan)
+        return self.series(lambda r: r.parameters.get(name, missing)[0]), self.series(
+            lambda r: r.parameters.get(name, missing)[1]
+        )
+
+    def latest(self, name: str) -> Record | None:
+        return None if name in self.failures or not self.cycles else self.records[name][self.cycles - 1]
+
+    def summary(self, seconds: dict[str, float], twin: dict[str, Array] | None = None) -> dict[str, Any]:
+        """Return the content of summary.json."""
+        manifest, probabilities = self.manifest, self.probabilities()
+        parameters = {name: self.parameter(name) for name in self.parameters}
+        series = {
+            "probability": probabilities,
+            "log_evidence": self.log_evidence(),
+            "log_evidence_noise": self.evidence_noise(),
+            "truncation": self.series(lambda record: record.truncation),
+        }
+        modes, models = self.series(lambda record: record.modes), {}
+        for k, (name, records) in enumerate(self.records.items()):
+            latest, own = self.latest(name), records[0].parameters if records else ()
+            models[name] = {
+                **{key: plain(values[k]) for key, values in series.items()},
+                "modes": plain(modes[k], int),
+                "parameters": {
+                    p: {"mean": plain(parameters[p][0][k]), "std": plain(parameters[p][1][k])} for p in own
+                },
+                "adequate": bool(latest and not latest.failed_tests),
+                "failed_tests": latest.failed_tests if latest else [],
+                "outliers": [reading for record in records[: self.cycles] for reading in record.outliers],
+                "failed": asdict(self.failures[name]) if name in self.failures else None,
+            }
+        content = {
+            "format": FORMAT,
+            "version": manifest.version,
+            "times": manifest.times[: self.cycles],
+            "models": models,
+            "parameters": {
+                name: dict(zip(("mean", "std"), map(plain, averaged(probabilities, *moments)), strict=True))
+                for name, moments in parameters.items()
+            },
+            "observations": manifest.observations,
+            "seconds": seconds,
+        }
+        if manifest.truth:
+            unknown = dict.fromkeys(("rmse", "spread"), np.full(self.cycles, np.nan))
+            content["twin"] = {
+                **{key: plain(values) for key, values in (twin or unknown).items()},
+                **manifest.truth,
+            }
+        return content

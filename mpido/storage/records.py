@@ -1,0 +1,36 @@
+"""What one candidate reports of one cycle."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mpido.arrays import Array
+
+SCORES = ("innovation", "predicted_std", "pit", "crps")
+
+
+@dataclass(frozen=True)
+class Record:
+    time: float
+    log_likelihood: float  # of this cycle's readings, given the earlier ones
+    evidence_noise: float  # its standard error from sampling and mixture fitting
+    modes: int
+    truncation: float  # the share of the posterior's variance that was cut off
+    components: int
+    noise_level: float
+    parameters: dict[str, tuple[float, float]]  # mean and standard deviation
+    p_values: dict[str, float]  # of the tests of adequacy, over all readings so far
+    failed_tests: list[str]
+    outliers: list[int]  # places among all the run's readings
+
+
+class Details(NamedTuple):
+    """What is stored with a record, but not sent to the root."""
+
+    samples: Array  # (parameter, sample)
+    scores: Array  # (score, reading), in the order of SCORES
+
+
+@dataclass(frozen=True)
+class Failure:
+    time: float  # of the cycle that could not be reached
+    reason: str

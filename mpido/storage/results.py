@@ -1,0 +1,259 @@
+"""results.nc, assembled from the finished pieces. docs/results.md describes it."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5netcdf
+import h5py
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.observations.readings import Readings
+from mpido.storage.folder import Folder
+from mpido.storage.ledger import Ledger, averaged
+from mpido.storage.maps import Axes, average_maps, read_map
+from mpido.storage.pieces import open_piece
+from mpido.storage.records import SCORES
+from mpido.storage.shared import FORMAT, write_together
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+MAX_STORED_SAMPLES = 10_000
+Variables = dict[
+    str, tuple[tuple[str, ...], Any, str]
+]  # name: dimensions, values or else a type, description
+BY_MODEL = ("model", "time")
+
+
+def _series(ledger: Ledger) -> Variables:
+    probabilities, weights = ledger.probabilities(), np.array(list(ledger.manifest.weights.values()))
+    moments = np.reshape(
+        [ledger.parameter(name) for name in ledger.parameters], (-1, 2, *probabilities.shape)
+    )
+    overall = np.reshape([averaged(probabilities, *pair) for pair in moments], (-1, 2, ledger.cycles))
+    latest = [ledger.latest(name) for name in ledger.records]
+    tests = list(next(records[0] for records in ledger.records.values() if records).p_values)
+    p_values = np.stack([ledger.series(lambda r, test=test: r.p_values[test]) for test in tests], axis=-1)  # type: ignore[misc]
+    return {
+        "model": (("model",), list(ledger.records), "candidate"),
+        "time": (("time",), np.array(ledger.manifest.times[: ledger.cycles]), "time of the analysis"),
+        "parameter": (("parameter",), ledger.parameters, "uncertain parameter"),
+        "test": (("test",), tests, "test of adequacy"),
+        "prior_probability": (("model",), weights / weights.sum(), "probability before any reading"),
+        "probability": (BY_MODEL, probabilities, "probability given the readings so far"),
+        "log_likelihood": (
+            BY_MODEL,
+            ledger.series(lambda r: r.log_likelihood),
+            "this cycle's log marginal likelihood",
+        ),
+        "log_evidence": (BY_MODEL, ledger.log_evidence(), "log marginal likelihood of the readings so far"),
+        "log_evidence_noise": (
+            BY_MODEL,
+            ledger.evidence_noise(),
+            "its standard error from sampling and fitting",
+        ),
+        "modes": (BY_MODEL, ledger.series(lambda r: r.modes), "rank after the analysis"),
+        "truncation": (BY_MODEL, ledger.series(lambda r: r.truncation), "share of the variance cut off"),
+        "components": (BY_MODEL, ledger.series(lambda r: r.components), "size of the mixture"),
+        "noise_level": (BY_MODEL, ledger.series(lambda r: r.noise_level), "level of process noise"),
+        "p_value": ((*BY_MODEL, "test"), p_values, "how often a true model would do as badly"),
+        "adequate": (
+            ("model",),
+            np.array([bool(r and not r.failed_tests) for r in latest]),
+            "explains the data",
+        ),
+        "failed": (("model",), np.array([name in ledger.failures for name in ledger.records]), "diverged"),
+        "model_parameter_mean": (
+            (*BY_MODEL, "parameter"),
+            moments[:, 0].transpose(1, 2, 0),
+            "posterior mean",
+        ),
+        "model_parameter_std": (
+            (*BY_MODEL, "parameter"),
+            moments[:, 1].transpose(1, 2, 0),
+            "posterior spread",
+        ),
+        "parameter_mean": (("time", "parameter"), overall[:, 0].T, "posterior mean over the models"),
+        "parameter_std": (("time", "parameter"), overall[:, 1].T, "posterior spread over the models"),
+    }
+
+
+def _readings(ledger: Ledger, readings: Readings) -> Variables:
+    starts = ledger.manifest.starts[: ledger.cycles + 1]
+    table = readings.table[: starts[-1]]
+    outlier = np.zeros((len(ledger.records), len(table)), bool)
+    for row, records in zip(outlier, ledger.records.values(), strict=True):
+        row[[reading for record in records[: ledger.cycles] for reading in record.outliers]] = True
+    numbers = {name: table[name].to_numpy(float) for name in ("time", "x", "y", "value", "error")}
+    columns = {**numbers, **{name: table[name].tolist() for name in ("variable", "instrument")}}
+    columns["cycle"] = np.repeat(np.arange(ledger.cycles), np.diff(starts))
+    meanings = (
+        "reading less its forecast",
+        "forecast's spread, with the error",
+        "probability of a lower reading",
+        "CRPS",
+    )
+    return {
+        **{
+            f"reading_{name}": (("reading",), values, f"{name} of the reading")
+            for name, values in columns.items()
+        },
+        **{name: (("model", "reading"), "f8", text) for name, text in zip(SCORES, meanings, strict=True)},
+        "outlier": (("model", "reading"), outlier, "taken as wild"),
+    }
+
+
+def _put(file: h5netcdf.File, variables: Variables) -> None:
+    for name, (dimensions, values, description) in variables.items():
+        if isinstance(values, str):
+            variable = file.create_variable(name, dimensions, values)
+        elif isinstance(values, list):
+            variable = file.create_variable(
+                name, dimensions, h5py.string_dtype(), data=np.array(values, object)
+            )
+        else:
+            variable = file.create_variable(
+                name, dimensions, data=values.astype("i1") if values.dtype == bool else values
+            )
+            if values.dtype == bool:
+                variable.attrs["dtype"] = "bool"  # as xarray writes it
+        variable.attrs["long_name"] = description
+
+
+class Assembly:
+    """Ranks take whole cycles in turn, and hold a strip of each candidate's map at a time."""
+
+    def __init__(self, comm: "MPI.Comm", folder: Folder, ledger: Ledger) -> None:
+        self.comm, self.folder, self.ledger, self.manifest = comm, folder, ledger, ledger.manifest
+        self.probabilities, self.parameters = ledger.probabilities(), ledger.parameters
+        grids, self.samples = [], 0
+        for name in (name for name, records in ledger.records.items() if records):
+            with open_piece(folder.piece(name, 0)) as piece:
+                grids.append(Axes(piece["x"][()], piece["y"][()]))
+                self.samples = max(self.samples, min(piece["samples"].shape[1], MAX_STORED_SAMPLES))
+        self.axes = max(grids, key=lambda axes: len(axes.x) * len(axes.y))
+        self.space = ("y", "x") if self.manifest.gridded else ("x",) if len(self.axes.x) > 1 else ()
+        self.squares = np.zeros((3, ledger.cycles, len(self.manifest.variables)))  # errors, spreads, points
+
+    def _maps(self) -> Variables:
+        out: Variables = {
+            axis: ((axis,), getattr(self.axes, axis), "centre of the cell") for axis in self.space
+        }
+        for name in self.manifest.variables:
+            for suffix, text in (("mean", "mean"), ("std", "standard deviation")):
+                out[f"{name}_{suffix}"] = (("time", *self.space), "f4", f"{text} of {name} over the models")
+                out[f"model_{name}_{suffix}"] = ((*BY_MODEL, *self.space), "f4", f"{text} of {name}")
+            if self.manifest.truth:
+                out[f"{name}_truth"] = (("time", *self.space), "f4", f"true {name}")
+        return out
+
+    def define(self, draft: Path, readings: Readings) -> None:
+        variables = {**_series(self.ledger), **_readings(self.ledger, readings), **self._maps()}
+        variables["field"] = (("field",), self.manifest.variables, "name of the field")
+        variables["parameter_samples"] = ((*BY_MODEL, "parameter", "sample"), "f8", "posterior samples")
+        sizes = {
+            name: len(values) for name, (dimensions, values, _) in variables.items() if dimensions == (name,)
+        }
+        with h5netcdf.File(draft, "w") as file:
+            file.dimensions = {**sizes, "sample": self.samples, "reading": len(variables["reading_x"][1])}
+            _put(file, variables)
+            file.attrs.update(
+                format=FORMAT, mpido_version=self.manifest.version, case_name=self.manifest.name
+            )
+            file.attrs["case"] = json.dumps(self.manifest.case, default=str)
+
+    def fill(self, file: h5py.File) -> None:
+        # Parallel HDF5 sets space aside when a dataset is first opened, which all ranks must do together.
+        datasets = {name: file[name] for name in (*self._maps(), *SCORES, "parameter_samples")}
+        for cycle in range(self.comm.rank, self.ledger.cycles, self.comm.size):
+            with ExitStack() as stack:
+                pieces = [
+                    stack.enter_context(open_piece(self.folder.piece(name, cycle)))
+                    if cycle < len(records)
+                    else None
+                    for name, records in self.ledger.records.items()
+                ]
+                truth = (
+                    stack.enter_context(open_piece(self.folder.piece(None, cycle)))
+                    if self.manifest.truth
+                    else None
+                )
+                self._fill_details(datasets, cycle, pieces)
+                for k in range(len(self.manifest.variables)):
+                    for strip in self.axes.strips():
+                        self._fill_strip(datasets, cycle, k, strip, pieces, truth)
+
+    def _fill_details(
+        self, datasets: dict[str, h5py.Dataset], cycle: int, pieces: list[h5py.File | None]
+    ) -> None:
+        first, end = self.manifest.starts[cycle : cycle + 2]
+        scores = np.full((len(SCORES), len(pieces), end - first), np.nan)
+        samples = np.full((len(pieces), len(self.parameters), self.samples), np.nan)
+        for k, (piece, records) in enumerate(zip(pieces, self.ledger.records.values(), strict=True)):
+            if piece:
+                scores[:, k], own = piece["scores"][()], piece["samples"][()][:, : self.samples]
+                samples[
+                    k, [self.parameters.index(name) for name in records[0].parameters], : own.shape[1]
+                ] = own
+        for name, values in zip(SCORES, scores, strict=True) if end > first else ():
+            datasets[name][:, first:end] = values
+        if samples.size:
+            datasets["parameter_samples"][:, cycle] = samples
+
+    def _fill_strip(
+        self,
+        datasets: dict[str, h5py.Dataset],
+        cycle: int,
+        variable: int,
+        strip: slice,
+        pieces: list[h5py.File | None],
+        truth: h5py.File | None,
+    ) -> None:
+        name, where = self.manifest.variables[variable], (cycle, strip) if self.manifest.gridded else (cycle,)
+        shape = (-1, len(self.axes.x))[2 - len(self.space) :]
+        each = [
+            [read_map(p, f"{name}_{suffix}", self.axes, strip) for p in pieces] for suffix in ("mean", "std")
+        ]
+        mean, deviation = average_maps(self.probabilities[:, cycle], *each)
+        for suffix, maps, overall in zip(("mean", "std"), each, (mean, deviation), strict=True):
+            datasets[f"{name}_{suffix}"][where] = overall.reshape(shape)
+            for k, values in enumerate(maps):
+                datasets[f"model_{name}_{suffix}"][k, *where] = values.reshape(shape)
+        if truth:
+            datasets[f"{name}_truth"][where] = (
+                true := read_map(truth, f"{name}_mean", self.axes, strip)
+            ).reshape(shape)
+            wet = np.isfinite(true)  # where the average has no water, it says zero
+            errors, spreads = np.nan_to_num(mean[wet]) - true[wet], np.nan_to_num(deviation[wet])
+            self.squares[:, cycle, variable] += (
+                np.square(errors, dtype=float).sum(),
+                np.square(spreads, dtype=float).sum(),
+                wet.sum(),
+            )
+
+    def twin(self) -> dict[str, Array]:
+        observed = [name in self.manifest.observed for name in self.manifest.variables]
+        errors, spreads, points = self.squares[:, :, observed].sum(axis=2)
+        with np.errstate(invalid="ignore"):
+            return {"rmse": np.sqrt(errors / points), "spread": np.sqrt(spreads / points)}
+
+    def finish(self, draft: Path) -> None:
+        self.squares = self.comm.allreduce(self.squares)
+        if self.comm.rank == 0 and self.manifest.truth:
+            with np.errstate(invalid="ignore"), h5netcdf.File(draft, "a") as file:
+                each = np.sqrt(self.squares[:2] / self.squares[2])
+                for (name, values), by_variable in zip(self.twin().items(), each, strict=True):
+                    _put(file, {name: (("time",), values, f"{name} of the observed fields")})
+                    _put(file, {f"field_{name}": (("time", "field"), by_variable, f"{name} of each field")})
+
+
+def assemble(
+    comm: "MPI.Comm", folder: Folder, ledger: Ledger, readings: Readings, path: Path
+) -> dict[str, Array] | None:
+    """Write the results so far, and return a twin's errors and spreads."""
+    assembly = Assembly(comm, folder, ledger)
+    write_together(comm, path, lambda draft: assembly.define(draft, readings), assembly.fill, assembly.finish)
+    return assembly.twin() if ledger.manifest.truth else None
