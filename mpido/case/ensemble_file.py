@@ -1,16 +1,180 @@
-"""A prior from the user's own members or snapshots, in NetCDF."""
+"""A prior from the user's own members or snapshots, in NetCDF. docs/cases.md gives the layout."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from mpido.arrays import Array
 from mpido.case.model import Model
-from mpido.dynamics.interface import Dynamics
+from mpido.do.parameters import Distribution
+from mpido.dynamics.interface import Batch, Dynamics
 from mpido.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MAX_STATES = 2000
+MAX_STATE_VALUES = 100_000_000
+
+
+class Stored(NamedTuple):
+    """One field of the file, not yet loaded. Its last dimensions are those of space."""
+
+    values: "xr.DataArray"
+    axes: list[Array]  # positions along x and y, increasing
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The dimensions that count states, with time first."""
+        return {str(d): n for d, n in list(self.values.sizes.items())[: self.values.ndim - len(self.axes)]}
 
 
 def check_ensemble(model: Model) -> None:
     """Raise InputError unless the model's prior.file can serve."""
-    raise InputError("priors cannot be read from files yet")
+    with _opened(model) as data:
+        _parameters(model, data, next(iter(_fields(model, data).values())))
 
 
 def read_ensemble(model: Model, dynamics: Dynamics, time: float) -> tuple[Array, Array]:
-    """Return states (1, member, entry) that satisfy the constraints, and parameters (member, parameter)."""
-    raise InputError("priors cannot be read from files yet")
+    """Return constrained states (snapshot, member, entry), and parameters (member, parameter)."""
+    with _opened(model) as data:
+        fields = _fields(model, data)
+        parameters = _parameters(model, data, fields[model.variables[0]])
+        counts = fields[model.variables[0]].counts
+        rows = dynamics.zeros(math.prod(counts.values()))
+        for name, field in fields.items():
+            entries, positions = dynamics.unknowns(name)
+            for row, index in zip(rows, np.ndindex(*counts.values()), strict=True):
+                row[entries] = _sampled(field, dict(zip(counts, index, strict=True)), positions)
+    shots = rows.reshape(-1, len(parameters), rows.shape[1])
+    for shot in shots:
+        dynamics.constrain(Batch(shot, parameters), time)
+    return shots, parameters
+
+
+@contextmanager
+def _opened(model: Model) -> Iterator["xr.Dataset"]:
+    import xarray as xr  # slow to import, and most cases do without
+
+    path = model.prior.file
+    assert path is not None
+    try:
+        with xr.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False) as data:
+            yield data
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (OSError, ValueError, TypeError, IndexError):
+        cause = "this is not a whole NetCDF file" if path.exists() else "there is no such file"
+        raise InputError(f"{path}: {cause}") from None
+
+
+def _find(data: "xr.Dataset", *names: str) -> "xr.DataArray | None":
+    """Return the first numeric variable of these names, in another letter case if that is unambiguous."""
+    numeric = [str(name) for name, variable in data.variables.items() if variable.dtype.kind in "fiu"]
+    for name in names:
+        alike = [name] if name in numeric else [other for other in numeric if other.lower() == name.lower()]
+        if len(alike) == 1:
+            return data[alike[0]]
+    return None
+
+
+def _fields(model: Model, data: "xr.Dataset") -> dict[str, Stored]:
+    fields = {}
+    for name in model.variables:
+        if (values := _find(data, name, f"{name}_mean")) is None:
+            raise InputError(f"it has no variable {name}, only {', '.join(map(str, list(data)[:40]))}")
+        fields[name] = _arranged(model, values)
+    first, *others = fields.values()
+    for other in others:
+        if other.counts != first.counts:
+            raise InputError(f"{first.values.name} and {other.values.name} have different members or times")
+    if not 2 <= (count := math.prod(first.counts.values())) <= MAX_STATES:
+        raise InputError(f"a prior takes 2 to {MAX_STATES:,} members or snapshots, and it has {count:,}")
+    return fields
+
+
+def _is_time(values: "xr.DataArray", dimension: object) -> bool:
+    return str(dimension).lower() in ("t", "time") or values[dimension].attrs.get("axis") == "T"
+
+
+def _arranged(model: Model, values: "xr.DataArray") -> Stored:
+    length = model.system.size // len(model.variables) if model.system else 1
+    space, axes = [], []
+    if model.grid:
+        for letter, extent in zip("xy", model.grid.size, strict=True):
+            space.append(dimension := _dimension(values, letter))
+            values = values.sortby(dimension) if dimension in values.coords else values
+            axes.append(_positions(values, dimension, extent))
+    elif length > 1:
+        if values.shape[-1:] != (length,):
+            raise InputError(f"the last dimension of {values.name} must have its {length} entries")
+        space, axes = [str(values.dims[-1])], [np.arange(length)]
+    if math.prod(map(len, axes)) > MAX_STATE_VALUES:
+        raise InputError(f"{values.name} has more than {MAX_STATE_VALUES:,} values in one state")
+    others = sorted((d for d in values.dims if d not in space), key=lambda d: not _is_time(values, d))
+    return Stored(values.transpose(*others, *space), axes)
+
+
+def _dimension(values: "xr.DataArray", letter: str) -> str:
+    marked = [d for d in values.dims if str(values[d].attrs.get("axis")).lower() == letter]
+    found = marked or [d for d in values.dims if str(d).lower().startswith(letter)]
+    if len(found) != 1:
+        names = ", ".join(map(str, values.dims))
+        raise InputError(f"{values.name}({names}) needs one dimension whose name starts with {letter}")
+    return str(found[0])
+
+
+def _positions(values: "xr.DataArray", dimension: str, extent: float) -> Array:
+    count = values.sizes[dimension]
+    if dimension not in values.coords:
+        return (np.arange(count) + 0.5) * extent / count
+    positions = values[dimension].to_numpy().astype(float)
+    gaps = np.diff(positions)
+    if count < 2 or not np.all(gaps > 0):
+        raise InputError(f"{dimension} needs two or more positions, all different")
+    if positions[0] > 1.01 * gaps[0] or positions[-1] < extent - 1.01 * gaps[-1]:
+        raise InputError(
+            f"{dimension} runs from {positions[0]:g} to {positions[-1]:g}, and the domain from 0 to {extent:g}"
+        )
+    return positions
+
+
+def _parameters(model: Model, data: "xr.Dataset", field: Stored) -> Array:
+    """Return (member, parameter). One that the file lacks is at its median, and so tells nothing."""
+    given = {name: found for name in model.uncertain if (found := _find(data, name)) is not None}
+    members = field.counts
+    for name, values in given.items():
+        if not set(values.dims) <= set(members) or not np.isfinite(values).all():
+            raise InputError(f"the parameter {name} needs one finite value for each member")
+    first = next(iter(members))
+    if _is_time(field.values, first) and not any(first in values.dims for values in given.values()):
+        del members[first]
+    out = np.empty((math.prod(members.values()), len(model.uncertain)))
+    for column, (name, prior) in zip(out.T, model.uncertain.items(), strict=True):
+        if name in given:
+            column[:] = given[name].variable.set_dims(members).to_numpy().ravel()
+        else:
+            column[:] = Distribution(prior.kind, *getattr(prior, prior.kind)).quantile(np.array(0.5))
+    return out
+
+
+def _sampled(field: Stored, index: dict[str, int], positions: Array) -> Array:
+    """Return one state of a field at positions (2, point). Land takes the value of the nearest water."""
+    from scipy import ndimage
+
+    values = field.values.isel(index).to_numpy().astype(float)
+    missing = ~np.isfinite(values)
+    if missing.all() or (missing.any() and len(field.axes) < 2):
+        place = ", ".join(f"{dimension} {k + 1}" for dimension, k in index.items())
+        raise InputError(f"{field.values.name} lacks values at {place}")
+    if not field.axes:
+        return values
+    if missing.any():
+        values = values[*ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)]
+    places = [
+        np.interp(p, axis, np.arange(len(axis))) for p, axis in zip(positions, field.axes, strict=False)
+    ]
+    return ndimage.map_coordinates(values, places, order=1, mode="nearest")
