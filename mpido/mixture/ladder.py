@@ -14,7 +14,7 @@ from mpido.mixture.update import log_sum
 
 LEVELS = np.r_[0.0, 2.0 ** np.arange(-17, 1)]
 START = np.r_[0.5, np.full(len(LEVELS) - 1, 0.5 / (len(LEVELS) - 1))]
-JUMP, SLIP = 0.02, 0.2
+JUMP, SLIP = 0.003, 0.2
 
 
 class Ladder(NamedTuple):
@@ -27,8 +27,8 @@ class Ladder(NamedTuple):
 
     @property
     def level(self) -> float:
-        """The expected level."""
-        return float(np.exp(self.log_weights) @ self.levels)
+        """The level of the expected amplitude. The mean level would be ruled by improbable high rungs."""
+        return float(np.exp(self.log_weights) @ np.sqrt(self.levels)) ** 2
 
     def given(self, log_likelihoods: Array) -> tuple["Ladder", float]:
         """Return the posterior, and the log evidence under the weights from before these readings."""
