@@ -43,17 +43,21 @@ class Request(NamedTuple):
 def spin_up(stepper: Stepper, parameters: Array, plan: SpinUp, end: float, rng: np.random.Generator) -> Batch:
     """Return a member for each row of parameters, run from a perturbed first guess up to `end`."""
     start, handover = end - plan.duration, end - min(plan.adjustment, plan.duration)
-    if handover > start and (coarser := stepper.dynamics.coarsened()):
+    if kept := stepper.keeper.recall(stepper.dynamics, stepper.caution):
+        members, start = Batch(kept.blocks[0], parameters), kept.time
+    elif handover > start and (coarser := stepper.dynamics.coarsened()):
         coarse, refine = coarser
         early = plan._replace(duration=handover - start)
-        rough = spin_up(Stepper(coarse, stepper.caution), parameters, early, handover, rng)
+        quicker = Stepper(coarse, stepper.caution, keeper=stepper.keeper)
+        rough = spin_up(quicker, parameters, early, handover, rng)
         members, start = Batch(refine(rough.fields), parameters), handover
     else:
         shapes = stepper.dynamics.perturbations()
         members = Batch(stepper.dynamics.first_guess(parameters, start), parameters)
         members.fields[:] += multiply(plan.kick * rng.standard_normal((len(parameters), len(shapes))), shapes)
-    stepper.dynamics.constrain(members, start)
-    stepper.advance(members, start, end)
+    if start == end:
+        stepper.dynamics.constrain(members, start)
+    stepper.advance_and_keep(members, start, end)
     return members
 
 
@@ -61,11 +65,16 @@ def spun_up_prior(stepper: Stepper, request: Request, members: int, plan: SpinUp
     """Return the distribution of a few spun-up members over a window of time, which covers their phases."""
     values = stratified(request.parameters, members, request.seed, "member").T.copy()
     times = request.time + np.linspace(-window, 0, SNAPSHOTS if window else 1)
-    batch = spin_up(stepper, values, plan, times[0], generator(request.seed, "spin-up"))
     shots = stepper.dynamics.zeros(len(times) * members).reshape(len(times), members, -1)
-    for shot, start, end in zip(shots, np.r_[times[0], times[:-1]], times, strict=True):
-        stepper.advance(batch, start, end)
-        shot[:] = batch.fields
+    if kept := stepper.keeper.recall(stepper.dynamics, stepper.caution, since=times[0]):
+        batch, time, taken = Batch(kept.blocks[0], values), kept.time, len(kept.blocks) - 1
+        np.stack(kept.blocks[1:], out=shots[:taken])
+    else:
+        batch = spin_up(stepper, values, plan, times[0], generator(request.seed, "spin-up"))
+        time, taken = times[0], 0
+    for shot in range(taken, len(times)):
+        stepper.advance_and_keep(batch, time, times[shot], *shots[:shot])
+        shots[shot], time = batch.fields, times[shot]
     return ensemble_prior(stepper.dynamics, request, shots, values)
 
 

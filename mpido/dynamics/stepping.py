@@ -1,10 +1,12 @@
 """Time steps for a batch of rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mpido.arrays import Array
 from mpido.dynamics.interface import Batch, Dynamics
 from mpido.errors import Diverged
 
@@ -12,19 +14,55 @@ from mpido.errors import Diverged
 STAGES = (1 / 4, 1 / 3, 1 / 2, 1.0)
 STABLE_RADIUS = 2.6  # of the half disc inside the stability region
 STEPS_PER_REVIEW = 5  # between choices of the time step
+STEPS_PER_STRETCH = 50  # between the places at which a checkpoint can be taken
 MAX_STEPS = 10**8
+NOTHING = np.zeros(0)
+
+
+class Snapshot(NamedTuple):
+    """Deterministic members, part of the way through a job."""
+
+    time: float
+    caution: float
+    blocks: Sequence[Array]  # of rows: the members, then whatever else the job has gathered
+    values: Array = NOTHING  # the same on every process
+
+
+class Keeper:
+    """Keeps a long job's place. This one keeps nothing; `mpido.learning.keeper` has the one on disk.
+
+    A job constrains its rows whenever it goes on from such a place, so that a restart changes no digit.
+    """
+
+    def pulse(self) -> None:
+        """Raise Stopped if the job must stop. It is called before every step."""
+
+    def keep(self, dynamics: Dynamics, place: Any) -> None:
+        """Take a Snapshot or a Belief that the job could go on from, and will not change."""
+
+    def recall(self, dynamics: Dynamics, caution: float, since: float = -math.inf) -> Snapshot | None:
+        """Return the snapshot that an earlier run left, if it is of these dynamics and not before `since`."""
+        return None
 
 
 class Stepper:
     """Advances rows in place, and keeps the room that takes."""
 
-    def __init__(self, dynamics: Dynamics, caution: float = 1.0, max_step: float = math.inf) -> None:
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        caution: float = 1.0,
+        max_step: float = math.inf,
+        keeper: Keeper | None = None,
+    ) -> None:
         self.dynamics, self.caution, self.max_step = dynamics, caution, max_step
+        self.keeper = keeper or Keeper()
+        self._limits: dict[tuple[int, float], float] = {}  # from `stretch`, for the `plan` that follows it
         self.room = dynamics.zeros(0), dynamics.zeros(0)
 
     def plan(self, batch: Batch, time: float, end: float) -> Iterator[tuple[float, float]]:
         """Yield the start and the end of the next few steps, which land exactly on `end` in due course."""
-        limit = self.dynamics.stable_step(batch, time)
+        limit = self._limits.pop((id(batch.fields), time), None) or self.dynamics.stable_step(batch, time)
         longest = min(limit, self.max_step) / self.caution
         if not longest > (end - time) / MAX_STEPS or limit < 1e-7 * self.dynamics.time_scale:
             raise Diverged(f"the state blew up at t = {time:g}")
@@ -33,7 +71,18 @@ class Stepper:
             step = (end - time) / count
             yield time + k * step, end if k + 1 == count else time + (k + 1) * step
 
+    def stretch(self, batch: Batch, time: float, end: float) -> float:
+        """Return the next time on the way to `end` at which to offer a checkpoint, or else `end`."""
+        with np.errstate(all="ignore"):
+            limit = self.dynamics.stable_step(batch, time)
+        self._limits, longest = {(id(batch.fields), time): limit}, min(limit, self.max_step)
+        if not longest > (end - time) / MAX_STEPS:  # `plan` will find that it blew up
+            return end
+        count = math.ceil((end - time) / (STEPS_PER_STRETCH * longest))
+        return time + (end - time) / count if count > 1 else end
+
     def step(self, batch: Batch, time: float, end: float) -> None:
+        self.keeper.pulse()
         rows = len(batch.fields)
         if len(self.room[0]) < rows:
             self.room = self.dynamics.zeros(rows), self.dynamics.zeros(rows)
@@ -52,3 +101,12 @@ class Stepper:
                     self.step(members, start, time)
         if self.dynamics.space.team.max(float(not np.isfinite(members.fields).all())):
             raise Diverged(f"the state blew up at t = {time:g}")
+
+    def advance_and_keep(self, members: Batch, time: float, end: float, *gathered: Array) -> None:
+        """Advance members, and offer them to the keeper on the way, with any rows gathered so far."""
+        while time < end:
+            fields = members.fields.copy()
+            self.keeper.keep(self.dynamics, Snapshot(time, self.caution, [fields, *gathered]))
+            self.dynamics.constrain(members, time)
+            start, time = time, self.stretch(members, time, end)
+            self.advance(members, start, time)
