@@ -75,6 +75,7 @@ def spun_up_prior(stepper: Stepper, request: Request, members: int, plan: SpinUp
     for shot in range(taken, len(times)):
         stepper.advance_and_keep(batch, time, times[shot], *shots[:shot])
         shots[shot], time = batch.fields, times[shot]
+    stepper.keeper.forget()
     return ensemble_prior(stepper.dynamics, request, shots, values)
 
 

@@ -40,6 +40,9 @@ class Keeper:
     def keep(self, dynamics: Dynamics, place: Any) -> None:
         """Take a Snapshot or a Belief that the job could go on from, and will not change."""
 
+    def forget(self) -> None:
+        """Let go of the last place, whose rows are about to change."""
+
     def recall(self, dynamics: Dynamics, caution: float, since: float = -math.inf) -> Snapshot | None:
         """Return the snapshot that an earlier run left, if it is of these dynamics and not before `since`."""
         return None
