@@ -42,7 +42,7 @@ def stable_system_and_record(states, outputs, inputs, samples, random):
 
 
 def coverage():
-    """100 stable systems from the prior: 1-3 states, 1-2 outputs, 0-1 inputs, 100 samples and 20 to predict."""
+    """Stable systems from the prior: 1-3 states, 1-2 outputs, 0-1 inputs; 100 samples, 20 to predict."""
     moduli, predictions, converged = [], [], []
     for seed in range(100):
         random = np.random.default_rng(seed)
@@ -96,9 +96,7 @@ def kuramoto():
         for centred in (False, True):
             projection = Projection.of(record.outputs[:seen], 8, centred=centred, for_new_data=seen == 50)
             reduced = projection.reduce(record)
-            print(
-                f"SVD of {protocol}, {centred=}: rank 8 {projection.expand(reduced.outputs[-1]).var(ddof=1):.4f}"
-            )
+            print(f"SVD of {protocol}, {centred=}: {projection.expand(reduced.outputs[-1]).var(ddof=1):.4f}")
         for method in (perfect_model, dmd):
             forecast = projection.expand(method(reduced[:50], 8).forecast(reduced, 50)[-1])
             print(f"  {method.__name__} {forecast.var(ddof=1):.4g}")
@@ -135,11 +133,13 @@ def tanks():
     table, known = pd.read_csv(DATA / "systems" / "dataBenchmark.csv"), 10
     estimation, validation = Record(table.yEst, table.uEst), Record(table.yVal, table.uVal)
     methods = ("N4SID", "MOESP", "CVA", "PARSIM-P", "PARSIM-S", "PARSIM-K")
+    exact = Settings(fixed={"Q": 0}, sampler="none")
     for states in range(1, 7):
         fit = identify(estimation, states, Settings(**SHORT), step=4.0)
         forecasts = {
             "posterior": fit.predict(validation, known).median(),
             "mode": fit.mode.forecast(validation, known),
+            "mode with Q = 0": identify(estimation, states, exact).mode.forecast(validation, known),
             "perfect model": perfect_model(estimation, states).forecast(validation, known),
             "DMD": dmd(estimation, states).forecast(validation, known),
         }

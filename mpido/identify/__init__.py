@@ -13,6 +13,7 @@ from mpido.identify.prediction import Prediction
 from mpido.identify.projection import Projection
 from mpido.identify.series import Record
 from mpido.identify.settings import Settings
+from mpido.identify.trace import to_arviz
 
 __all__ = [
     "Fit",
@@ -27,4 +28,5 @@ __all__ = [
     "identify",
     "perfect_model",
     "predict_one_step_ahead",
+    "to_arviz",
 ]

@@ -1,6 +1,7 @@
 """A rival with no physics: a linear model learnt from the first readings, scored on the later ones."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,7 @@ def _learn(y: Array, variances: Array, seed: int) -> tuple[list[LinearModel], Ar
         floor = 1e-8 * spread**2
         if projection is None:
             return models, np.eye(y.shape[1]), np.zeros(y.shape[1]), floor
+        models = [replace(model, R=model.R + projection.blur * np.eye(len(model.R))) for model in models]
         # One channel's residual rests on few readings, so it is pooled with the others'.
         residual = 0.5 * (projection.residual + projection.residual.mean()) * scale**2
         return models, (scale * projection.modes).T, projection.centre, np.maximum(residual - noise, floor)

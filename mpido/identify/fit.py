@@ -43,11 +43,16 @@ class Fit:
     mode: LinearModel
     mode_reached: bool
     rivals: list[LinearModel]  # where other starts ended, if about as high
-    log_likelihood: float  # the greatest found
+    likeliest: LinearModel  # of the models found, whatever the prior says
     chains: list[list[LinearModel]]
     statistics: dict[str, Array]  # the sampler's, each (chain, draw)
     spectrum: Spectrum
     orders: list[Order]  # those tried, if the number of states was chosen
+
+    @property
+    def log_likelihood(self) -> float:
+        """The greatest found."""
+        return self.likeliest.log_likelihood(self.records)
 
     @property
     def models(self) -> list[LinearModel]:
@@ -151,7 +156,7 @@ def identify(
     n = simplest(orders) if states == "auto" else states
     problem = pose(modelled, n, settings)
 
-    team.announce(f"seeking the mode of a model with {n} states, from {settings.starts} starts")
+    team.announce(f"states {n}: seeking the mode from {settings.starts} starts")
     best, *others = find_modes(problem.posterior, settings.starts, settings.seed, team)
     sampling = settings.sampler != "none" and problem.posterior.size > 0
     chains = sample(problem.posterior, best, settings, team) if sampling else []
@@ -169,7 +174,7 @@ def identify(
             for other in others
             if other.log_density > best.log_density - RIVAL_LOG_DENSITY
         ],
-        team.once(lambda: _greatest_log_likelihood(problem, modelled, [best, *others], chains)),
+        team.once(lambda: _likeliest(problem, [best, *others], chains)),
         models,
         {
             name: np.array([chain.statistics[name] for chain in chains])
@@ -185,9 +190,7 @@ def default_rank(states: int | Literal["auto"]) -> int:
     return AUTO_RANK if states == "auto" else states
 
 
-def _greatest_log_likelihood(
-    problem: Problem, records: list[Record], modes: list[Mode], chains: list[Chain]
-) -> float:
+def _likeliest(problem: Problem, modes: list[Mode], chains: list[Chain]) -> LinearModel:
     points = [greatest_likelihood(problem.posterior, modes[0]), *(mode.unknowns for mode in modes)]
     points += [chain.draws[chain.statistics["lp"].argmax()] for chain in chains]
-    return max(problem.model(point).log_likelihood(records) for point in points)
+    return problem.model(max(points, key=lambda point: problem.posterior.log_density(point, prior=0.0)))

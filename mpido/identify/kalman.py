@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.identify.compiling import compiled, compiled_in_place
 from mpido.identify.series import Series
-from mpido.identify.small import advance, combine, compiled, compiled_in_place, multiply, whiten
+from mpido.identify.small import advance, combine, multiply, transpose, whiten
 
 HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 
@@ -39,8 +40,8 @@ class Filtered(NamedTuple):
     innovations: Array  # (sample, output) whitened; zero where missing
     slots: Array  # (sample,) where each sample's matrices are, in the next four arrays
     P: Array
-    K: Array
-    L: Array
+    Kt: Array  # transposed, as is the next
+    Lt: Array
     whitener: Array  # the inverse of S's Cholesky factor, with zeros for missing outputs
     final_covariance: Array  # predicted, for the sample after the last
 
@@ -90,12 +91,13 @@ def forward(system: System, series: Series, keep: bool) -> Filtered:
     y, y_variance, u, u_variance, opens = series
     samples, (p, n) = len(y), H.shape
     room = samples if keep else 1
-    Ps, Ls = np.empty((room, n, n)), np.empty((room, n, n))
-    Ks, whiteners = np.empty((room, n, p)), np.empty((room, p, p))
+    Ps, Lts = np.empty((room, n, n)), np.empty((room, n, n))
+    Kts, whiteners = np.empty((room, p, n)), np.empty((room, p, p))
     log_densities, slots = np.full(samples, -np.inf), np.zeros(samples, np.int64)
     a, innovations = np.zeros((samples + 1, n)), np.zeros((samples, p))
-    P, following, nn, nn2 = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
-    M, np2, S, v = np.zeros((n, p)), np.zeros((n, p)), np.zeros((p, p)), np.zeros(p)
+    P, following, nn = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
+    HP, pn, S, v = np.zeros((p, n)), np.zeros((p, n)), np.zeros((p, p)), np.zeros(p)
+    At, Ht = A.T.copy(), H.T.copy()
     slot, settled, constant = -1, False, 0.0
     for k in range(samples):
         if opens[k] >= 0:
@@ -105,24 +107,24 @@ def forward(system: System, series: Series, keep: bool) -> Filtered:
             settled = False
         if not (settled and _same_variances(series, k)):
             slot = slot + 1 if keep else 0
-            K, L, whitener = Ks[slot], Ls[slot], whiteners[slot]
+            Kt, Lt, whitener = Kts[slot], Lts[slot], whiteners[slot]
             combine(P, 0.0, P, Ps[slot])
-            multiply(P, H.T, M)
-            multiply(H, M, S)
+            multiply(H, P, HP)
+            multiply(HP, Ht, S)
             combine(S, 1.0, R, S)
             constant = _whiten_present(S, y_variance[k], whitener)
-            multiply(M, whitener.T, np2)
-            multiply(np2, whitener, M)
-            multiply(A, M, K)
-            multiply(K, H, nn)
-            combine(A, -1.0, nn, L)
-            multiply(L, P, nn)
-            multiply(nn, L.T, following)
-            multiply(K, R, np2)
-            multiply(np2, K.T, nn2)
-            combine(following, 1.0, nn2, following)
+            multiply(whitener, HP, pn)
+            multiply(whitener.T, pn, HP)
+            multiply(HP, At, Kt)
+            multiply(Ht, Kt, nn)
+            combine(At, -1.0, nn, Lt)
+            multiply(Lt.T, P, nn)
+            multiply(nn, Lt, following)
+            multiply(R, Kt, pn)
+            multiply(Kt.T, pn, nn)
+            combine(following, 1.0, nn, following)
             combine(following, 1.0, Q, following)
-            _add_known_noise(K, y_variance[k], following)
+            _add_known_noise(Kt.T, y_variance[k], following)
             _add_known_noise(B, u_variance[k], following)
             settled = advance(P, following, P)
         slots[k] = slot
@@ -148,9 +150,9 @@ def forward(system: System, series: Series, keep: bool) -> Filtered:
             for j in range(u.shape[1]):
                 total += B[i, j] * u[k, j]
             for j in range(p):
-                total += Ks[slot, i, j] * v[j]
+                total += Kts[slot, j, i] * v[j]
             a[k + 1, i] = total
-    return Filtered(log_densities, a, innovations, slots, Ps, Ks, Ls, whiteners, P)
+    return Filtered(log_densities, a, innovations, slots, Ps, Kts, Lts, whiteners, P)
 
 
 @compiled
@@ -165,7 +167,7 @@ def backward(system: System, series: Series, filtered: Filtered) -> System:
     Neither Q nor R is inverted, so either may be singular.
     """
     A, B, H = system.A, system.B, system.H
-    _, a, innovations, slots, Ps, Ks, Ls, whiteners, _ = filtered
+    _, a, innovations, slots, Ps, Kts, Lts, whiteners, _ = filtered
     u, u_variance, opens = series.u, series.u_variance, series.opens
     (p, n), m = H.shape, u.shape[1]
     dA, dB, dH, d_offset = np.zeros((n, n)), np.zeros((n, m)), np.zeros((p, n)), np.zeros(p)
@@ -173,12 +175,14 @@ def backward(system: System, series: Series, filtered: Filtered) -> System:
     r, r_before, e, x = np.zeros(n), np.zeros(n), np.zeros(p), np.zeros(n)
     N, N_before, NL, nn = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
     for_A, for_H, for_R, precision = np.zeros((n, n)), np.zeros((p, n)), np.zeros((p, p)), np.zeros((p, p))
-    pn, pn2 = np.zeros((p, n)), np.zeros((p, n))
+    K, L, pn, pn2 = np.zeros((n, p)), np.zeros((n, n)), np.zeros((p, n)), np.zeros((p, n))
     settled = False
     for k in range(len(slots) - 1, -1, -1):
         slot = slots[k]
         if not (settled and slot == slots[k + 1]):
-            P, K, L, whitener = Ps[slot], Ks[slot], Ls[slot], whiteners[slot]
+            P, whitener = Ps[slot], whiteners[slot]
+            transpose(Kts[slot], K)
+            transpose(Lts[slot], L)
             combine(N_before, 0.0, N_before, N)
             multiply(whitener.T, whitener, precision)
             multiply(N, L, NL)
@@ -200,7 +204,7 @@ def backward(system: System, series: Series, filtered: Filtered) -> System:
             for j in range(i, p):
                 total += whiteners[slot, j, i] * innovations[k, j]
             for j in range(n):
-                total -= Ks[slot, j, i] * r[j]
+                total -= Kts[slot, i, j] * r[j]
             e[i] = total
         for i in range(n):
             total = 0.0

@@ -37,7 +37,7 @@ def first_guess(posterior: Posterior, start: int, seed: int) -> Array:
         A = 0.7 * guess.A + 0.4 * random.standard_normal(guess.A.shape) / np.sqrt(states)
         guess = guess._replace(A=A, Q=guess.Q + 0.1 * np.eye(states))
     limit = 0.97 if posterior.layout.stationary else 1.0
-    shrink = limit / max(limit, abs(np.linalg.eigvals(guess.A)).max())
+    shrink = limit / max(limit, float(abs(np.linalg.eigvals(guess.A)).max()))
     # Too much noise is easy to climb away from, and too little is not.
     guess = guess._replace(A=shrink * guess.A, Q=guess.Q + (1.001 - shrink**2) * np.eye(states))
     return posterior.unknowns(with_observation_matrix(guess, posterior.fixed["H"]))

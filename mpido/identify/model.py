@@ -61,13 +61,15 @@ class LinearModel:
         filtered = self.filter(series)
         return filtered.means[-1], filtered.final_covariance
 
-    def first_state(self, series: Series) -> tuple[Array, Array]:
-        """Return the mean and covariance of one record's first state, given all of that record."""
-        system, series = self._pair(series)
-        slope = backward(system, series, forward(system, series, True))
-        score = slope.x0[0]
-        information = np.outer(score, score) - 2 * slope.P0
-        return self.x0 + self.P0 @ score, self.P0 - self.P0 @ information @ self.P0
+    def first_states(self, records: Sequence[Record]) -> list[tuple[Array, Array]]:
+        """Return the mean and covariance of each record's x_0, given all of that record."""
+        found = []
+        for record in records:
+            slope = self.log_likelihood_and_gradient(record)[1]
+            score = slope.x0[0]
+            information = np.outer(score, score) - 2 * slope.P0
+            found.append((self.x0 + self.P0 @ score, self.P0 - self.P0 @ information @ self.P0))
+        return found
 
     def forecast(self, record: Record, known: int) -> Array:
         """Return the expected outputs from sample `known` on, given all inputs and the earlier outputs."""
@@ -87,4 +89,4 @@ class LinearModel:
             )
         x0 = self.x0[None].repeat(series.opens.max() + 1, axis=0)
         system = System(self.A, self.B, self.H, self.offset, self.Q, self.R, x0, self.P0)
-        return system, series._replace(u=series.u - self.input_offset)
+        return system, series._replace(u=series.u - self.input_offset) if found[1] else series

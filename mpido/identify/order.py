@@ -46,7 +46,7 @@ def compare_orders(records: Sequence[Record], settings: Settings, team: Team) ->
             raise TooFewSamples(f"{error} after {HELD_OUT:.0%} are held out to choose the states") from None
         mode = find_modes(problem.posterior, min(STARTS, settings.starts), settings.seed, team)[0]
         scores.append(problem.model(mode.unknowns).filter(join(records)).log_densities[held_out].clip(-1e12))
-        team.announce(f"{states} states: held-out log density {scores[-1].sum():.1f}")
+        team.announce(f"states {states}: held-out log density {scores[-1].sum():.1f}")
         if states >= simplest(_orders(scores)) + PATIENCE:
             break
     return _orders(scores)

@@ -12,9 +12,10 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.errors import InputError
+from mpido.identify.compiling import compiled
 from mpido.identify.kalman import System, backward, forward
 from mpido.identify.series import Series
-from mpido.identify.small import combine, compiled, multiply
+from mpido.identify.small import combine, multiply
 from mpido.identify.stationary import excess_prior, long_run
 
 NOISE_FLOOR = 1e-5  # keeps the likelihood of noiseless data bounded
@@ -65,7 +66,7 @@ def _covariance(block: Array, known: Array) -> tuple[Array, Array]:
         factor[j, j] = np.exp(block[j, j])
         for i in range(j + 1, len(block)):
             factor[i, j] = block[i, j] * factor[j, j]
-    multiply(factor, factor.T, covariance)
+    multiply(factor, factor.T.copy(), covariance)
     combine(covariance, 1.0, known, covariance)
     return covariance, factor
 
@@ -154,8 +155,9 @@ class Posterior:
         known["P0"] = priors.x0**2 * reach * np.diag(np.isnan(fixed["x0"]))
         if priors.stationary and not m:  # inputs would add to the long-run covariance
             known["P0"] *= 0
-        widths, sigmas = _flat(widths)[free], _flat(sigmas)[free]
-        self.layout = Layout(entries, free, widths, sigmas, System(**known), bool(priors.stationary))
+        self.layout = Layout(
+            entries, free, _flat(widths)[free], _flat(sigmas)[free], System(**known), bool(priors.stationary)
+        )
 
     @property
     def size(self) -> int:

@@ -57,6 +57,8 @@ def pose(records: Sequence[Record], states: int, settings: Settings) -> Problem:
 def check_records(records: Sequence[Record], states: int = 1) -> None:
     if len({(record.outputs.shape[1], record.inputs.shape[1]) for record in records}) != 1:
         raise InputError("there must be at least one record, and all must have the same outputs and inputs")
+    if any(np.isnan(record.inputs).all(axis=0).any() for record in records if len(record)):
+        raise InputError("an input has no value at all in one of the records")
     seen = [int(np.isfinite(record.outputs).any(axis=1).sum()) for record in records]
     needed = max(MIN_SAMPLES, 2 * states + 2)
     if sum(seen) < needed:

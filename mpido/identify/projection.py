@@ -15,13 +15,18 @@ EXACT_SVD_SIZE = 300
 
 @dataclass(frozen=True)
 class Projection:
-    """A field is centre + scale * (coefficients @ modes + residual), on the cells that have data."""
+    """A field is centre + scale * (coefficients @ modes + residual), on the cells that have data.
+
+    The modes left out drive those kept, so no model of the coefficients can be exact. Fitting them more
+    finely than the strongest discarded mode gives wildly unstable models; hence the blur.
+    """
 
     cells: Array  # (column,) bool: false for one that was never seen, such as land
     centre: Array  # (cell,)
     scale: Array  # (cell,)
     modes: Array  # (rank, cell) orthonormal
     residual: Array  # (cell,) its variance
+    blur: float  # the variance of the error that each coefficient is given
     explained: float  # the share of the variance that the modes hold
 
     @classmethod
@@ -50,7 +55,7 @@ class Projection:
         modes = _leading_modes(anomalies, rank)
         residual = _residual(anomalies, modes)
         explained = 1 - residual.sum() / _mean_square(anomalies).sum()
-        found = cls(cells, centre, scales, modes, residual, float(explained))
+        found = cls(cells, centre, scales, modes, residual, _blur(anomalies, modes), float(explained))
         if not for_new_data:
             return found
         earlier, later = np.split(anomalies, [3 * len(anomalies) // 4])
@@ -69,12 +74,13 @@ class Projection:
         if record.errors.any():
             errors = np.where(np.isnan(record.outputs), 0.0, record.errors)[:, self.cells] / self.scale
             variance += inflation * (errors**2 @ self.modes.T**2)
-        return Record(coefficients, record.inputs, np.sqrt(variance))
+        return Record(coefficients, record.inputs, np.sqrt(variance + self.blur))
 
     def expand(self, coefficients: Array, random: np.random.Generator | None = None) -> Array:
-        """Return the fields (..., column), with a draw of the residual if there is a generator."""
+        """Return the fields (..., column), with a draw of the blur and residual if given a generator."""
         anomalies = coefficients @ self.modes
         if random:
+            anomalies += np.sqrt(self.blur) * random.standard_normal(coefficients.shape) @ self.modes
             anomalies += np.sqrt(self.residual) * random.standard_normal(anomalies.shape)
         fields = np.full((*anomalies.shape[:-1], len(self.cells)), np.nan)
         fields[..., self.cells] = self.centre + self.scale * anomalies
@@ -98,7 +104,7 @@ def _leading_modes(anomalies: Array, rank: int) -> Array:
 
 
 def _coefficients(anomalies: Array, modes: Array) -> tuple[Array, Array]:
-    """Return least-squares coefficients (NaN if undetermined), and by what factor gaps raise their variance."""
+    """Return least-squares coefficients (NaN if undetermined), and how far gaps inflate their variance."""
     gaps = np.isnan(anomalies)
     coefficients = np.nan_to_num(anomalies) @ modes.T
     inflation = np.ones_like(coefficients)
@@ -111,6 +117,14 @@ def _coefficients(anomalies: Array, modes: Array) -> tuple[Array, Array]:
             inverse = np.linalg.inv(gram)
             coefficients[k], inflation[k] = inverse @ coefficients[k], inverse.diagonal()
     return coefficients, inflation
+
+
+def _blur(anomalies: Array, modes: Array) -> float:
+    """Return the variance of the strongest discarded mode, less what white noise alone would give it."""
+    rest = np.nan_to_num(anomalies - _coefficients(anomalies, modes)[0] @ modes)
+    samples, cells = rest.shape
+    noise = np.mean(rest**2) * (1 + np.sqrt(cells / samples)) ** 2  # the Marchenko-Pastur edge
+    return max(0.0, float(np.sum((rest @ _leading_modes(rest, 1).T) ** 2) / samples - noise))
 
 
 def _residual(anomalies: Array, modes: Array) -> Array:

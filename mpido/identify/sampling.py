@@ -40,7 +40,7 @@ class Target(NamedTuple):
 
     def scattered_start(self, random: np.random.Generator) -> Array:
         """Return a point spread more widely than the posterior, drawn in if it is far less likely."""
-        z = 1.5 * random.standard_normal(self.axes.shape[1])
+        z: Array = random.normal(0, 1.5, self.axes.shape[1:])
         lowest = self.log_density(0 * z) - 2 * len(z) - 10
         while self.log_density(z) < lowest:
             z *= 0.8
@@ -93,6 +93,7 @@ def nuts(
         cores=1,
         seed=int(random.integers(2**62)),
         maxdepth=settings.max_depth,
+        adaptation="low_rank",  # the correlations differ from those at the mode
         target_accept=0.85,
         save_warmup=False,
         blocking=False,  # a blocking call would swallow Ctrl-C

@@ -16,7 +16,7 @@ FIXABLE = ("A", "B", "H", "Q", "R", "x0", "offset")
 
 
 def is_centred(fixed: Mapping[str, ArrayLike]) -> bool:
-    """Say whether the offset is unknown. Fixing A, B, H or x0 gives the states an origin, and makes it zero."""
+    """Say whether the offset is unknown. Fixing A, B, H or x0 gives the states an origin instead."""
     if "offset" in fixed:
         return bool(np.isnan(np.asarray(fixed["offset"], float)).all())
     return not set(fixed) & {"A", "B", "H", "x0"}

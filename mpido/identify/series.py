@@ -1,6 +1,7 @@
 """Evenly sampled records, and their form for the filter."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Record:
         errors = np.asarray(errors, float)
         if errors.ndim == 1 and self.outputs.shape[1] == 1:
             errors = errors[:, None]
-        self.errors = np.broadcast_to(errors, self.outputs.shape)
+        self.errors = np.broadcast_to(_frozen(errors), self.outputs.shape)
         if errors.any() and not ((self.errors >= 0) & (self.errors < np.inf) | np.isnan(self.outputs)).all():
             raise InputError("the error of every output present must be finite and not negative")
 
@@ -35,6 +36,14 @@ class Record:
 
     def __getitem__(self, samples: slice) -> "Record":
         return Record(self.outputs[samples], self.inputs[samples], self.errors[samples])
+
+    @cached_property
+    def series(self) -> "Series":
+        variances = np.where(np.isnan(self.outputs), np.inf, self.errors**2)
+        opens = np.r_[0, np.full(len(self), -1)][:-1]
+        return Series(
+            *(np.array(part, order="C") for part in (self.outputs, variances, *bridge(self.inputs), opens))
+        )
 
     def __add__(self, later: "Record") -> "Record":
         errors = np.vstack([self.errors, later.errors]) if self.errors.any() or later.errors.any() else 0.0
@@ -52,7 +61,14 @@ def _columns(values: ArrayLike, name: str) -> Array:
         raise InputError(f"the {name} must have the shape (sample,) or (sample, column), not {array.shape}")
     if np.isinf(array).any():
         raise InputError(f"the {name} are infinite at sample {np.argwhere(np.isinf(array))[0, 0] + 1}")
-    return array[:, None] if array.ndim == 1 else array
+    return _frozen(array[:, None] if array.ndim == 1 else array)
+
+
+def _frozen(array: Array) -> Array:
+    if array.flags.writeable:
+        array = array.copy()
+        array.flags.writeable = False
+    return array
 
 
 class Series(NamedTuple):
@@ -73,13 +89,11 @@ def listed(records: Record | Sequence[Record]) -> list[Record]:
 
 
 def join(records: Sequence[Record]) -> Series:
-    y = np.concatenate([record.outputs for record in records])
-    errors = np.concatenate([record.errors for record in records])
-    u, u_variance = map(np.concatenate, zip(*(bridge(record.inputs) for record in records), strict=True))
-    opens = np.full(len(y), -1)
-    opens[np.cumsum([0] + [len(record) for record in records[:-1]])] = range(len(records))
-    parts = y, np.where(np.isnan(y), np.inf, errors**2), u, u_variance, opens
-    return Series(*map(np.ascontiguousarray, parts))
+    if len(records) == 1:
+        return records[0].series
+    series = Series(*map(np.concatenate, zip(*(record.series for record in records), strict=True)))
+    series.opens[series.opens == 0] = range(len(records))
+    return series
 
 
 def bridge(values: Array) -> tuple[Array, Array]:

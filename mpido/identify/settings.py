@@ -12,6 +12,7 @@ SAMPLERS = ("nuts", "metropolis", "none")
 MIN_SAMPLES = 10
 MAX_SAMPLES = 1_000_000
 MAX_VALUES = 200_000_000  # samples times columns or cells
+MAX_FORECAST_VALUES = 5_000_000
 MAX_STATES = 30
 MAX_INPUTS = 100
 MAX_RANK = 60

@@ -7,8 +7,9 @@ is much above the variance seen, which is one in standardised units.
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.identify.compiling import compiled
 from mpido.identify.kalman import System
-from mpido.identify.small import combine, compiled, multiply
+from mpido.identify.small import combine, multiply
 
 EXCESS = 0.25  # the half-normal scale of log(long-run variance / variance seen)
 MAX_DOUBLINGS = 40
@@ -20,7 +21,7 @@ def long_run(A: Array, Q: Array) -> Array:
     total, power, left, term = Q.copy(), A.copy(), np.zeros(A.shape), np.zeros(A.shape)
     for _ in range(MAX_DOUBLINGS):
         multiply(power, total, left)
-        multiply(left, power.T, term)
+        multiply(left, power.T.copy(), term)
         combine(total, 1.0, term, total)
         multiply(power, power, left)
         power, left, size = left, power, 0.0

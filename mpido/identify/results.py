@@ -1,0 +1,130 @@
+"""summary.json, posterior.nc and predictions.nc."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import mpido
+from mpido.arrays import Array
+from mpido.files import atomically
+from mpido.identify.fit import Fit
+from mpido.identify.job import LEVEL, Job, Outcome
+from mpido.identify.model import LinearModel
+from mpido.identify.reading import column_names
+from mpido.identify.reading.clock import unit_of
+from mpido.identify.spectrum import eigenvalues
+
+FORMAT = 1
+
+
+def summary(
+    job: Job, fit: Fit, rivals: dict[str, LinearModel], outcomes: Sequence[Outcome]
+) -> dict[str, Any]:
+    first, spectrum = job.training[0], fit.spectrum
+    ranges = ("lower", "median", "upper")
+    return {
+        "format": FORMAT,
+        "states": len(fit.mode.A),
+        "outputs": [variable.name for variable in first.outputs],
+        "inputs": column_names(first.inputs),
+        "samples": [len(record) for record in fit.records],
+        "step": first.step,
+        "time_unit": unit_of(first.time_units),
+        "log_likelihood": fit.log_likelihood,
+        "eigenvalues": _pairs(spectrum.mode),
+        "interval": LEVEL,
+        "spectrum": {
+            name: {
+                "mode": spectrum.at_mode(name),
+                **dict(zip(ranges, spectrum.interval(name, LEVEL), strict=True)),
+            }
+            for name in ("modulus", "frequency", "growth_rate")
+        },
+        "converged": fit.converged,
+        "convergence": {name: mixing._asdict() for name, mixing in fit.convergence.items()},
+        "divergent": fit.divergent,
+        "cautions": fit.cautions,
+        "mode": asdict(fit.mode) | {"x0": [state for state, _ in fit.mode.first_states(fit.records)]},
+        "projection": fit.projection
+        and {"rank": len(fit.projection.modes), "explained": fit.projection.explained},
+        "orders": [order._asdict() for order in fit.orders],
+        "least_squares": {
+            name: {"eigenvalues": _pairs(eigenvalues(model.A))} for name, model in rivals.items()
+        },
+        "predictions": {
+            one.trial.name: {"rmse": one.errors(), "coverage": one.coverage()} for one in outcomes
+        },
+    }
+
+
+def write_summary(contents: dict[str, Any], path: Path) -> None:
+    with atomically(path) as draft:
+        draft.write_text(json.dumps(_strict(contents), indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def predictions(outcomes: Sequence[Outcome], fit: Fit) -> xr.DataTree:
+    """Return a group for each trial, with NAME_median, NAME_lower and so on for each output variable."""
+    groups = {outcome.trial.name: _dataset(outcome) for outcome in outcomes}
+    if projection := fit.projection:
+        modes = projection.expand(np.eye(len(projection.modes))) - (
+            centre := projection.expand(0 * projection.modes[:, 0])
+        )
+        groups["projection"] = xr.Dataset(
+            {"centre": ("column", centre), "modes": (("output", "column"), modes)}
+        )
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs={"interval": LEVEL}), **groups})
+
+
+def write_tree(tree: xr.DataTree, path: Path) -> None:
+    tree.attrs |= {"format": FORMAT, "source": f"mpido {mpido.__version__}"}
+    with atomically(path) as draft:
+        tree.to_netcdf(draft, engine="h5netcdf")
+
+
+def _dataset(outcome: Outcome) -> xr.Dataset:
+    recording = outcome.trial.recording[outcome.trial.known :]
+    parts = {"median" if name == "posterior" else name: values for name, values in outcome.estimates.items()}
+    parts |= {"lower": outcome.lower, "upper": outcome.upper, "measured": outcome.measured}
+    data = xr.Dataset(coords={"time": ("time", recording.times, {"units": recording.time_units})})
+    for suffix, values in parts.items():
+        for like, part in zip(recording.outputs, recording.by_variable(values), strict=True):
+            name = f"{_legal(like.name)}_{suffix}"
+            while name in data:
+                name += "_"
+            coordinates = {key: (one.dims, one.to_numpy(), _units(one)) for key, one in like.coords.items()}
+            dimensions = ["time", *map(_legal, like.dims)]
+            data[name] = xr.DataArray(
+                part.reshape(-1, *like.shape), coordinates, dimensions, attrs=_units(like)
+            )
+    return data
+
+
+def _units(variable: xr.DataArray) -> dict[str, str]:
+    units = str(variable.attrs.get("units", ""))
+    return {"units": units} if units and " since " not in units else {}
+
+
+def _legal(name: object) -> str:
+    return re.sub(r"[/\x00-\x1f]", "_", str(name))
+
+
+def _pairs(values: Array) -> Array:
+    return np.column_stack([values.real, values.imag])
+
+
+def _strict(value: Any) -> Any:
+    """Return plain lists and numbers, with None for what JSON cannot hold."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
