@@ -1,4 +1,4 @@
-"""One HTML page that opens with an answer and needs no other file, no script and no network.
+"""One HTML page that opens with an answer and needs no other file and no network.
 
 For example:
 
@@ -12,15 +12,18 @@ Every string is text: it is escaped in the page, and inside `figure_style` a `$`
 """
 
 import base64
+import hashlib
 import io
 import math
 import re
+import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import jinja2
 import matplotlib
@@ -28,11 +31,13 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 import mpido
-from mpido.files import atomically
+from mpido.files import atomically, draft_of, publish
+from mpido.report.film import Film, data_url
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 FIGURE_FORMATS = ("png", "pdf")
+PRINT_DPI = 300
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -44,6 +49,8 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "pdf.fonttype": 42,
     "savefig.dpi": 130,
+    "svg.fonttype": "none",
+    "font.sans-serif": ["DejaVu Sans"],
 }
 
 
@@ -75,13 +82,22 @@ def cell_text(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
+class Bar(NamedTuple):
+    """A table's cell that draws a share of one beside its text."""
+
+    share: float
+    text: str
+
+
 @dataclass(frozen=True)
 class Table:
-    """Rows under a header. The first column names the row; the others are aligned as numbers."""
+    """Rows under a header. The first `words` columns are text; the others are aligned as numbers."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     caption: str = ""
+    words: int = 1
+    folded: str = ""  # a line to click on, if the table is to start out hidden
 
 
 @dataclass(frozen=True)
@@ -92,14 +108,24 @@ class Plot:
     figure: Figure
     caption: str
 
-    def save(self, target: Path | IO[bytes], kind: str) -> None:
+    def save(self, target: Path | IO[bytes], kind: str, **options: Any) -> None:
         with figure_style():
-            self.figure.savefig(target, format=kind)
+            self.figure.savefig(target, format=kind, **options)
 
-    def data_url(self) -> str:
+    def data_url(self, kind: str = "png") -> str:
         image = io.BytesIO()
-        self.save(image, "png")
-        return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+        self.save(image, kind)
+        return data_url(image.getvalue(), kind)
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Small line drawings, which stand in pairs on a wide screen and in one column on a phone."""
+
+    plots: Sequence[Plot]
+
+
+Block: TypeAlias = str | Table | Plot | Panels | Film
 
 
 @dataclass(frozen=True)
@@ -107,7 +133,7 @@ class Section:
     """A heading over paragraphs (plain strings), tables and plots."""
 
     heading: str
-    blocks: Sequence[str | Table | Plot]
+    blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)
@@ -118,6 +144,7 @@ class Page:
     answer: str
     sections: Sequence[Section]
     cautions: Sequence[str] = ()
+    headline: str = ""  # a sentence in bold, before the answer
 
     def html(self) -> str:
         templates = jinja2.Environment(
@@ -128,22 +155,37 @@ class Page:
             lstrip_blocks=True,
         )
         templates.filters["cell"] = cell_text
-        templates.tests["table"] = lambda block: isinstance(block, Table)
-        templates.tests["plot"] = lambda block: isinstance(block, Plot)
-        return templates.get_template("page.html").render(page=self, version=mpido.__version__)
+        for kind in (Bar, Table, Plot, Panels, Film):
+            templates.tests[kind.__name__.lower()] = lambda value, kind=kind: isinstance(value, kind)
+        # The page's policy lets this one script run, and no other.
+        script = resources.files("mpido.report").joinpath("film.js").read_text("utf-8")
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        return templates.get_template("page.html").render(
+            page=self, version=mpido.__version__, script=script, digest=digest
+        )
 
     def write(self, path: Path) -> None:
-        with atomically(path) as draft:
-            draft.write_text(self.html(), encoding="utf-8")
+        # A run and a user may write the same page at once, so each has a draft of its own.
+        draft = draft_of(path.with_name(uuid.uuid4().hex))
+        try:
+            draft.write_text(self.html(), encoding="utf-8", errors="replace")
+            publish(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def plots(self) -> Iterator[Plot]:
+        for block in (block for section in self.sections for block in section.blocks):
+            if isinstance(block, Plot | Panels):
+                yield from block.plots if isinstance(block, Panels) else [block]
 
     def save_figures(self, directory: Path, kind: str = "png") -> list[Path]:
         """Write each plot to `directory/NAME.KIND`, for a kind in FIGURE_FORMATS, and return the paths."""
         directory.mkdir(parents=True, exist_ok=True)
         paths: list[Path] = []
-        for plot in (block for part in self.sections for block in part.blocks if isinstance(block, Plot)):
+        for plot in self.plots():
             paths.append(directory / f"{_file_stem(plot.name, paths)}.{kind}")
             with atomically(paths[-1]) as draft:
-                plot.save(draft, kind)
+                plot.save(draft, kind, dpi=PRINT_DPI, bbox_inches="tight")
         return paths
 
 

@@ -1,18 +1,68 @@
-"""The report of a run, made from its finished pieces."""
+"""The report of a run, made from its finished pieces. Nothing here starts MPI."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from mpido.report.page import Page, Section, Table
+import numpy as np
+
+from mpido.report import maps
+from mpido.report.answer import answer, cautions
+from mpido.report.candidates import candidates_section
+from mpido.report.curves import curves
+from mpido.report.diagnostics import diagnostics_section, listed_outliers
+from mpido.report.fields import Accuracy, Fields, twin_accuracy
+from mpido.report.findings import Findings
+from mpido.report.page import Block, Page, Section, figure_style
+from mpido.report.parameters import parameters_section, read_posteriors
+from mpido.report.predictions import predictions_section, recent_rows
+from mpido.report.provenance import provenance_section
 from mpido.storage.folder import Folder
 from mpido.storage.ledger import Ledger
 
 
 def write_report(folder: Folder, ledger: Ledger | None = None) -> Path:
     """Write the folder's report.html and return its path. A `ledger` at hand saves reading the records."""
-    ledger, path = ledger or Ledger.read(folder), folder.path / "report.html"
-    rows = list(zip(ledger.records, ledger.probabilities()[:, -1], strict=True)) if ledger.cycles else []
-    answer = f"{ledger.cycles} of {len(ledger.manifest.times)} cycles are done."
-    Page(ledger.manifest.name, answer, [Section("Candidates", [Table(["Name", "Probability"], rows)])]).write(
-        path
-    )
+    path = folder.path / "report.html"
+    build_page(Findings(folder, ledger or Ledger.read(folder))).write(path)
     return path
+
+
+def build_page(run: Findings) -> Page:
+    posteriors = read_posteriors(run) if run.cycles else []
+    with figure_style():
+        sections = [candidates_section(run), *([parameters_section(run, posteriors)] if posteriors else [])]
+        details, accuracy = _details(run) if run.cycles else ([], None)
+    headline, *sentences = answer(run, posteriors, accuracy)
+    return Page(
+        run.manifest.case.get("title") or run.manifest.name,
+        " ".join(sentences),
+        [*sections, *details, provenance_section(run)],
+        cautions(run),
+        headline,
+    )
+
+
+def _details(run: Findings) -> tuple[list[Section], Accuracy | None]:
+    """Return the sections that need the fields or the readings, each of which is read once."""
+    fields = Fields(run)
+    states = fields.over(cycles := fields.cycles())
+    readings = run.readings(np.r_[recent_rows(run), maps.sensor_rows(run, cycles), listed_outliers(run)])
+    accuracy = twin_accuracy(run, cycles, states)
+    blocks: list[Block] = [(maps.film if run.manifest.gridded else curves)(fields, cycles, states, readings)]
+    if len(cycles) < run.cycles and not run.manifest.gridded:
+        blocks.append(f"These are the last {len(cycles)} of the {run.cycles:,} cycles.")
+    if len(states) < len(run.manifest.variables):
+        blocks.append(f"These are {len(states)} of the {len(run.manifest.variables)} variables.")
+    sections = [Section("Maps" if run.manifest.gridded else "State", blocks)]
+    if run.standing and len(recent_rows(run)):
+        sections.append(predictions_section(run, readings))
+    return [*sections, diagnostics_section(run, accuracy, readings)], accuracy
+
+
+def save_figures(run: Findings, page: Page, directory: Path, kind: str, time: float | None) -> list[Path]:
+    """Write the page's figures as files, with maps at the cycle nearest to `time`, or else the last."""
+    if run.cycles and run.manifest.gridded:
+        cycle = run.cycles - 1 if time is None else int(np.abs(run.times - time).argmin())
+        with figure_style():
+            page = replace(page, sections=[*page.sections, Section("Maps", maps.stills(Fields(run), cycle))])
+    return page.save_figures(directory, kind)

@@ -1,0 +1,53 @@
+"""Write a run's report, a page to open in a browser.
+
+The run may be finished, stopped or still going on.
+"""
+
+import argparse
+from pathlib import Path
+
+from mpido.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder of a run")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="the page (default: DIR/report.html)")
+    parser.add_argument("--figures", type=Path, metavar="DIR", help="also save each figure in this folder")
+    parser.add_argument(
+        "--format", type=str.lower, choices=("png", "pdf"), help="of the saved figures (default: png)"
+    )
+    parser.add_argument("--time", type=float, help="of the saved maps (default: the last)")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    page = arguments.out or arguments.folder / "report.html"
+    if not arguments.figures and (arguments.format or arguments.time is not None):
+        raise InputError("--format and --time apply to saved figures: add --figures DIR")
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {page}: the page's name must end in .html")
+    if arguments.out and not page.parent.is_dir():
+        raise InputError(f"--out {page}: there is no folder {page.parent}")
+    if arguments.figures and arguments.figures.is_file():
+        raise InputError(f"--figures {arguments.figures}: this is a file, and the figures need a folder")
+    try:
+        _report(arguments, page)
+    except OSError as error:
+        raise InputError(f"{error.filename or arguments.folder}: {error.strerror or error}") from None
+
+
+def _report(arguments: argparse.Namespace, path: Path) -> None:
+    from mpido.report.findings import Findings
+    from mpido.report.run import build_page, save_figures
+    from mpido.storage.folder import Folder
+    from mpido.storage.ledger import Ledger
+
+    folder, time = Folder(arguments.folder), arguments.time
+    run = Findings(folder, Ledger.read(folder))
+    if time is not None and run.cycles and not run.times[0] <= time <= run.times[-1]:
+        raise InputError(f"--time: the maps go from {run.when(run.times[0])} to {run.when(run.times[-1])}")
+    page = build_page(run)
+    page.write(path)
+    print(f"{page.headline} {page.answer}", *page.cautions, f"The report is {path}", sep="\n\n")
+    if arguments.figures:
+        paths = save_figures(run, page, arguments.figures, arguments.format or "png", time)
+        print(f"{len(paths)} figures are in {arguments.figures}")

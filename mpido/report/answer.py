@@ -1,0 +1,146 @@
+"""The answer in words, and the reasons to doubt it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mpido.report.fields import Accuracy
+from mpido.report.findings import Findings
+from mpido.report.parameters import Posterior
+from mpido.report.wording import chance, counted, estimate, faults, listed, spoken
+
+SURE = 0.95
+NOISE_MARGIN = 2  # standard errors within which a lead means nothing
+WORTH_NAMING = 0.05  # the probability that earns a rival, or its parameter, a mention
+
+
+def answer(run: Findings, posteriors: Sequence[Posterior], accuracy: Accuracy | None) -> list[str]:
+    """Return sentences, of which the first can stand alone."""
+    if not run.standing:
+        return ["Every candidate failed, so this run has no answer."]
+    if not run.cycles:
+        return ["There is no answer yet: the first cycle is not finished."]
+    sentences = (_free_run if not run.learned else _contest if len(run.final) > 1 else _alone)(run)
+    return [*sentences, *_parameters(run, posteriors), *_twin(run, accuracy)]
+
+
+def _free_run(run: Findings) -> Iterator[str]:
+    yield f"This is a free run to {run.when(run.times[-1])}: no reading was assimilated."
+    yield "Probabilities and parameters are those of the prior, and adequacy is not tested."
+
+
+def _data(run: Findings) -> str:
+    return f"{counted(run.starts[run.cycles], 'reading')} up to {run.when(run.times[-1])}"
+
+
+def _alone(run: Findings) -> Iterator[str]:
+    if failed := run.latest(run.leader).failed_tests:
+        yield f"No candidate is adequate: {run.leader} does not explain the {_data(run)}."
+        yield f"{faults(failed).capitalize()}."
+    else:
+        yield f"{run.leader} is consistent with the {_data(run)}."
+        yield "It passes every test of adequacy."
+    yield f"It is the only candidate{' that did not fail' * bool(run.ledger.failures)}."
+
+
+def _contest(run: Findings) -> Iterator[str]:
+    leader, *rivals = run.final
+    failed, share, data = run.latest(leader).failed_tests, chance(run.final[leader]), _data(run)
+    if not (adequate := [name for name in run.final if not run.latest(name).failed_tests]):
+        yield f"No candidate is adequate: none explains the {data}, so the probabilities only rank misfits."
+        yield f"The least bad is {leader} (probability {share}), but {faults(failed)}."
+    elif failed:
+        yield f"{leader} is the likeliest (probability {share}), but does not explain the {data}."
+        yield f"{faults(failed).capitalize()}. The tests of adequacy are passed by {listed(adequate)}."
+    elif run.final[leader] >= SURE and np.nanargmax(run.log_evidence[:, -1]) != run.rows[leader]:
+        yield f"After the {data}, {leader} is the likeliest, with probability {share}."
+        yield "It passes every test of adequacy."
+    elif run.final[leader] >= SURE:
+        yield f"The {data} favour {leader}, with probability {share}."
+        yield "It passes every test of adequacy."
+    else:
+        close = [name for name in rivals if run.final[name] >= WORTH_NAMING] or rivals[:1]
+        others = listed([f"{name} ({chance(run.final[name])})" for name in close])
+        yield f"The {data} do not settle the question."
+        yield f"The likeliest candidate is {leader} (probability {share}), followed by {others}."
+        yield f"{leader} passes every test of adequacy."
+    first, second = (run.log_evidence[run.rows[name], -1] for name in (leader, rivals[0]))
+    yield (
+        f"Its log evidence is {abs(first - second):.2f} {'above' if first >= second else 'below'} that of "
+        f"{rivals[0]}, give or take {_noise(run, rivals[0]):.2f} of numerical noise."
+    )
+
+
+def _noise(run: Findings, rival: str) -> float:
+    return math.hypot(*(run.noise[run.rows[name], -1] for name in (run.leader, rival)))
+
+
+def _parameters(run: Findings, posteriors: Sequence[Posterior]) -> Iterator[str]:
+    likely = [p for p in posteriors if sum(run.final[name] for name in p.shares) >= WORTH_NAMING]
+    if likely and run.learned:
+        values = listed([f"{p.name} = {estimate(*p.moments)}" for p in likely], most=5)
+        yield f"Averaged over the candidates, {values}." if len(run.final) > 1 else f"It gives {values}."
+
+
+def _twin(run: Findings, accuracy: Accuracy | None) -> Iterator[str]:
+    if run.truth:
+        model = run.truth["model"]
+        altered = "an altered " if run.manifest.case.get("truth", {}).get("changes") else ""
+        values = listed([f"{name} = {value:.6g}" for name, value in run.truth["parameters"].items()], most=5)
+        absent = "" if model in run.rows else ", which was not among the candidates run"
+        yield f"In this twin experiment the truth was {altered}{model}{values and ' with '}{values}{absent}."
+    if accuracy:
+        error, spread = accuracy.error, accuracy.spread
+        yield f"The observed fields end with an error of {error[-1]:.2g} and a spread of {spread[-1]:.2g}."
+        if not run.manifest.gridded and len(error) > 1:  # the error of a few numbers jumps about
+            yield f"Over {len(error):,} cycles they average {error.mean():.2g} and {spread.mean():.2g}."
+
+
+def cautions(run: Findings) -> list[str]:
+    doubts = [*_unfinished(run), *_failures(run)]
+    if run.cycles and run.standing:
+        doubts += [*_too_close(run), *_outliers(run)]
+    return [*doubts, *_left_out(run)]
+
+
+def _unfinished(run: Findings) -> Iterator[str]:
+    if run.standing and run.cycles < (total := len(run.manifest.times)):
+        yield (
+            f"The run is not finished: {run.cycles:,} of {counted(total, 'cycle')} were done when this page "
+            "was written. It was still going, or had been stopped."
+        )
+
+
+def _failures(run: Findings) -> Iterator[str]:
+    if failures := run.ledger.failures:
+        each = [f"{name} by {run.when(f.time)} ({f.reason})" for name, f in failures.items()]
+        yield (
+            f"{counted(len(each), 'candidate')} failed: {listed(each)}. A failed candidate is left out of "
+            "the probabilities, but the readings have not ruled it out."
+        )
+
+
+def _too_close(run: Findings) -> Iterator[str]:
+    leader, *rivals = run.standing
+    lead = run.standing[leader]
+    if tied := [name for name in rivals if lead - run.standing[name] < NOISE_MARGIN * _noise(run, name)]:
+        yield (
+            f"The lead of {leader} over {listed(tied)} is within the numerical noise of the evidence, so "
+            "another seed could reverse it. More samples (do.samples) lower that noise."
+        )
+
+
+def _outliers(run: Findings) -> Iterator[str]:
+    if count := len(run.outliers(run.leader)):
+        yield (
+            f"Under {run.leader}, {counted(count, 'outlier')} lay too far from the forecast to be used. "
+            "See the list under Diagnostics."
+        )
+
+
+def _left_out(run: Findings) -> Iterator[str]:
+    counts = run.manifest.observations
+    if rejected := counts["rejected"]:
+        reasons = ", ".join(f"{spoken(reason)}: {count:,}" for reason, count in rejected.items())
+        yield f"The run used {counts['used']:,} of {counted(counts['read'], 'reading')}. Left out: {reasons}."

@@ -1,0 +1,97 @@
+"""The tests of adequacy, the outliers, and how the filter fared."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mpido.report.charts import MOST_POINTS, PALETTE, Chart
+from mpido.report.fields import Accuracy
+from mpido.report.findings import Findings, evenly
+from mpido.report.page import Block, Panels, Plot, Section, Table
+from mpido.report.wording import FAULTS, place, spoken
+
+LISTED_OUTLIERS, OPEN_OUTLIERS = 200, 10
+
+
+def listed_outliers(run: Findings) -> list[int]:
+    return run.outliers(run.leader)[:LISTED_OUTLIERS] if run.standing else []
+
+
+def diagnostics_section(run: Findings, accuracy: Accuracy | None, readings: pd.DataFrame) -> Section:
+    blocks: list[Block] = [_tests(run)] if run.learned and run.standing else []
+    if listed_outliers(run):
+        blocks.append(_outliers(run, readings))
+    plots = [_accuracy(run, accuracy)] if accuracy else []
+    return Section("Diagnostics", [*blocks, Panels([*plots, *_filter_plots(run)])])
+
+
+def _tests(run: Findings) -> Table:
+    tests, rows = list(run.latest(run.leader).p_values), []
+    for name in (name for name in run.named if name in run.standing):
+        record = run.latest(name)
+        cells = [_p_value(record.p_values[test], test in record.failed_tests) for test in tests]
+        rows.append([name, *cells, f"{len(run.outliers(name)):,}"])
+    meanings = "; ".join(f"{spoken(test)} if {FAULTS[test]}" for test in tests if test in FAULTS)
+    caption = (
+        f"Tests of adequacy: how often a true model would do as badly. A candidate fails (✗) {meanings}."
+    )
+    return Table(
+        ["Candidate", *(spoken(test).capitalize() for test in tests), "Outliers found"], rows, caption
+    )
+
+
+def _p_value(value: float, failed: bool) -> str:
+    return "✗ " * failed + (f"{value:.2g}" if value >= 1e-4 else "< 0.0001")
+
+
+def _outliers(run: Findings, readings: pd.DataFrame) -> Table:
+    rows = [
+        [run.when(row.time), row.variable, " ".join([row.instrument, place(row.x, row.y)]), row.value]
+        for row in readings.loc[listed_outliers(run)].itertuples()
+    ]
+    total = len(run.outliers(run.leader))
+    title = f"The {f'first {len(rows)} of {total:,} ' * (total > len(rows))}outliers under {run.leader}"
+    folded = title if len(rows) > OPEN_OUTLIERS else ""
+    return Table(["Time", "Variable", "Sensor", "Reading"], rows, "" if folded else f"{title}.", 3, folded)
+
+
+def _accuracy(run: Findings, accuracy: Accuracy) -> Plot:
+    chart = Chart.over_time(run, "root mean square")
+    times, error, spread = np.array(accuracy)[:, evenly(len(accuracy.times), MOST_POINTS)]
+    chart.line(times, error, color="black", linewidth=1.2, label="error")
+    chart.line(times, spread, color=PALETTE[0], linewidth=1.2, label="spread")
+    if np.nanmax([error, spread]) > 30 * np.nanmin([error, spread]) > 0:
+        chart.logarithmic()
+    else:
+        chart.axes.set_ylim(bottom=0)
+    caption = "The error of the observed fields, and their spread. An honest filter keeps the two alike."
+    return chart.finish("accuracy", caption)
+
+
+def _filter_plots(run: Findings) -> Iterator[Plot]:
+    if run.learned:
+        chart = Chart.over_time(run, "process noise")
+        chart.recorded(run, "noise_level", lambda levels: np.where(levels > 0, levels, np.nan))
+        if chart.axes.lines:
+            chart.logarithmic()
+            yield chart.finish(
+                "process-noise",
+                "The model error that each candidate needs: the variance added in one time scale, as a "
+                "share of the fields' squared scales.",
+            )
+    chart = Chart.over_time(run, "modes")
+    chart.recorded(run, "modes")
+    chart.whole_numbers()
+    yield chart.finish("modes", "The rank of the expansion.")
+    if run.learned:
+        chart = Chart.over_time(run, "variance cut off (%)")
+        chart.recorded(run, "truncation", lambda shares: (100 * shares).round(6))
+        chart.axes.set_ylim(bottom=0)
+        yield chart.finish(
+            "truncation", "The share of the variance lost when an analysis cuts the rank back."
+        )
+    chart = Chart.over_time(run, "components")
+    chart.recorded(run, "components")
+    chart.whole_numbers()
+    yield chart.finish("components", "The size of the Gaussian mixture. One means a Gaussian forecast.")

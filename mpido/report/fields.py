@@ -1,0 +1,118 @@
+"""The fields, averaged over the candidates and thinned as they are read to what a page can hold."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.report.findings import Findings, evenly
+from mpido.storage.maps import Axes, average_maps, read_map
+from mpido.storage.pieces import open_piece
+
+MOST_FIELDS = 8
+MOST_CELLS, LONGEST_SIDE = 60_000, 800  # of one map
+MOST_FRAMES, LEAST_FRAMES = 60, 10
+MOST_PIXELS = 16_000_000  # of all the frames
+MOST_PIECES = 1500  # to read
+MOST_MOMENTS = 200  # of a model without a grid
+NEGLECTED = 1e-4  # the probability that the candidates left out of an average may hold together
+
+Views = dict[str, Array]  # mean, spread and, in a twin, truth and error
+
+
+class Accuracy(NamedTuple):
+    """A twin's root-mean-square error and spread, over the observed fields."""
+
+    times: Array
+    error: Array
+    spread: Array
+
+
+def _stride(columns: int, lines: int) -> int:
+    return math.ceil(max(math.sqrt(columns * lines / MOST_CELLS), max(columns, lines) / LONGEST_SIDE))
+
+
+def _thinning(columns: int, lines: int) -> tuple[slice, slice]:
+    """Return the columns and lines to keep, centred on the grid."""
+    stride = _stride(columns, lines)
+    return slice((columns - 1) % stride // 2, None, stride), slice((lines - 1) % stride // 2, None, stride)
+
+
+def _mattering(probabilities: Array) -> Array:
+    order = np.argsort(shares := np.nan_to_num(probabilities))
+    return order[shares[order].cumsum() > NEGLECTED]
+
+
+class Fields:
+    def __init__(self, run: Findings) -> None:
+        self.run, manifest = run, run.manifest
+        self.variables = sorted(manifest.variables, key=lambda v: v not in manifest.observed)[:MOST_FIELDS]
+        self.whole = max(
+            (self._axes(name) for name, records in run.ledger.records.items() if records),
+            key=lambda axes: len(axes.x) * len(axes.y),
+        )
+        across, up = _thinning(len(self.whole.x), len(self.whole.y))
+        self.axes, self.stride = Axes(self.whole.x[across], self.whole.y[up]), across.step
+
+    def _axes(self, name: str) -> Axes:
+        with open_piece(self.run.folder.piece(name, 0)) as piece:
+            return Axes(piece["x"][()], piece["y"][()])
+
+    def cycles(self) -> Array:
+        """Return the cycles to show: spread over the run for maps, and the last ones for curves."""
+        run = self.run
+        pieces = np.mean([len(_mattering(p)) for p in run.probabilities.T[evenly(run.cycles, MOST_FRAMES)]])
+        if not run.manifest.gridded:
+            return np.arange(run.cycles)[-int(np.clip(MOST_PIECES / pieces, LEAST_FRAMES, MOST_MOMENTS)) :]
+        pixels = len(self.axes.x) * len(self.axes.y) * len(self.variables) * (4 if run.truth else 2)
+        affordable = min(MOST_PIXELS / pixels, MOST_PIECES / pieces / self.stride)
+        return evenly(run.cycles, int(np.clip(affordable, LEAST_FRAMES, MOST_FRAMES)))
+
+    def over(self, cycles: Sequence[int] | Array) -> dict[str, Views]:
+        """Return each variable's views as (cycle, y, x)."""
+        frames = [self._at(cycle) for cycle in cycles]
+        return {
+            name: {view: np.array([frame[name][view] for frame in frames]) for view in views}
+            for name, views in frames[0].items()
+        }
+
+    def _at(self, cycle: int) -> dict[str, Views]:
+        rows = _mattering(probabilities := self.run.probabilities[:, cycle])
+        each = [self._read(self.run.names[row], cycle) for row in rows]
+        truth, out = self._read(None, cycle) if self.run.truth else None, {}
+        for name in self.variables:
+            moments = ([maps[f"{name}_{moment}"] for maps in each] for moment in ("mean", "std"))
+            mean, spread = average_maps(probabilities[rows], *moments)
+            out[name] = {"mean": mean, "spread": spread}
+            if truth:
+                out[name] |= {"truth": truth[f"{name}_mean"], "error": mean - truth[f"{name}_mean"]}
+        return out
+
+    def _read(self, candidate: str | None, cycle: int) -> dict[str, Array]:
+        names = [f"{name}_{moment}" for name in self.variables for moment in ("mean", "std")]
+        with open_piece(self.run.folder.piece(candidate, cycle)) as piece:
+            x, y, stored = piece["x"][()], piece["y"][()], piece["maps"]
+            across, up = _thinning(len(x), len(y))
+            # HDF5 is quick to skip whole lines, and slow to skip within them.
+            maps = {name: stored[name][up][:, across] for name in names if name in stored}
+        thinned: Any = {"x": x[across], "y": y[up], "maps": maps}
+        return {name: read_map(thinned, name, self.axes, slice(0, len(self.axes.y))) for name in names}
+
+
+def twin_accuracy(run: Findings, cycles: Array, fields: dict[str, Views]) -> Accuracy | None:
+    """Take it from the summary of a finished run, or else from the fields that were read."""
+    stored = run.summary.get("twin", {})
+    error, spread = (np.array(stored.get(key, []), float) for key in ("rmse", "spread"))
+    if len(error) == run.cycles and np.isfinite(error[-1]):
+        return Accuracy(run.times, error, spread)
+    observed = [views for name, views in fields.items() if name in run.manifest.observed]
+    if not (run.truth and observed):
+        return None
+    mean, spread, truth = (np.stack([v[view] for v in observed], 1) for view in ("mean", "spread", "truth"))
+    error, spread = (
+        np.sqrt(np.mean(np.square(values, dtype=float), axis=(1, 2, 3), where=np.isfinite(truth)))
+        for values in (np.nan_to_num(mean) - truth, np.nan_to_num(spread))
+    )
+    return Accuracy(run.times[cycles], error, spread)

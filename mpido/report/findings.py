@@ -1,0 +1,123 @@
+"""What a run has found so far. Its files are only read, and it may be going on."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mpido.arrays import Array
+from mpido.errors import InputError
+from mpido.observations.write import unguarded
+from mpido.storage.folder import Folder
+from mpido.storage.ledger import Ledger, posterior
+from mpido.storage.records import Record
+
+MOST_NAMED = 7  # candidates that have a colour of their own
+RECENT_CYCLES, RECENT_READINGS = 500, 200_000
+CHUNK_ROWS = 200_000
+
+
+def evenly(count: int, most: int) -> Array:
+    """Return at most so many of range(count), evenly spread, and always the last."""
+    return np.linspace(count - 1, 0, min(count, most)).round().astype(int)[::-1]
+
+
+class Findings:
+    def __init__(self, folder: Folder, ledger: Ledger) -> None:
+        self.folder, self.ledger, self.manifest = folder, ledger, ledger.manifest
+        self.names, self.cycles = list(ledger.records), ledger.cycles
+        self.rows = {name: row for row, name in enumerate(self.names)}
+        self.times, self.starts = np.array(self.manifest.times[: self.cycles]), np.array(self.manifest.starts)
+        self.weights = np.array(list(self.manifest.weights.values()))
+        self.log_evidence, self.noise = ledger.log_evidence(), ledger.evidence_noise()
+        self.probabilities = posterior(self.log_evidence, self.weights)
+        self.truth = self.manifest.truth
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The content of summary.json, which lags behind the pieces while the run goes on."""
+        path = self.folder.summary
+        return json.loads(path.read_text("utf-8")) if path.exists() else {}
+
+    @property
+    def learned(self) -> bool:
+        """Whether any reading has been assimilated. In a free run none is."""
+        return bool(np.nan_to_num(self.log_evidence).any())
+
+    @cached_property
+    def standing(self) -> dict[str, float]:
+        """Each living candidate's log probability now, up to a constant, the likeliest first."""
+        logs = np.log(self.weights) + (self.log_evidence[:, -1] if self.cycles else 0)
+        return dict(
+            sorted(((name, logs[self.rows[name]]) for name in self.ledger.alive), key=lambda p: -p[1])
+        )
+
+    def chances(self, names: Sequence[str]) -> dict[str, float]:
+        """Return the probabilities now of some living candidates, given that one of them is true."""
+        logs = np.array([self.standing[name] for name in names])
+        return dict(zip(names, posterior(logs, np.ones(len(logs))).tolist(), strict=True))
+
+    @cached_property
+    def final(self) -> dict[str, float]:
+        """Each living candidate's probability now, the likeliest first."""
+        return self.chances(list(self.standing))
+
+    @property
+    def leader(self) -> str:
+        return next(iter(self.standing))
+
+    @cached_property
+    def named(self) -> list[str]:
+        """The candidates that figures tell apart: the likeliest, and a twin's true one."""
+        ranking = [*self.standing, *self.ledger.failures]
+        true = [name for name in ranking[MOST_NAMED:] if self.truth and name == self.truth["model"]]
+        return ranking[: MOST_NAMED - len(true)] + true
+
+    def latest(self, name: str) -> Record:
+        return self.ledger.records[name][self.cycles - 1]
+
+    def outliers(self, name: str) -> list[int]:
+        return [reading for record in self.ledger.records[name][: self.cycles] for reading in record.outliers]
+
+    @property
+    def recent(self) -> range:
+        """The last cycles, which are all of them unless the run is long or rich in readings."""
+        affordable = int(np.searchsorted(self.starts, self.starts[self.cycles] - RECENT_READINGS))
+        return range(max(self.cycles - RECENT_CYCLES, min(affordable, self.cycles - 1)), self.cycles)
+
+    def when(self, time: float) -> str:
+        return f"t = {time:.10g}"
+
+    def readings(self, rows: Array) -> pd.DataFrame:
+        """Return the readings at these places among all the run's, with their cycles and times."""
+        rows = np.unique(rows).astype(int)
+        try:
+            table = _read_rows(self.folder.readings, rows)
+        except (ValueError, KeyError):
+            raise InputError(f"{self.folder.readings}: it is damaged, or not this run's") from None
+        cycles = np.searchsorted(self.starts, rows, side="right") - 1
+        return table.assign(
+            variable=unguarded(table["variable"]),
+            instrument=unguarded(table["instrument"]) if "instrument" in table else "",
+            lognormal=table["lognormal"].astype(bool) if "lognormal" in table else False,
+            cycle=cycles,
+            time=self.times[cycles],
+        )
+
+
+def _read_rows(path: Path, rows: Array) -> pd.DataFrame:
+    """Pick rows from a table that may be too large to hold."""
+    with pd.read_csv(
+        path,
+        dtype={"variable": str, "instrument": str, "x": float, "y": float, "value": float},
+        keep_default_na=False,  # a variable may be called NA
+        na_values={"x": [""], "y": [""]},
+        usecols=lambda name: name in ("x", "y", "variable", "value", "instrument", "lognormal"),
+        nrows=rows.max(initial=0) + 1,
+        chunksize=CHUNK_ROWS,
+    ) as chunks:
+        return pd.concat(chunk[chunk.index.isin(rows)] for chunk in chunks).loc[rows]

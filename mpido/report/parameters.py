@@ -1,0 +1,119 @@
+"""The parameters' posteriors, by candidate and averaged."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.report.charts import MOST_POINTS, TRUTH, Chart, short, style_of
+from mpido.report.findings import Findings, evenly
+from mpido.report.page import Block, Panels, Plot, Section, Table
+from mpido.report.wording import estimate
+from mpido.storage.ledger import averaged, posterior
+from mpido.storage.pieces import open_piece
+
+MOST_DRAWN = 8
+MOST_SAMPLES = 10_000
+BINS = 120
+NEGLIGIBLE = 1e-4  # a probability that adds nothing visible to an average
+
+
+class Posterior(NamedTuple):
+    """A parameter now, given that the true candidate is one of those that have it."""
+
+    name: str
+    shares: dict[str, float]  # their probabilities
+    moments: tuple[float, float]  # mean and standard deviation
+    samples: dict[str, Array]  # of the candidates that are named or not negligible
+
+    def quantiles(self, levels: Sequence[float]) -> Array:
+        weights = [np.full(len(own), self.shares[name] / len(own)) for name, own in self.samples.items()]
+        pooled = np.concatenate(list(self.samples.values()))
+        return np.quantile(pooled, levels, weights=np.concatenate(weights), method="inverted_cdf")
+
+
+def read_posteriors(run: Findings) -> list[Posterior]:
+    posteriors = []
+    for parameter in run.ledger.parameters:
+        if holders := [name for name in run.standing if parameter in run.latest(name).parameters]:
+            shares = run.chances(holders)
+            moments = np.array([run.latest(name).parameters[parameter] for name in holders])
+            mean, deviation = averaged(np.array(list(shares.values())), *moments.T)
+            posteriors.append(Posterior(parameter, shares, (float(mean), float(deviation)), {}))
+    for name in run.standing:
+        if wanted := [
+            p for p in posteriors if p.shares.get(name, -1) >= NEGLIGIBLE * (name not in run.named)
+        ]:
+            with open_piece(run.folder.piece(name, run.cycles - 1)) as piece:
+                own = dict(zip(run.latest(name).parameters, piece["samples"][:, :MOST_SAMPLES], strict=True))
+            for found in wanted:
+                found.samples[name] = own[found.name]
+    return posteriors
+
+
+def density(samples: Array) -> tuple[Array, Array]:
+    """Return points and a kernel estimate at them, mirrored at the extreme samples so that none leaks out."""
+    counts, edges = np.histogram(samples, BINS, density=True)
+    width = max(0.9 * samples.std() * len(samples) ** -0.2 / (edges[1] - edges[0]), 0.1)  # Silverman's rule
+    kernel = np.exp(-0.5 * (np.arange(-BINS, BINS + 1) / width) ** 2)
+    smooth = np.convolve(np.pad(counts, BINS, "symmetric"), kernel / kernel.sum(), "valid")
+    return np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]], np.pad(smooth, 1, "edge")
+
+
+def parameters_section(run: Findings, posteriors: Sequence[Posterior]) -> Section:
+    true = run.truth["parameters"] if run.truth else {}
+    header = ["Parameter", "Mean ± standard deviation", "90 % interval", *["Truth"] * bool(true)]
+    rows = [
+        [p.name, estimate(*p.moments), _interval(p), *[true.get(p.name)] * bool(true)] for p in posteriors
+    ]
+    caption = "Averaged over the candidates that have the parameter, by their probabilities."
+    blocks: list[Block] = [Table(header, rows, caption if len(run.final) > 1 else "")]
+    if len(run.final) > 1:
+        each = [
+            [name, parameter, estimate(*moments)]
+            for name in run.final
+            for parameter, moments in run.latest(name).parameters.items()
+        ]
+        blocks.append(Table(["Candidate", *header[:2]], each, words=2, folded="Parameters by candidate"))
+    drawn = posteriors[:MOST_DRAWN]
+    blocks.append(Panels([draw(run, p, true.get(p.name)) for p in drawn for draw in (_densities, _history)]))
+    if len(posteriors) > MOST_DRAWN:
+        blocks.append(f"The first {MOST_DRAWN} parameters are drawn. results.nc has samples of them all.")
+    return Section("Parameters", blocks)
+
+
+def _interval(found: Posterior) -> str:
+    low, high = found.quantiles([0.05, 0.95])
+    digits = int(np.clip(3 + np.log10(max(abs(low), abs(high)) / (high - low)), 3, 12)) if high > low else 6
+    return f"{low:.{digits}g} to {high:.{digits}g}"
+
+
+def _densities(run: Findings, found: Posterior, true: float | None) -> Plot:
+    chart = Chart(short(found.name), "density")
+    curves = {name: density(samples) for name, samples in found.samples.items()}
+    for name in (name for name in run.named if name in curves):
+        points, values = curves[name]
+        chart.axes.plot(np.pad(points, 1, "edge"), np.pad(values, 1), **style_of(run, name))
+    if len(found.shares) > 1:
+        points = np.unique([points for points, _ in curves.values()])
+        points = points[evenly(len(points), 2 * MOST_POINTS)]
+        average = sum(found.shares[name] * np.interp(points, *c, 0, 0) for name, c in curves.items())
+        chart.axes.fill_between(points, average, color="black", alpha=0.15, linewidth=0, label="average")
+    if true is not None:
+        chart.axes.axvline(true, **TRUTH)
+    chart.axes.set_ylim(bottom=0)
+    return chart.finish(f"density-{found.name}", f"The density of {found.name} at {run.when(run.times[-1])}.")
+
+
+def _history(run: Findings, found: Posterior, true: float | None) -> Plot:
+    chart, picks = Chart.over_time(run, short(found.name)), evenly(run.cycles, MOST_POINTS)
+    means, deviations = run.ledger.parameter(found.name)
+    shares = posterior(np.where(np.isnan(means), np.nan, run.log_evidence)[:, picks], run.weights)
+    mean, deviation = averaged(shares, means[:, picks], deviations[:, picks])
+    chart.candidates(run, means)
+    chart.band(run.times[picks], mean, deviation, "black")
+    if true is not None:
+        chart.axes.axhline(true, **TRUTH)
+    caption = f"The mean of {found.name} over time. The band is two standard deviations about the average."
+    return chart.finish(f"history-{found.name}", caption)

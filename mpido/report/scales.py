@@ -1,0 +1,51 @@
+"""Colour scales for the views of a field."""
+
+import math
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.report.fields import Views
+from mpido.report.film import Scale
+
+CLIPPED = 0.002  # the share of values that may lie beyond each end, so that one hot cell sets no scale
+MOST_VALUES = 200_000
+ROUND = np.array([1, 1.5, 2, 3, 5, 7, 10])
+
+
+def _ends(values: Array) -> Array:
+    finite = values[np.isfinite(values)]
+    some = finite[:: 1 + 2 * (len(finite) // MOST_VALUES)]
+    return np.quantile(some, [CLIPPED, 1 - CLIPPED]).astype(float) if len(some) else np.zeros(2)
+
+
+def _rounded_up(size: float) -> float:
+    if not size > 1e-30:
+        return 1.0
+    unit = 10.0 ** math.floor(math.log10(size))
+    return float(ROUND[np.searchsorted(ROUND[:-1], size / unit)] * unit)
+
+
+def _of_values(values: Array) -> Scale:
+    """A field that is about as often negative as positive gets colours that diverge from zero."""
+    low, high = _ends(values)
+    if low < 0 < high and min(-low, high) > max(-low, high) / 2:
+        return Scale("RdBu_r", -(size := _rounded_up(max(-low, high))), size)
+    step = 10.0 ** math.floor(math.log10(_rounded_up(max(high - low, 1e-3 * abs(high))) / 5))
+    return Scale("viridis", math.floor(low / step) * step, (math.floor(high / step) + 1) * step)
+
+
+def scales_of(views: Views) -> dict[str, list[Scale]]:
+    """Return a scale for each view and frame.
+
+    Mean and truth share one for all time. Spread and error share a size, which follows them as they shrink.
+    """
+    steady = _of_values(np.array([views[view] for view in ("mean", "truth") if view in views]))
+    doubts = [views[view] for view in ("spread", "error") if view in views]
+    sizes = [_rounded_up(_ends(np.abs(frames))[1]) for frames in zip(*doubts, strict=True)]
+    return {
+        "mean": [steady] * len(sizes),
+        "truth": [steady] * len(sizes),
+        "spread": [Scale("magma_r", 0, size) for size in sizes],
+        "error": [Scale("RdBu_r", -size, size) for size in sizes],
+    }

@@ -1,0 +1,46 @@
+"""Numbers and lists, as a reader wants them."""
+
+from collections.abc import Sequence
+
+from mpido.cli.conclusion import with_error
+
+FAULTS = {
+    "scatter": "its forecasts miss by more than it expects",
+    "bias": "some sensors stay on one side of its forecasts",
+    "process_noise": "it follows the readings only with model error added",
+    "outliers": "it takes too many readings as outliers",
+}
+
+
+def estimate(mean: float, deviation: float) -> str:
+    return with_error(mean, deviation).replace(" +- ", "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}")
+
+
+def chance(probability: float) -> str:
+    """No run is sure enough for a probability of 0 or 1."""
+    if 0.001 <= probability <= 0.999:
+        return f"{probability:.3f}"
+    return "<\N{NO-BREAK SPACE}0.001" if probability < 0.5 else ">\N{NO-BREAK SPACE}0.999"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    items = [*items[: most - 1], f"{len(items) - most + 1:,} more"] if len(items) > most else items
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def spoken(key: str) -> str:
+    return key.replace("_", " ")
+
+
+def faults(tests: Sequence[str]) -> str:
+    return listed([FAULTS.get(test, f"it fails the test of {spoken(test)}") for test in tests])
+
+
+def place(x: float, y: float) -> str:
+    """Without a grid a reading has an index in x at most."""
+    known = [f"{value:.6g}" for value in (x, y) if value == value]
+    return f"({', '.join(known)})" if known else ""

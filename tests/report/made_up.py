@@ -1,0 +1,106 @@
+"""Folders of runs that never ran, in which every number is known."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from mpi4py import MPI
+from scipy.special import ndtr
+
+from mpido.dynamics.interface import Canvas
+from mpido.observations.readings import Readings
+from mpido.observations.write import write_table
+from mpido.storage.folder import Folder
+from mpido.storage.pieces import Manifest, write_failure, write_piece
+from mpido.storage.records import Details, Failure, Record
+
+SENSORS = [(6.0, 1.0), (6.0, 3.0)]
+TESTS = ("scatter", "bias", "process_noise", "outliers")
+SPREAD = 0.1
+
+
+@dataclass
+class Candidate:
+    log_likelihood: float = -1.0  # of each cycle
+    noise: float = 0.01
+    offset: float = 0.0  # of its fields from the truth
+    weight: float = 1.0
+    parameters: dict = field(default_factory=dict)  # the bounds of uniform posteriors
+    failed_tests: tuple = ()
+    outliers: tuple = ()
+    done: int | None = None  # cycles, if not all
+    failure: str = ""
+    cells: tuple | None = None
+
+
+def true_field(x, y, time):
+    return x / 8 + y / 2 + time
+
+
+def canvas_of(cells):
+    """A box of 8 by 4, solid in its north-west corner; or else a row without a grid."""
+    x, y = ((np.arange(n) + 0.5) * size / n for n, size in zip(cells, (8, 4), strict=True))
+    if cells[1] == 1:
+        x, y = np.arange(cells[0], dtype=float), np.zeros(1)
+    return Canvas(x, y, (slice(0, cells[0]), slice(0, cells[1])), ~((x[:, None] < 2) & (y > 3)))
+
+
+def made_up_run(path, candidates, cycles=3, cells=(16, 8), variables=("u",), twin=True, **changes):
+    """Write a run at the times 1, 2 and so on. `changes` are to the table of readings, or the case."""
+    folder, times = Folder(path), np.arange(1.0, cycles + 1).tolist()
+    folder.pieces.mkdir(parents=True)
+    sensors = changes.get("sensors", SENSORS)
+    rows = [(t, x, y, variables[0], true_field(x, y, t)) for t in times for x, y in sensors]
+    table = pd.DataFrame(rows, columns=["time", "x", "y", "variable", "value"])
+    table = table.assign(
+        **{"error": SPREAD, "instrument": "", "lognormal": False} | changes.get("columns", {})
+    )
+    write_table(Readings(table), folder.readings)
+    Manifest(
+        version="0",
+        name="made-up",
+        case=changes.get("case", {}),
+        case_folder=".",
+        weights={name: candidate.weight for name, candidate in candidates.items()},
+        variables=list(variables),
+        gridded=cells[1] > 1,
+        times=times,
+        starts=[len(sensors) * cycle for cycle in range(cycles + 1)],
+        observations={"read": len(table), "used": len(table), "rejected": {}},
+        observed=list(variables[: bool(sensors)]),
+        truth={"model": next(iter(candidates)), "parameters": {}} if twin else None,
+    ).write(folder)
+    for name, candidate in [*candidates.items(), *[(None, Candidate())] * twin]:
+        canvas = canvas_of(candidate.cells or cells)
+        for cycle, time in enumerate(times[: candidate.done]):
+            mean = true_field(canvas.x[:, None], canvas.y, time) + candidate.offset
+            maps = {f"{variable}_mean": mean + 10 * k for k, variable in enumerate(variables)}
+            maps |= {f"{variable}_std": np.full_like(mean, SPREAD) for variable in variables if name}
+            report = _report(candidate, time, range(cycle * len(sensors), (cycle + 1) * len(sensors)))
+            write_piece(MPI.COMM_SELF, folder.piece(name, cycle), canvas, maps, report if name else None)
+        if candidate.failure:
+            write_failure(folder, name, Failure(times[candidate.done], candidate.failure))
+    return folder
+
+
+def _report(candidate, time, rows):
+    samples = np.reshape([np.linspace(*ends, 1001) for ends in candidate.parameters.values()], (-1, 1001))
+    record = Record(
+        time=time,
+        log_likelihood=candidate.log_likelihood,
+        evidence_noise=candidate.noise,
+        modes=3,
+        truncation=0.01,
+        components=2,
+        noise_level=0.0,
+        parameters={
+            name: (own.mean(), own.std()) for name, own in zip(candidate.parameters, samples, strict=True)
+        },
+        p_values={test: 1e-9 if test in candidate.failed_tests else 0.5 for test in TESTS},
+        failed_tests=list(candidate.failed_tests),
+        outliers=[row for row in candidate.outliers if row in rows],
+    )
+    misses = np.array([50.0 if row in candidate.outliers else -candidate.offset for row in rows])
+    return record, Details(
+        samples, np.array([misses, 0 * misses + SPREAD, ndtr(misses / SPREAD), abs(misses)])
+    )
