@@ -24,6 +24,9 @@ VARIANCE_FLOOR = 1e-12  # as a share of the largest mode's: below it a mode's di
 def evolve(stepper: Stepper, state: Expansion, time: float, end: float, rule: RankRule) -> None:
     """Carry the state from `time` to `end` in place, adding modes as the rule asks."""
     dynamics = stepper.dynamics
+    if dynamics.linear:
+        stepper.advance(Batch(state.fields, state.parameters, np.zeros((0, 0))), time, end)
+        return
     team = dynamics.space.team
     batch, coefficients_time = state.batch(team), time
     with np.errstate(all="ignore"):

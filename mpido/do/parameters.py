@@ -1,6 +1,6 @@
 """Prior distributions of parameters, and keeping samples within them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,13 +29,18 @@ class Distribution(NamedTuple):
         spread = self.second * ndtri(share)
         return self.first * np.exp(spread) if self.kind == "lognormal" else self.first + spread
 
+    def draw(self, name: str, shares: Callable[[str], Array]) -> Array:
+        """Return values of the parameter, given the uniform draws that go with any parameter's name."""
+        return self.quantile(shares(name))
+
 
 def stratified(priors: Mapping[str, Distribution], count: int, seed: int, purpose: str) -> Array:
     """Return a Latin hypercube (parameter, draw). Each parameter's draws depend on its name alone."""
-    draws = [
-        prior.quantile((generator(seed, f"{purpose} {name}").permutation(count) + 0.5) / count)
-        for name, prior in priors.items()
-    ]
+
+    def shares(name: str) -> Array:
+        return (generator(seed, f"{purpose} {name}").permutation(count) + 0.5) / count
+
+    draws = [prior.draw(name, shares) for name, prior in priors.items()]
     return np.reshape(draws, (len(priors), count))
 
 

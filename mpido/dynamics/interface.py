@@ -51,6 +51,7 @@ class Dynamics(ABC):
     parameters: tuple[str, ...]  # the uncertain ones, in the order of a batch's columns
     time_scale: float  # the time over which the state changes by about its own size
     non_negative: tuple[str, ...] = ()
+    linear: bool = False  # in the state and the parameters together, so that the coefficients never move
 
     @abstractmethod
     def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:

@@ -8,104 +8,101 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.formulas import Formula, compile_pointwise
-from mpido.kernels.pairs import contract_products, dot_products, pair_count
+from mpido.kernels import quadratics
+from mpido.kernels.pairs import dot_products, pair_count, pair_scratch
+from mpido.kernels.simd import TILE
 
 HERMITE_NODE = np.sqrt(3.0)
 
 
 class Quadratic(NamedTuple):
-    """value + sum of slopes[a] * d_a + sum of curvatures[a, b] * d_a * d_b, d being input less mean."""
+    """value + sum of slopes[a] * d_a + sum of bends[a, b] * d_a * d_b, d being input less mean."""
 
-    value: Array  # (formula, point)
+    value: Array  # (formula, row, point), of which row 0 counts
     slopes: Array  # (input, formula, point)
-    curvatures: dict[tuple[int, int], Array]  # a <= b: (formula, point)
+    bends: Array  # (pair of inputs, formula, point)
 
 
 class LocalFormulas:
-    """Formulas in some inputs, x, y and t.
+    """Formulas in some inputs, t, and what is known of each point: by default x and y.
 
-    By default each is replaced, at each point, by the parabola through its values at the Gauss-Hermite
-    nodes of the inputs' local spread. That is exact for quadratics and follows the formula across the
-    spread. `linearise` takes the tangent at the mean instead.
+    Each is replaced, at each point, by the parabola through its values at the Gauss-Hermite nodes of the
+    inputs' local spread. That is exact for quadratics and follows the formula across the spread. `linearise`
+    takes the tangent at the mean instead. Points come in whole tiles.
     """
 
     def __init__(
-        self, formulas: Sequence[Formula], inputs: Sequence[str], floors: Sequence[float], linearise: bool
+        self,
+        formulas: Sequence[Formula],
+        inputs: Sequence[str],
+        floors: Sequence[float],
+        linearise: bool,
+        places: Sequence[str] = ("x", "y"),
     ) -> None:
-        self.count, self.linearise = len(formulas), linearise
-        self.floors = np.array(floors)[:, None, None]
+        self.count, self.linearise, self.inputs, self.places = len(formulas), linearise, inputs, places
+        self.floors = np.maximum(np.array(floors, float), np.finfo(float).min)  # kernels assume finite numbers
         tangents = [formula.derivative(name) for name in inputs for formula in formulas]
-        self._formulas = compile_pointwise([*formulas, *(tangents if linearise else ())], inputs, ["t"], "xy")
+        self._formulas = compile_pointwise([*formulas, *(tangents if linearise else ())], inputs, ["t"], places)
         self._tangents = dict(zip(np.ndindex(len(inputs), len(formulas)), tangents, strict=True))
-        self.inputs = inputs
-        self.curved = [
+        curved = [
             (a, b)
             for a, b in combinations_with_replacement(range(len(inputs)), 2)
             if not linearise and any(inputs[b] in self._tangents[a, f].names for f in range(self.count))
         ]
-        # Nodes, in steps along each input: the mean, then opposite pairs along the axes and the diagonals.
+        self.curved = np.array(curved, np.int64).reshape(-1, 2)
         axes = np.eye(len(inputs))
-        lines = [*axes, *(axes[a] + axes[b] for a, b in self.curved if a != b)]
-        self.nodes = np.array([np.zeros(len(inputs)), *(sign * line for line in lines for sign in (1, -1))]).T
+        lines = [*axes, *(axes[a] + axes[b] for a, b in curved if a != b)]
+        nodes = [np.zeros(len(inputs)), *(sign * line for line in lines for sign in (1, -1))]
+        self.nodes = np.ascontiguousarray(HERMITE_NODE * np.array(nodes).T)
 
-    def evaluate(self, values: Array, time: float, places: Array) -> Array:
+    def _evaluate(self, values: Array, time: float, places: Array) -> Array:
         """Return (formula, row, point) for values (input, row, point), then the tangents if linearised."""
-        outputs = self.count * (1 + self.linearise * len(self.inputs))
-        out = np.empty((outputs, *values.shape[1:]))
-        self._formulas(np.maximum(values, self.floors), np.full((1, values.shape[1]), time), places, out)
+        out = np.empty((self.count * (1 + self.linearise * len(self.inputs)), *values.shape[1:]))
+        self._formulas(values, np.full((1, values.shape[1]), float(time)), places, out)
         return out
 
+    def _floored(self, values: Array) -> Array:
+        return np.maximum(values, self.floors[:, None, None], order="C")
+
     def fit(self, values: Array, time: float, places: Array) -> Quadratic:
-        """Return the quadratic for an expansion's rows (input, row, point)."""
-        mean = values[:, :1]
+        """Return the quadratic for an expansion's rows (input, row, point), whose means it sets to zero."""
+        inputs, _, points = values.shape
+        bends = np.empty((len(self.curved), self.count, points))
         if self.linearise:
-            both = self.evaluate(mean, time, places).reshape(-1, self.count, values.shape[2])
-            return Quadratic(both[0], both[1:], {})
-        spread = np.sqrt(np.einsum("ijk,ijk->ik", values[:, 1:], values[:, 1:]))
-        steps = HERMITE_NODE * spread
-        at = self.evaluate(mean + self.nodes[:, :, None] * steps[:, None], time, places).swapaxes(0, 1)
-        per_step = np.divide(1.0, steps, out=np.zeros_like(steps), where=steps > 1e-100)
-        inputs = len(steps)
-        slopes = (at[1 : 2 * inputs : 2] - at[2 : 2 * inputs + 1 : 2]) * (0.5 * per_step[:, None])
-        bends = 0.5 * (at[1::2] + at[2::2]) - at[0]
-        diagonals = iter(bends[inputs:])
-        curvatures = {
-            (a, b): (bends[a] if a == b else next(diagonals) - bends[a] - bends[b])
-            * per_step[a]
-            * per_step[b]
-            for a, b in self.curved
-        }
-        return Quadratic(at[0], slopes, curvatures)
+            at = self._evaluate(self._floored(values[:, :1]), time, places)
+            slopes = at[self.count :].reshape(inputs, self.count, points)
+        else:
+            per_step, nodes = np.empty((inputs, points)), np.empty((*self.nodes.shape, points))
+            quadratics.place_nodes(values, self.nodes, self.floors, per_step, nodes)
+            at, slopes = self._evaluate(nodes, time, places), np.empty((inputs, self.count, points))
+            quadratics.fit_quadratics(at, HERMITE_NODE, per_step, self.curved, slopes, bends)
+        values[:, 0] = 0
+        return Quadratic(at, slopes, bends)
 
     def rates(self, values: Array, moments: Array | None, time: float, places: Array) -> Array:
         """Return each formula's rows (formula, row, point), in the sense of `Batch`. Spoils `values`."""
         if moments is None:
-            return self.evaluate(values, time, places)[: self.count]
-        quadratic = self.fit(values, time, places)
-        values[:, 0] = 0
-        out = np.einsum("afp,arp->frp", quadratic.slopes, values)
-        out[:, 0] = quadratic.value
-        for (a, b), curvature in quadratic.curvatures.items():
-            out += curvature[:, None] * contract_products(moments, values[a], values[b])
+            return self._evaluate(self._floored(values), time, places)[: self.count]
+        quadratic, rows = tuple(self.fit(values, time, places)), values.shape[1]
+        out, product = np.empty((self.count, *values.shape[1:])), np.empty((rows, TILE))
+        pairs = pair_scratch(rows if len(self.curved) else 0, TILE)
+        quadratics.apply_quadratics(quadratic, self.curved, values, moments, pairs, product, out)
         return out
 
     def test_pairs(self, values: Array, tests: Array, time: float, places: Array) -> Array:
         """Return (test, pair) for tests (formula, test, point). Spoils `values`."""
         out = np.zeros((tests.shape[1], pair_count(values.shape[1])))
-        if self.curved:
-            quadratic = self.fit(values, time, places)
-            values[:, 0] = 0
-            for (a, b), curvature in quadratic.curvatures.items():
-                out += dot_products(np.einsum("fp,ftp->tp", curvature, tests), values[a], values[b])
+        for (a, b), bend in zip(self.curved, self.fit(values, time, places).bends, strict=True):
+            out += dot_products(np.einsum("fp,ftp->tp", bend, tests), values[a], values[b])
         return out
 
     def steepness(self, values: Array, expanded: bool, time: float, places: Array) -> Array:
         """Return the greatest magnitude (input, formula, point) of each slope, over the states."""
         if expanded:
-            spread = np.sqrt((values[:, 1:] ** 2).sum(axis=1, keepdims=True))
+            spread = np.sqrt(np.einsum("ijk,ijk->ik", values[:, 1:], values[:, 1:]))[:, None]
             values = values[:, :1] + spread * np.array([0, HERMITE_NODE, -HERMITE_NODE])[:, None]
-        known = {**dict(zip(self.inputs, np.maximum(values, self.floors), strict=True)), "t": time}
-        known |= {"x": places[0], "y": places[1]}
+        known = {**dict(zip(self.inputs, self._floored(values), strict=True)), "t": time}
+        known |= dict(zip(self.places, places, strict=True))
         out = np.zeros((len(self.inputs), self.count, values.shape[2]))
         for index, tangent in self._tangents.items():
             slope = np.broadcast_to(tangent.evaluate(known), values.shape[1:])

@@ -85,6 +85,7 @@ class Network(NamedTuple):
 
     groups: Sequence[tuple[Array, Sensors]]  # each with its readings' places among them all
     size: int
+    shared: Array  # (reading, shape): errors that readings share, as loadings on standard normals
 
     def collect(self, job: Callable[[Sensors], Array], rows: int) -> Array:
         """Return (row, reading), from a job that gives it for each group."""

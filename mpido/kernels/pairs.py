@@ -80,13 +80,6 @@ def _monomial_sums(weights: Array, rows: Array, scratch: Array, out: Array) -> N
 
 
 @kernel
-def _contract(moments: Array, left: Array, right: Array, scratch: Array, out: Array) -> None:
-    for column in range(0, left.shape[1], TILE):
-        products_tile(left, right, column, scratch, 0, False)
-        multiply_tile(moments, scratch, 0, out, column)
-
-
-@kernel
 def _test(tests: Array, left: Array, right: Array, scratch: Array, out: Array) -> None:
     for start in range(0, left.shape[1], PAIR_BLOCK):
         count = min(PAIR_BLOCK, left.shape[1] - start)
@@ -117,13 +110,6 @@ def monomial_sums(weights: Array, rows: Array) -> Array:
     out = np.zeros((len(weights), pair_count(len(rows))))
     _monomial_sums(padded(weights), padded(rows), pair_scratch(len(rows)), out)
     return out
-
-
-def contract_products(moments: Array, left: Array, right: Array) -> Array:
-    """Return moments @ (pair products of left and right)."""
-    out = np.empty((len(moments), whole_tiles(left.shape[1])))
-    _contract(moments, padded(left), padded(right), pair_scratch(len(left), TILE), out)
-    return out[:, : left.shape[1]]
 
 
 def dot_products(tests: Array, left: Array, right: Array) -> Array:

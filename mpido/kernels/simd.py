@@ -5,6 +5,7 @@ time repacking matrices as thin as ours. Positions count doubles from an array's
 unchecked.
 """
 
+import math
 import operator
 from typing import Any
 
@@ -38,9 +39,9 @@ class _TileModel(models.PrimitiveModel):
 
 def aligned_zeros(*shape: int) -> Array:
     """Return zeros that start on a cache line."""
-    count = int(np.prod(shape))
+    count = math.prod(shape)
     block = np.zeros(count + 8)
-    skip = -block.ctypes.data % 64 // 8
+    skip = -block.__array_interface__["data"][0] % 64 // 8
     return block[skip : skip + count].reshape(shape)
 
 

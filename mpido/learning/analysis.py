@@ -70,8 +70,10 @@ def look(
     expected, pushed, samples = linear[:rows], linear[rows:].T * sizes, state.coefficients[1:]
     if curved := [(places, sensors) for places, sensors in network.groups if not sensors.is_linear]:
         expected, samples, errors = _with_curvature(state, curved, expected, errors)
-    modes, pushed = expected[1:].T / errors[:, None], pushed / errors[:, None]
-    observed = Observed((values - expected[0]) / errors, modes, *np.split(pushed, [noise.forced], axis=1))
+    # Errors that readings share act like forcing, but never enter the state.
+    modes, pushed = expected[1:].T / errors[:, None], np.hstack([network.shared, pushed]) / errors[:, None]
+    known = network.shared.shape[1] + noise.forced
+    observed = Observed((values - expected[0]) / errors, modes, *np.split(pushed, [known], axis=1))
     return View(observed, samples, errors)
 
 

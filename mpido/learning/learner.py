@@ -5,6 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -96,8 +97,8 @@ class Learner:
         with self.watch("prior"):
             start, ladder = self.settings.time.start, Ladder.start(self.model.filter.process_noise)
             early = start - self.model.prior.settle
-            state = cautiously(self.stepper, lambda: self._prior(early))
-            return Belief(self._evolved(state, early, start) if early < start else state, start, ladder)
+            belief = Belief(cautiously(self.stepper, lambda: self._prior(early)), early, ladder)
+            return self._forecast(belief, start) if early < start else belief
 
     def _prior(self, time: float) -> Expansion:
         prior, rule = self.model.prior, self.rule._replace(least=self.model.do.modes)
@@ -111,16 +112,23 @@ class Learner:
         members = max(prior.members, 2 * len(self.priors))
         return priors.spun_up_prior(self.stepper, request, members, *spin_up_plan(self.model, self.dynamics))
 
-    def _evolved(self, state: Expansion, time: float, end: float) -> Expansion:
-        def attempt() -> Expansion:
+    def _forecast(self, belief: Belief, end: float) -> Belief:
+        """Carry a belief to `end` in stretches, after any of which a checkpoint may be taken."""
+
+        def attempt() -> Belief:
+            state, time = belief.state, belief.time
             fields = self.dynamics.zeros(len(state.fields))
             fields[:] = state.fields
             new = replace(state, fields=fields, coefficients=state.coefficients.copy())
-            self.dynamics.constrain(Batch(fields, state.parameters, np.zeros(0)), time)
-            evolve(self.stepper, new, time, end, self.rule)
-            return new
+            rows = Batch(fields, state.parameters, np.zeros(0))
+            self.dynamics.constrain(rows, time)
+            stop = self.stepper.stretch(rows, time, end)
+            evolve(self.stepper, new, time, stop, self.rule)
+            return replace(belief, state=new, time=stop)
 
-        return cautiously(self.stepper, attempt)
+        while (belief := cautiously(self.stepper, attempt)).time < end:
+            self.stepper.keeper.keep(self.dynamics, belief)
+        return belief
 
     def cycle(self, belief: Belief, observer: Observer, cycle: int) -> tuple[Belief, Record, Details]:
         """Forecast to a cycle's time and analyse its readings. Raises Diverged."""
@@ -130,24 +138,31 @@ class Learner:
             raise Diverged(f"the filter broke down ({error})") from None
 
     def _cycle(self, belief: Belief, observer: Observer, cycle: int) -> tuple[Belief, Record, Details]:
-        state, time, end = belief.state, belief.time, float(observer.timetable.times[cycle])
+        times = observer.timetable.times
+        begin, end = float(times[cycle - 1]) if cycle else self.settings.time.start, float(times[cycle])
+        if belief.time < begin:  # from a checkpoint of a prior that was still settling
+            with self.watch("prior"):
+                belief = self._forecast(belief, begin)
         with self.watch("filter"):
             forced = self.analyst.noise.forced
         # A model's own random forcing joins in at least once a time scale.
-        legs = max(math.ceil((end - time) / self.dynamics.time_scale - 1e-6), 1) if forced else 1
-        for leg, stop in enumerate(np.linspace(time, end, legs + 1)[1:], 1):
+        legs = max(math.ceil((end - begin) / self.dynamics.time_scale - 1e-6), 1) if forced else 1
+        for leg, (start, stop) in enumerate(pairwise(np.linspace(begin, end, legs + 1).tolist()), 1):
+            if leg < legs and stop <= belief.time:  # done before the checkpoint
+                continue
             with self.watch("evolve"):
-                state, elapsed, time = self._evolved(state, time, stop), stop - time, stop
+                belief, elapsed = self._forecast(belief, stop), stop - start
             if leg < legs:
                 with self.watch("filter"):
                     rng = generator(self.settings.seed, f"forcing {leg}", cycle)
-                    state = self._analyse(state, elapsed, belief.ladder, None, rng)[0]
+                    state = self._analyse(belief.state, elapsed, belief.ladder, None, rng)[0]
+                self.stepper.keeper.keep(self.dynamics, belief := replace(belief, state=state))
         with self.watch("filter"):
-            return self._conclude(replace(belief, state=state, time=end), elapsed, observer, cycle)
+            return self._conclude(belief, elapsed, observer, cycle)
 
     def _look(self, state: Expansion, elapsed: float, readings: tuple[Network, Array, Array] | None) -> View:
         noise = self.analyst.noise
-        network, values, errors = readings or (Network([], 0), np.zeros(0), np.zeros(0))
+        network, values, errors = readings or (Network([], 0, np.zeros((0, 0))), np.zeros(0), np.zeros(0))
         return look(state, noise, noise.sizes(elapsed, self.dynamics.time_scale), network, values, errors)
 
     def _analyse(

@@ -12,6 +12,7 @@ from mpido.grid.stencil import Stencil, pack
 from mpido.kernels import fluxes
 from mpido.kernels.compiling import kernel
 from mpido.kernels.pairs import pair_count, pair_scratch
+from mpido.kernels.quadratics import add_rates, copy_point
 from mpido.kernels.simd import LANES, TILE, aligned_zeros, whole_tiles
 from mpido.kernels.taps import apply_stencil
 from mpido.physics.terms import Edge, Field, Linear, Pointwise, Product, Term
@@ -96,7 +97,7 @@ class PolynomialTerms:
 class PointwiseTerm:
     """One `Pointwise` term, evaluated a block of points at a time so that its arrays stay in cache."""
 
-    BLOCK = 4096
+    BLOCK = 2048
 
     def __init__(self, layout: Layout, term: Pointwise, parameters: Sequence[str]) -> None:
         self.layout, self.into = layout, list(term.into)
@@ -108,11 +109,12 @@ class PointwiseTerm:
         floors = [
             0.0 if name in layout.fields and layout.fields[name].non_negative else -np.inf for name in names
         ]
-        self.formulas = LocalFormulas(list(term.into.values()), names, floors, term.linearise)
+        self.formulas = LocalFormulas(list(term.into.values()), names, floors, term.linearise, ["x", "y", *term.maps])
+        self.starts = np.array([layout.starts[name] for name in self.into])
         self.mobility = layout.mobility[[list(layout.fields).index(name) for name in self.into]]
         # Formulas are evaluated at a wet point's place and values wherever there is no water, to stay finite.
         self.active = self.mobility.any(axis=0)
-        positions, run = layout.grid.positions(term.place), layout.grid.run
+        positions, run = np.vstack([layout.grid.positions(term.place), *term.maps.values()]), layout.grid.run
         blocks = [slice(at, min(at + self.BLOCK, run.stop)) for at in range(run.start, run.stop, self.BLOCK)]
         self.blocks = [self._block(span, positions) for span in blocks if self.active[span].any()]
 
@@ -126,7 +128,7 @@ class PointwiseTerm:
         values = np.empty((len(self.formulas.inputs), len(batch.fields), span.stop - span.start))
         for k in range(len(self.stencils)):
             apply_stencil(self.taps, k, batch.fields, span.start, values.shape[2], values[k])
-        values[:, :, idle] = values[:, :, [model]]
+        copy_point(values, model, idle)
         values[len(self.stencils) :] = batch.parameters.T[self.columns, :, None]
         return values
 
@@ -136,14 +138,11 @@ class PointwiseTerm:
     def add(self, batch: Batch, time: float, step: float, out: Array) -> None:
         for span, idle, model, places in self.blocks:
             rates = self.formulas.rates(self._values(batch, span, idle, model), batch.moments, time, places)
-            rates *= step * self.mobility[:, None, span]
-            for name, rate in zip(self.into, rates, strict=True):
-                target = self._of(out, name, span)
-                target += rate
+            add_rates(rates, step, self.layout.mobility, self.starts + span.start, out)
 
     def test_pairs(self, batch: Batch, tests: Array, time: float) -> Array:
         out = np.zeros((len(tests), pair_count(len(batch.fields))))
-        for span, idle, model, places in self.blocks if self.formulas.curved else ():
+        for span, idle, model, places in self.blocks if len(self.formulas.curved) else ():
             fed = np.array([self._of(tests, name, span) for name in self.into])
             out += self.formulas.test_pairs(self._values(batch, span, idle, model), fed, time, places)
         return out

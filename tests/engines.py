@@ -1,0 +1,46 @@
+"""Small models for tests of the engine, built as users would state them."""
+
+import numpy as np
+import pandas as pd
+from mpi4py import MPI
+
+from mpido.case.build import build_dynamics
+from mpido.case.case import Case
+from mpido.case.timetable import Timetable
+from mpido.dynamics.interface import Batch
+from mpido.dynamics.stepping import Stepper
+from mpido.learning.learner import Learner
+from mpido.learning.observer import Observer
+from mpido.observations.readings import Readings
+
+PERIODIC = dict.fromkeys(("west", "east", "south", "north"), "periodic")
+
+
+def learner_of(case, name=None):
+    case = Case.from_tables(case) if isinstance(case, dict) else case
+    model = case.candidates[name or case.chosen[0]]
+    return Learner(case.settings, model, build_dynamics(model, MPI.COMM_SELF))
+
+
+def run_member(tables, end):
+    """Return the dynamics, and their first guess carried to a time."""
+    dynamics, nothing = learner_of(tables).dynamics, np.zeros((1, 0))
+    member = Batch(dynamics.first_guess(nothing, 0.0), nothing)
+    Stepper(dynamics).advance(member, 0.0, end)
+    return dynamics, member.fields[0]
+
+
+def observer_of(learner, **columns):
+    table = pd.DataFrame({"x": np.nan, "y": np.nan, "instrument": "", "lognormal": False, **columns})
+    readings = Readings(table).in_order()
+    timetable = Timetable(np.unique(readings.table["time"]), readings)
+    return Observer(learner.settings, learner.model, learner.dynamics, timetable)
+
+
+def filter_all(learner, observer, belief=None):
+    """Return the last belief, and every cycle's record."""
+    belief, records = belief or learner.start(), []
+    for cycle in range(len(observer.timetable.times)):
+        belief, record, _ = learner.cycle(belief, observer, cycle)
+        records.append(record)
+    return belief, records
