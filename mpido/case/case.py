@@ -4,6 +4,7 @@ import math
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import reduce
 from importlib import resources
 from itertools import product
@@ -12,9 +13,10 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from mpido.case.complaints import Key, complaint, dotted, suggestion
+from mpido.case.complaints import Key, Mistake, complaint, dotted, suggestion
+from mpido.case.fields import YEARS, as_date
 from mpido.case.model import Model
-from mpido.case.resolved import Mistake, resolve
+from mpido.case.resolved import resolve
 from mpido.case.settings import MAX_CANDIDATES, Changes, Settings
 from mpido.errors import InputError
 
@@ -38,7 +40,7 @@ def merged(base: Changes, changes: Changes) -> Changes:
         old = out.get(key)
         tables = isinstance(value, dict) and isinstance(old, dict)
         whole = tables and any(k in value for k in ("uniform", "normal", "lognormal"))
-        whole |= tables and key in ("west", "east", "south", "north") and "kind" in value
+        whole |= tables and key in ("west", "east", "south", "north", "default") and "kind" in value
         out[key] = merged(old, value) if isinstance(old, dict) and tables and not whole else value
     return out
 
@@ -118,6 +120,7 @@ class Case:
         checker = _Checker(name, folder or Path.cwd())
         shared = {key: value for key, value in tables.items() if key in Model.model_fields}
         own = {key: value for key, value in tables.items() if key not in shared}
+        checker.find_origin(shared, own)
         settings = checker.validate(Settings, [((), own)], (Settings, Model))
         layers = {label: [((), shared), *more] for label, more in checker.layers(settings).items()}
         candidates = {label: checker.model(stack, settings) for label, stack in layers.items()}
@@ -149,6 +152,32 @@ class Case:
 class _Checker:
     name: str
     folder: Path
+    origin: datetime | None = None  # the date at t = 0
+    first: Model | None = None
+
+    def find_origin(self, shared: Changes, own: Changes) -> None:
+        """t = 0 is the start if that is a date, or else an ocean's first dated reading."""
+        start = time.get("start") if isinstance(time := own.get("time"), dict) else None
+        try:
+            if origin := as_date(start):
+                self.origin = origin
+                return
+        except ValueError as error:
+            raise self.error(("time", "start"), str(error)) from None
+        self.origin = datetime(YEARS[0], 1, 1)  # so that other dates pass, for now
+        settings = self.validate(Settings, [((), own)], (Settings, Model))
+        self.origin = None
+        if settings.observations.files:
+            models = [
+                self.validate(Model, [((), shared), *more], [Model])
+                for more in self.layers(settings).values()
+            ]
+            if any(model.ocean for model in models):
+                from mpido.case.gathering import file_readings  # brings in pandas
+
+                readings = file_readings(settings, models, self.folder)
+                if readings.dated:
+                    self.origin = readings.table["time"].min().floor("s").to_pydatetime()
 
     def error(self, key: Key, cause: str) -> InputError:
         return InputError(": ".join(filter(None, [self.name, dotted(key), cause])))
@@ -171,15 +200,19 @@ class _Checker:
     ) -> Checked:
         tables = reduce(merged, (changes for _, changes in stack))
         try:
-            return section.model_validate(tables, context={"folder": self.folder})
+            return section.model_validate(tables, context={"folder": self.folder, "origin": self.origin})
         except ValidationError as error:
             raise self.blame(stack, *complaint(error, tables, known)) from None
 
     def model(self, stack: Sequence[Layer], settings: Settings, true: bool = False) -> Model:
         try:
-            return resolve(self.validate(Model, stack, [Model]), settings, self.folder, true)
+            model = resolve(
+                self.validate(Model, stack, [Model]), settings, self.folder, true, self.origin, self.first
+            )
         except Mistake as mistake:
             raise self.blame(stack, *mistake.args) from None
+        self.first = self.first or model
+        return model
 
     def layers(self, settings: Settings) -> dict[str, list[Layer]]:
         """Return each candidate's changes."""

@@ -9,6 +9,10 @@ from pydantic import BaseModel, ValidationError
 Key = tuple[str | int, ...]
 
 
+class Mistake(Exception):
+    """A key, and what is wrong with it."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Return the end of a message about a wrong word."""
     choices = list(choices)

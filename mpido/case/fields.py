@@ -1,11 +1,28 @@
 """What all sections of a case file are made of."""
 
+import re
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+)
 
 from mpido.formulas import Formula
+
+SECONDS_IN = {
+    word: seconds
+    for words, seconds in {"s sec second": 1, "min minute": 60, "h hr hour": 3600, "d day": 86400}.items()
+    for word in words.split()
+}
+YEARS = range(1700, 2250)
 
 
 class Section(BaseModel):
@@ -38,6 +55,43 @@ def _label(text: str) -> str:
     return text
 
 
+def as_seconds(given: Any) -> Any:
+    """Return text such as "1.5 h" as seconds, and anything else as it is."""
+    if not isinstance(given, str) or not (
+        match := re.fullmatch(r"([-+.0-9e]{1,30}) *([a-z]+)", given.strip().lower())
+    ):
+        return given
+    if not (
+        seconds := SECONDS_IN.get(match[2])
+        or SECONDS_IN.get(match[2].removesuffix("s") if match[2] != "ms" else "")
+    ):
+        raise ValueError(f"the unit of {given!r:.40} must be s, min, h or d")
+    return float(match[1]) * seconds
+
+
+def as_date(given: Any) -> datetime | None:
+    """Return a date, or ISO text, in UTC. Without a zone it is in UTC already."""
+    if isinstance(given, str) and re.match(r"\s*\d{4}-\d", given):
+        given = datetime.fromisoformat(given.strip())
+    if not isinstance(given, date):
+        return None
+    if given.year not in YEARS:
+        raise ValueError(f"the year must be from {YEARS[0]} to {YEARS[-1]}")
+    moment = given if isinstance(given, datetime) else datetime.combine(given, time())
+    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+
+
+def _moment(given: Any, info: ValidationInfo) -> Any:
+    if (moment := as_date(given)) is None:
+        return as_seconds(given)
+    if (origin := (info.context or {}).get("origin")) is None:
+        raise ValueError("a date here needs time.start to be one, or an ocean with dated readings")
+    return (moment - origin).total_seconds()
+
+
+Duration = Annotated[float, Field(gt=0), BeforeValidator(as_seconds)]  # a number, or text such as "6 h"
+Span = Annotated[float, Field(ge=0), BeforeValidator(as_seconds)]  # the same, or zero
+Moment = Annotated[float, BeforeValidator(_moment)]  # a model time, text such as "2 d", or a date
 Expression = Annotated[Formula, PlainValidator(Formula)]
 File = Annotated[Path, AfterValidator(beside_case)]
 Name = Annotated[str, AfterValidator(_name)]  # usable in a formula

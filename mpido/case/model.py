@@ -1,16 +1,25 @@
 """The settings that make up one candidate. A case states them once, and each candidate may change any."""
 
-from typing import Annotated, Any, Literal, Self
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, InstanceOf, PositiveFloat, model_validator
+from pydantic import Field, InstanceOf, PositiveFloat, PrivateAttr, model_validator
 
-from mpido.case.fields import ZERO, Expression, File, Name, Section, setting
+from mpido.case.fields import ZERO, Duration, Expression, File, Name, Section, Span, setting
+from mpido.case.ocean import OceanSettings, OceanSide
+from mpido.case.phases import Phase
+from mpido.do.parameters import Distribution
 from mpido.dynamics.system import System
+from mpido.mesh.settings import MeshSettings
+
+if TYPE_CHECKING:
+    from mpido.mesh.mesh import Mesh
+    from mpido.physics.ocean.series import Series
 
 MAX_CELLS = 2_000_000_000  # PETSc's usual indices have 32 bits
 MAX_MODES = 100
+MAX_LINEAR_MODES = 400  # an ocean without advection needs no third moments
 MAX_SAMPLES = 1_000_000
-SIDE_NAMES = ("west", "east", "south", "north")
 
 
 class GridSettings(Section):
@@ -52,6 +61,10 @@ class Prior(Section):
     @property
     def kind(self) -> str:
         return next(kind for kind, numbers in self if numbers)
+
+    @property
+    def distribution(self) -> Distribution:
+        return Distribution(self.kind, *getattr(self, self.kind))
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -162,13 +175,11 @@ class PriorSettings(Section):
         0.15, "The size of the modes, or of the kick that starts a spin-up, as a share of the fields' scales."
     )
     members: int = setting(10, "Members of the spin-up.", ge=1, le=1000)
-    spin_up: float | None = setting(None, "How long they run before the window; 80 time scales.", ge=0)
-    window: float | None = setting(
-        None, "The time that snapshots cover, a period or more; 10 time scales.", ge=0
+    spin_up: Span | None = setting(None, "How long they run before the window; 80 time scales.")
+    window: Span | None = setting(
+        None, "The time that snapshots cover, a period or more; 10 time scales, or 0 in an ocean."
     )
-    settle: float = setting(
-        0.0, "A time to evolve the prior before the start, to catch up with forcing.", ge=0
-    )
+    settle: Span = setting(0.0, "A time to evolve the prior before the start, to catch up with forcing.")
 
     @model_validator(mode="after")
     def _file_with_its_kind(self) -> Self:
@@ -183,9 +194,9 @@ class DOSettings(Section):
     """The dynamically orthogonal expansion."""
 
     modes: int = setting(
-        9, "The rank to start with, counting one for each uncertain parameter.", ge=1, le=MAX_MODES
+        9, "The rank to start with, counting one for each uncertain parameter.", ge=1, le=MAX_LINEAR_MODES
     )
-    max_modes: int = setting(14, "The greatest rank, unless modes is greater.", ge=1, le=MAX_MODES)
+    max_modes: int = setting(14, "The greatest rank, unless modes is greater.", ge=1, le=MAX_LINEAR_MODES)
     tolerance: float = setting(
         1e-3,
         "The share of the variance that makes a mode worth carrying. Zero fixes the rank at modes.",
@@ -227,27 +238,55 @@ class Model(Section):
     )
     definitions: dict[Name, Expression] = setting({}, "Named formulas for other formulas to use.")
     grid: GridSettings | None = setting(None, "The domain.")
+    mesh: File | MeshSettings | None = setting(
+        None, "An ocean's domain: a file from `mpido mesh`, or its options. grid.spacing is its resolution."
+    )
+    ocean: OceanSettings | None = setting(None, "An ocean, in place of a flow.")
     flow: FlowSettings | None = setting(None, "The flow.")
     boundaries: Boundaries = setting(Boundaries(), "The four sides.")
     obstacle: Obstacle | None = setting(None, "A solid in the flow. One outline may hold several polygons.")
     tracers: dict[Name, TracerSettings] = setting({}, "Tracers, by name.", max_length=100)
     equations: dict[Name, Equation] = setting({}, "Without a grid: the variables, by name.", max_length=1000)
     system: InstanceOf[System] | None = setting(None, "From Python, without a grid: a mpido.System.")
-    time_scale: PositiveFloat | None = setting(
-        None, "The time in which the state changes by about its scale."
-    )
-    max_step: PositiveFloat | None = setting(
-        None, "A bound on the time step, for forcing that changes quickly."
-    )
+    time_scale: Duration | None = setting(None, "The time in which the state changes by about its scale.")
+    max_step: Duration | None = setting(None, "A bound on the time step, for forcing that changes quickly.")
     prior: PriorSettings = setting(PriorSettings(), "The state before any reading.")
     do: DOSettings = setting(DOSettings(), "The expansion.")
     filter: FilterSettings = setting(FilterSettings(), "The filter.")
+
+    # Found when the case is read.
+    _origin: datetime | None = PrivateAttr(None)
+    _chart: "Mesh | None" = PrivateAttr(None)
+    _phases: tuple[Phase, ...] = PrivateAttr(())
+    _series: "dict[str, dict[str, Series]]" = PrivateAttr({})
+
+    @property
+    def origin(self) -> datetime | None:
+        """The date at t = 0, in UTC."""
+        return self._origin
+
+    @property
+    def chart(self) -> "Mesh | None":
+        return self._chart
+
+    @property
+    def phases(self) -> tuple[Phase, ...]:
+        return self._phases
+
+    @property
+    def series(self) -> "dict[str, dict[str, Series]]":
+        """What files give of the "wind", and of each side."""
+        return self._series
+
+    @property
+    def sides(self) -> dict[str, OceanSide]:
+        return self.ocean.sides(bool(self.mesh)) if self.ocean else {}
 
     @property
     def variables(self) -> tuple[str, ...]:
         if self.system:
             return tuple(self.system.variables)
-        return tuple(self.equations) or ("u", "v", *self.tracers)
+        return tuple(self.equations) or (*(self.ocean.variables if self.ocean else "uv"), *self.tracers)
 
     @property
     def uncertain(self) -> dict[str, Prior]:
@@ -257,12 +296,34 @@ class Model(Section):
     def known(self) -> dict[str, float]:
         return {name: value for name, value in self.parameters.items() if not isinstance(value, Prior)}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _spacing_of_mesh(cls, given: Any) -> Any:
+        if (
+            not isinstance(given, dict)
+            or "mesh" not in given
+            or not isinstance(grid := given.get("grid"), dict)
+        ):
+            return given
+        if grid.keys() != {"spacing"} or not isinstance(given["mesh"], dict):
+            raise ValueError(
+                "with the options of a [mesh], [grid] takes only spacing; with its file, nothing"
+            )
+        return {**given, "grid": None, "mesh": {**given["mesh"], "resolution": grid["spacing"]}}
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(map(bool, (self.flow, self.equations, self.system))) != 1:
-            raise ValueError("a model needs [grid] and [flow], or else [equations], but not both")
-        if bool(self.flow) != bool(self.grid) or (not self.grid and (self.tracers or self.obstacle)):
+        if sum(map(bool, (self.flow, self.ocean, self.equations, self.system))) != 1:
+            raise ValueError("a model needs just one of [flow], [ocean] and [equations]")
+        if self.ocean:
+            if not (self.grid or self.mesh) or self.obstacle or "boundaries" in self.model_fields_set:
+                raise ValueError("[ocean] needs [mesh] or [grid], and its sides are [ocean.boundaries]")
+        elif self.mesh:
+            raise ValueError("[mesh] needs [ocean]")
+        elif bool(self.flow) != bool(self.grid) or (not self.grid and (self.tracers or self.obstacle)):
             raise ValueError("[flow], [tracers] and [obstacle] need [grid], and [grid] needs [flow]")
+        if max(self.do.modes, self.do.max_modes) > MAX_MODES and (not self.ocean or self.ocean.advection):
+            raise ValueError(f"do: only an ocean without advection may have more than {MAX_MODES} modes")
         names = [*self.variables, *self.parameters, *self.definitions]
         if twice := sorted({name for name in names if names.count(name) > 1}):
             raise ValueError(f"{twice[0]} names more than one variable, parameter or definition")

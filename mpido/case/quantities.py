@@ -11,6 +11,7 @@ from mpido.dynamics.sensors import Measure
 from mpido.formulas import Formula
 
 SECTION_POINTS, DISC_POINTS = 64, 36
+NORTH = "grid_north_angle"  # the column of degrees anticlockwise from the y axis to north
 
 
 def measure(
@@ -30,17 +31,23 @@ def measure(
     if instrument := settings.instruments.get(name):
         angle = fill(instrument.rotation, ("instruments", name, "rotation"), values, allowed)
         offset = fill(instrument.offset, ("instruments", name, "offset"), values, allowed)
-        if angle.constant != 0:
-            turned = {
-                "u": "u * cos(radians(a)) + v * sin(radians(a))",
-                "v": "v * cos(radians(a)) - u * sin(radians(a))",
-            }
-            formula = formula.substitute(
-                {k: Formula(text).substitute({"a": angle}) for k, text in turned.items()}
-            )
+        formula = _turned(formula, angle) if angle.constant != 0 else formula
     else:
         offset = Formula(0)
+    if model.chart:
+        formula = _turned(formula, Formula(NORTH))
     return Measure(formula, *_footprint(quantity), offset, lognormal)
+
+
+def _turned(formula: Formula, degrees: Formula) -> Formula:
+    """Return the formula with u and v taken along axes that are turned anticlockwise."""
+    parts = {
+        "u": "u * cos(radians(a)) + v * sin(radians(a))",
+        "v": "v * cos(radians(a)) - u * sin(radians(a))",
+    }
+    return formula.substitute(
+        {name: Formula(text).substitute({"a": degrees}) for name, text in parts.items()}
+    )
 
 
 def _footprint(quantity: Quantity) -> tuple[np.ndarray, float | None]:

@@ -1,6 +1,7 @@
 """Filling in a model's formulas, and the checks that span its sections."""
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -10,10 +11,12 @@ import numpy as np
 import shapely
 from shapely import affinity
 
-from mpido.case.complaints import Key, suggestion
+from mpido.case.complaints import Key, Mistake, suggestion
 from mpido.case.ensemble_file import check_ensemble
 from mpido.case.fields import Section
 from mpido.case.model import Model, Obstacle
+from mpido.case.phases import PARTS
+from mpido.case.seas import check_ocean, with_mesh, with_phases
 from mpido.case.settings import Settings
 from mpido.do.parameters import Distribution
 from mpido.errors import InputError
@@ -21,33 +24,55 @@ from mpido.formulas import Formula
 from mpido.mesh.outlines import built_in_outlines, read_outline
 
 
-class Mistake(Exception):
-    """A key, and what is wrong with it."""
-
-
-def resolve(model: Model, settings: Settings, folder: Path, true: bool) -> Model:
+def resolve(
+    model: Model, settings: Settings, folder: Path, true: bool, origin: datetime | None, first: Model | None
+) -> Model:
     """Return the model with its definitions and known parameters written into its formulas.
 
-    The `true` model of a twin keeps the parameters that are to be drawn.
+    The `true` model of a twin keeps the parameters that are to be drawn. `origin` is the date at t = 0,
+    and `first` the case's first model, whose map the others share.
     """
     if true:
         for name in settings.truth.parameters.keys() - model.parameters.keys():
             cause = f"the true model has no such parameter; {suggestion(name, model.parameters)}"
             raise Mistake(("truth", "parameters", name), cause)
         model = model.model_copy(update={"parameters": model.parameters | settings.truth.parameters})
-    values = _values(model)
-    model = _filled(model, (), values, model)
+    model._origin = origin
+    if model.mesh:
+        model = with_mesh(model, folder, first)
+    elif first and first.chart:
+        raise Mistake(("mesh",), "all candidates must share one map")
+    if model.ocean and not true:
+        model = with_phases(model, _values(model))
+    model = _filled(model, (), _values(model), model)
     if model.obstacle and isinstance(outline := model.obstacle.outline, str):
         outline = outline if outline.lower() in built_in_outlines() else str(folder / outline)
         model = model.model_copy(update={"obstacle": model.obstacle.model_copy(update={"outline": outline})})
+    if model.grid:
+        _check_signs(model, settings)
     if model.flow:
-        _check_flow(model, settings)
+        _check_flow(model)
+    if model.ocean:
+        model = _ocean(model, folder)
     if model.prior.kind == "file":
         try:
             check_ensemble(model)
         except InputError as error:
             raise Mistake(("prior", "file"), str(error)) from None
     return model
+
+
+def _ocean(model: Model, folder: Path) -> Model:
+    assert model.ocean
+    if model.ocean.wind.file or any(side.parent for side in model.sides.values()):
+        from mpido.case.series import read_series  # brings in pandas
+
+        model._series = read_series(model, folder)
+    check_ocean(model)
+    # Snapshots from other times would have the wrong tide and wind.
+    return model.model_copy(
+        update={"prior": model.prior.model_copy(update={"window": model.prior.window or 0.0})}
+    )
 
 
 def _values(model: Model) -> dict[str, Formula]:
@@ -67,7 +92,13 @@ def _values(model: Model) -> dict[str, Formula]:
 def _allowed(key: Key, model: Model) -> set[str]:
     if key[-1] in ("viscosity", "diffusivity"):
         return {"t", *model.uncertain}
+    if key in (("ocean", "reduced_gravity"), ("ocean", "depth")):
+        return {"x", "y"} if key[-1] == "depth" else set(model.uncertain)
     names = {"t", *model.uncertain, *("xy" if model.grid else "")}
+    if model.ocean:
+        names |= {"depth", "lon", "lat", "f"} if model.mesh else {"depth"}
+        seen = {*model.ocean.variables[: 2 + model.ocean.has_surface], *model.tracers}
+        return names | seen if key[-1] == "reaction" else names
     return names | set(model.variables) if key[-1] in ("reaction", "rate") or "forcing" in key else names
 
 
@@ -80,6 +111,8 @@ def fill(
     except ValueError as error:
         raise Mistake(key, str(error)) from None
     for name in sorted(formula.names.difference(allowed)):
+        if (key, name) == (("ocean", "coriolis"), "f"):
+            raise Mistake(key, "without a [mesh] the latitude is unknown, so give the Coriolis parameter")
         raise Mistake(key, f"{name} has no value here; {suggestion(name, [*sorted(allowed), *values])}")
     return formula
 
@@ -97,11 +130,11 @@ def _filled(value: Any, key: Key, values: Mapping[str, Formula], model: Model) -
 
 
 def distributions(model: Model) -> dict[str, Distribution]:
-    return {name: Distribution(p.kind, *getattr(p, p.kind)) for name, p in model.uncertain.items()}
+    parts = {f"{phase.name}_{function}": phase.part(function) for phase in model.phases for function in PARTS}
+    return {name: parts.get(name) or prior.distribution for name, prior in model.uncertain.items()}
 
 
-def _check_flow(model: Model, settings: Settings) -> None:
-    assert model.flow and model.grid
+def _check_signs(model: Model, settings: Settings) -> None:
     shares = np.random.default_rng(0).choice([1e-4, 0.5, 1 - 1e-4], (len(model.uncertain), 100))
     extremes = {
         name: d.quantile(s) for (name, d), s in zip(distributions(model).items(), shares, strict=True)
@@ -109,11 +142,27 @@ def _check_flow(model: Model, settings: Settings) -> None:
     spreading: dict[Key, Formula] = {
         ("tracers", name, "diffusivity"): tracer.diffusivity for name, tracer in model.tracers.items()
     }
-    for key, formula in {("flow", "viscosity"): model.flow.viscosity, **spreading}.items():
-        if not np.all(formula.evaluate({**extremes, "t": settings.time.start}) >= 0):
+    if model.flow:
+        spreading["flow", "viscosity"] = model.flow.viscosity
+    if model.ocean:
+        spreading["ocean", "viscosity"] = model.ocean.viscosity
+        spreading |= {("ocean", "drag", law): formula for law, formula in model.ocean.drag}
+        if (gravity := model.ocean.reduced_gravity) is not None and not np.all(
+            gravity.evaluate(extremes) > 0
+        ):
+            raise Mistake(
+                ("ocean", "reduced_gravity"), "it must be positive, for any parameters that the priors allow"
+            )
+    known = {**extremes, "t": settings.time.start}
+    for key, formula in spreading.items():
+        if formula.names <= known.keys() and not np.all(formula.evaluate(known) >= 0):
             raise Mistake(
                 key, "it must not be negative or undefined, for any parameters that the priors allow"
             )
+
+
+def _check_flow(model: Model) -> None:
+    assert model.grid
     for side, boundary in model.boundaries:
         for name in boundary.tracers.keys() - model.tracers.keys():
             raise Mistake(

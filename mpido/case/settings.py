@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import PositiveFloat, field_validator, model_validator
 
-from mpido.case.fields import ZERO, Expression, Label, Name, Section, setting
+from mpido.case.fields import ZERO, Duration, Expression, Label, Moment, Name, Section, setting
 from mpido.observations.source import Source
 
 MAX_CANDIDATES = 1000
@@ -12,9 +12,12 @@ Changes = dict[str, Any]
 
 
 class TimeSettings(Section):
-    start: float = setting(0.0, "The time of the prior.")
-    end: float | None = setting(None, "The end of a twin experiment. Later readings are left out.")
-    every: PositiveFloat = setting(1.0, "The time between a twin's readings.")
+    start: Moment = setting(
+        0.0,
+        "The time of the prior. A date becomes t = 0, in seconds. An ocean's default is its first reading.",
+    )
+    end: Moment | None = setting(None, "The end of a twin experiment. Later readings are left out.")
+    every: Duration = setting(1.0, "The time between a twin's readings.")
 
     @model_validator(mode="after")
     def _forwards(self) -> Self:
@@ -54,6 +57,25 @@ class ObservationSettings(Section):
         {}, "Standard deviations by variable, where a file gives none."
     )
     assimilate: bool = setting(True, "False makes a free run: readings are scored, but change nothing.")
+    bin: Duration | None = setting(None, "Average each sensor's readings into bins of this length.")
+    average_to_cells: bool = setting(False, "Average the readings of one time in each cell of the grid.")
+    correlation: float = setting(
+        0.5,
+        "The correlation between the errors of readings that are averaged, or that lie together.",
+        ge=0,
+        lt=1,
+    )
+    correlation_length: PositiveFloat | None = setting(
+        None,
+        "The distance over which one instrument's errors at one time are alike. By default they are not.",
+    )
+    withhold: Expression = setting(
+        ZERO,
+        "Readings where this is true are only scored: a formula of x, y, t, lon, lat and further columns.",
+    )
+    withhold_share: float = setting(
+        0.0, "A share of the sensors, chosen at random, that are only scored.", ge=0, lt=1
+    )
 
     @field_validator("files", mode="before")
     @classmethod
@@ -62,13 +84,27 @@ class ObservationSettings(Section):
         return [{"path": f} if isinstance(f, str) else f for f in files] if isinstance(files, list) else files
 
 
+class ForecastSettings(Section):
+    """Forecasts beyond the readings, and of them."""
+
+    beyond: Duration | None = setting(None, "How long to run on after the last reading.")
+    every: Duration | None = setting(None, "The time between results then; by default, as between readings.")
+    leads: list[Duration] = setting(
+        [], "Leads at which to score forecasts of later readings.", max_length=100
+    )
+    training: int | None = setting(
+        None, "How many times with readings come before those that are forecast; by default half.", ge=1
+    )
+
+
 class SensorArray(Section):
     """A sensor at each combination of x and y."""
 
     variables: list[str] = setting(..., "What each measures.", min_length=1)
     error: PositiveFloat = setting(..., "The standard deviation of the noise.")
     x: list[float] = setting([], "Positions along x. Without a grid: entries of the variable, from 0.")
-    y: list[float] = setting([], "Positions along y.")
+    y: list[float] = setting([], "Positions along y. On a mesh, x and y are longitudes and latitudes.")
+    count: int | None = setting(None, "In place of x and y: so many, spread over an ocean.", ge=1, le=10_000)
     instrument: str = setting("", "The instrument's name.")
     columns: dict[Name, float] = setting({}, "Further columns of its readings, for formulas to use.")
 
@@ -88,6 +124,7 @@ class Settings(Section):
     petsc: str = setting("", 'Options for PETSc, such as "-pc_type gamg".')
     time: TimeSettings = setting(TimeSettings(), "The span of the run.")
     observations: ObservationSettings = setting(ObservationSettings(), "The data.")
+    forecast: ForecastSettings = setting(ForecastSettings(), "Forecasts.")
     quantities: dict[Name, Quantity] = setting({}, "What sensors measure, other than a field at a point.")
     instruments: dict[str, Instrument] = setting({}, "Instruments with faults, by name.")
     truth: TruthSettings = setting(TruthSettings(), "The twin experiment.")

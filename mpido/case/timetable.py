@@ -1,43 +1,53 @@
 """Which readings a run uses, and when it stops for them. This is decided once, from the whole case."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
-import pandas as pd
-import shapely
 
 from mpido.arrays import Array
 from mpido.case.case import Case
-from mpido.case.complaints import dotted, suggestion
+from mpido.case.complaints import Mistake, dotted
+from mpido.case.frame import Frame
+from mpido.case.gathering import file_readings, twin_readings
 from mpido.case.model import Model
-from mpido.case.quantities import measure
-from mpido.case.resolved import Mistake, solid
+from mpido.case.quantities import NORTH, measure
+from mpido.case.seas import frame_of
+from mpido.case.series import check_coverage
+from mpido.case.settings import Settings
+from mpido.case.sifting import WITHHELD, sifted
 from mpido.errors import InputError
-from mpido.observations.read import read_observations
-from mpido.observations.readings import COLUMNS, Readings
+from mpido.observations.correlated import shared_shapes
+from mpido.observations.readings import Readings
 
 MAX_TIMES = 1_000_000
-MAX_SIMULATED = 50_000_000
 KIND = ["variable", "instrument", "lognormal"]
 
 
 @dataclass(frozen=True)
 class Timetable:
+    """`readings` are in the user's terms, with dates and longitudes. All else is in the model's."""
+
     times: Array  # of the cycles
     readings: Readings  # in order of time; a twin's have no values until its truth has run
+    frame: Frame = field(default_factory=Frame)
+    settings: Settings = field(default_factory=Settings)
 
     @cached_property
     def starts(self) -> Array:
         """The first reading of each cycle, and one past the last."""
-        return np.r_[np.searchsorted(self.readings.table["time"], self.times), len(self.readings)]
+        return np.r_[np.searchsorted(self.frame.seconds(self.readings), self.times), len(self.readings)]
 
     @cached_property
     def columns(self) -> dict[str, Array]:
         """The numeric columns, as arrays."""
         table = self.readings.table
-        return {name: table[name].to_numpy(float) for name in table if name not in ("time", *KIND)}
+        columns = {name: table[name].to_numpy(float) for name in table if name not in ("time", *KIND)}
+        columns |= self.frame.places(self.readings)
+        if chart := self.frame.chart:
+            columns[NORTH] = np.degrees(chart.north_angle(columns["x"], columns["y"]))
+        return columns
 
     @cached_property
     def kinds(self) -> tuple[Array, list[tuple[str, str, bool]]]:
@@ -45,8 +55,48 @@ class Timetable:
         groups = self.readings.table.groupby(KIND, observed=True)
         return groups.ngroup().to_numpy(), list(groups.size().index)
 
+    @cached_property
+    def withheld(self) -> Array:
+        return self.columns.get(WITHHELD, np.zeros(len(self.readings))) > 0
+
+    @cached_property
+    def training(self) -> int:
+        """The number of cycles before the first whose readings are forecast."""
+        occupied = np.flatnonzero(np.diff(self.starts))
+        count = self.settings.forecast.training or max(len(occupied) // 2, 1)
+        return int(occupied[count]) if count < len(occupied) else len(self.times)
+
     def rows(self, cycle: int) -> slice:
         return slice(self.starts[cycle], self.starts[cycle + 1])
+
+    def targets(self, cycle: int) -> dict[int, int]:
+        """Return, by the number of the lead, the cycles whose readings are forecast from this one."""
+        out = {}
+        for number, lead in enumerate(self.settings.forecast.leads):
+            wanted, slack = self.times[cycle] + lead, 1e-6 * lead
+            target = int(np.searchsorted(self.times, wanted - slack))
+            on_time = self.training <= target < len(self.times) and self.times[target] <= wanted + slack
+            if on_time and self.starts[target + 1] > self.starts[target]:
+                out[number] = target
+        return out
+
+    def errors(self, cycle: int) -> tuple[Array, Array]:
+        """Return the independent errors (reading,), and the loadings (reading, shape) of the shared ones."""
+        rows, observations = self.rows(cycle), self.settings.observations
+        errors, share = self.columns["error"][rows], observations.correlation
+        own, blocks = errors.copy(), [np.zeros((len(errors), 0))]
+        if length := observations.correlation_length:
+            codes, positions = self.kinds[0][rows], np.nan_to_num([self.columns[name][rows] for name in "xy"])
+            for alike in (codes == code for code in np.unique(codes)):
+                loadings, rest = shared_shapes(positions[:, alike], length)
+                own[alike] *= np.sqrt(1 - share + share * rest)
+                blocks.append(np.zeros((len(errors), loadings.shape[1])))
+                blocks[-1][alike] = np.sqrt(share) * errors[alike, None] * loadings
+        return own, np.hstack(blocks)
+
+    def only(self, rows: Array, times: Array | None = None) -> "Timetable":
+        """Return the timetable of some readings, and perhaps of fewer times."""
+        return replace(self, readings=self.readings.take(rows), times=self.times if times is None else times)
 
     def with_values(self, values: Array) -> "Timetable":
         return replace(self, readings=replace(self.readings, table=self.readings.table.assign(value=values)))
@@ -54,42 +104,29 @@ class Timetable:
 
 def plan_timetable(case: Case) -> Timetable:
     """Read the case's files, or lay out its twin's readings, less those that a candidate cannot see."""
-    observations, time = case.settings.observations, case.settings.time
-    if observations.files:
-        sources = [
-            source.model_copy(update={"path": case.folder / source.path}) for source in observations.files
-        ]
-        readings = read_observations(sources, observations.errors, _observable(case))
+    settings, candidates, frame = case.settings, list(case.candidates.values()), frame_of(case.truth)
+    models = [*candidates, *([case.truth] if case.is_twin else [])]
+    if settings.observations.files:
+        readings = file_readings(settings, candidates, case.folder)
     else:
-        readings = _twin_readings(case)
-    if readings.dated:
-        raise InputError(
-            f"{readings.origin(0)}: the times are dates, but {case.name} counts time in plain numbers"
-        )
-    readings = readings.without(readings.table["time"] < time.start, "before_start")
-    if time.end is not None:
-        readings = readings.without(readings.table["time"] > time.end, "after_end")
-    models = [*case.candidates.values(), *([case.truth] if case.is_twin else [])]
-    for reason, rejects in (("outside_domain", _outside), ("on_land", _on_land)):
-        readings = readings.without(np.any([rejects(model, readings) for model in models], axis=0), reason)
-    if readings.read and not len(readings):
-        counts = ", ".join(f"{count} {reason}" for reason, count in readings.rejected.items())
-        raise InputError(f"{', '.join(readings.files) or case.name}: no reading can be used ({counts})")
-    timetable = Timetable(np.unique(readings.table["time"]) if len(readings) else _even_times(case), readings)
-    _check_measures(case, models, timetable)
+        readings = twin_readings(case.name, settings, candidates, case.truth, _even_times(case))
+    readings = sifted(case, models, readings, frame)
+    times = np.unique(frame.seconds(readings)) if len(readings) else _even_times(case)
+    timetable = Timetable(np.r_[times, _times_beyond(case, times)], readings, frame, settings)
+    try:
+        _check_measures(case, models, timetable)
+        _check_leads(timetable)
+        for model in models:
+            check_coverage(model, settings.time.start, timetable.times[-1])
+    except Mistake as mistake:
+        raise InputError(f"{case.name}: {dotted(mistake.args[0])}: {mistake.args[1]}") from None
     return timetable
-
-
-def _observable(case: Case) -> list[str]:
-    first, *others = case.candidates.values()
-    shared = [name for name in first.variables if all(name in model.variables for model in others)]
-    return list(dict.fromkeys([*shared, *case.settings.quantities]))
 
 
 def _even_times(case: Case) -> Array:
     time = case.settings.time
     if time.end is None:
-        raise InputError(f"{case.name}: time.end: this setting is needed when there are no observation files")
+        raise InputError(f"{case.name}: give --observations, or else time.end for a run without them")
     count = (time.end - time.start) / time.every + 1e-9
     if not 1 <= count <= MAX_TIMES:
         raise InputError(
@@ -99,61 +136,36 @@ def _even_times(case: Case) -> Array:
     return np.minimum(times, time.end)
 
 
-def _twin_readings(case: Case) -> Readings:
-    times, known = _even_times(case), _observable(case)
-    rows: list[dict[str, object]] = []
-    for number, array in enumerate(case.settings.truth.sensors, 1):
-        place = f"{case.name}: truth.sensors[{number}]"
-        for name in set(array.variables).difference(known):
-            raise InputError(f"{place}.variables: not every candidate has {name}; {suggestion(name, known)}")
-        if case.truth.grid and not (array.x and array.y):
-            raise InputError(f"{place}: give x and y")
-        if len(times) * (len(rows) + len(array.variables) * len(array.x) * len(array.y)) > MAX_SIMULATED:
-            raise InputError(f"{place}: a twin may have {MAX_SIMULATED:,} readings at most")
-        rows += [
-            {
-                "x": x,
-                "y": y,
-                "variable": name,
-                "value": 1.0,
-                "error": array.error,
-                "instrument": array.instrument,
-            }
-            | {"lognormal": False, **{column.lower(): value for column, value in array.columns.items()}}
-            for name, x, y in product(array.variables, array.x or [np.nan], array.y or [np.nan])
-        ]
-    sensors = pd.DataFrame(rows) if rows else pd.DataFrame(columns=COLUMNS[1:])
-    return Readings(pd.DataFrame({"time": times}).merge(sensors, how="cross")).in_order()
-
-
-def _outside(model: Model, readings: Readings) -> Array:
-    x, y = (readings.table[name].to_numpy(float) for name in "xy")
-    length = model.system.size // len(model.variables) if model.system else 1
-    if model.grid or length > 1:
-        for row in np.flatnonzero(np.isnan(x + y if model.grid else x))[:1]:
-            raise InputError(f"{readings.origin(row)}: the reading needs a position")
-    if model.grid:
-        return (x < 0) | (x > model.grid.size[0]) | (y < 0) | (y > model.grid.size[1])
-    return (length > 1) & ((x.round() < 0) | (x.round() >= length))
-
-
-def _on_land(model: Model, readings: Readings) -> Array:
-    if not model.obstacle:
-        return np.zeros(len(readings), bool)
-    return shapely.intersects_xy(
-        solid(model.obstacle), *(readings.table[name].to_numpy(float) for name in "xy")
-    )
+def _times_beyond(case: Case, times: Array) -> Array:
+    forecast = case.settings.forecast
+    if not forecast.beyond:
+        return np.zeros(0)
+    every = forecast.every or (float(np.median(np.diff(times))) if len(times) > 1 else forecast.beyond)
+    if (count := np.ceil(forecast.beyond / every - 1e-9)) > MAX_TIMES:
+        raise InputError(
+            f"{case.name}: forecast.beyond: it may be {MAX_TIMES:,} times forecast.every at most"
+        )
+    return times[-1] + np.minimum(every * np.arange(1, count + 1), forecast.beyond)
 
 
 def _check_measures(case: Case, models: list[Model], timetable: Timetable) -> None:
     codes, kinds = timetable.kinds
     for (code, kind), model in product(enumerate(kinds), models):
-        try:
-            found = measure(case.settings, model, kind, timetable.columns.keys() - {"value", "error"})
-        except Mistake as mistake:
-            raise InputError(f"{case.name}: {dotted(mistake.args[0])}: {mistake.args[1]}") from None
+        found = measure(case.settings, model, kind, timetable.columns.keys() - {"value", "error"})
         for name in (found.formula.names | found.offset.names) & timetable.columns.keys() - {"x", "y"}:
             for row in np.flatnonzero((codes == code) & np.isnan(timetable.columns[name]))[:1]:
                 raise InputError(
                     f"{timetable.readings.origin(row)}: {kind[0]} needs a value in the column {name}"
                 )
+
+
+def _check_leads(timetable: Timetable) -> None:
+    """A lead that time.end has cut off is no mistake, but one that falls between the readings is."""
+    times, leads = timetable.times, timetable.settings.forecast.leads
+    if not leads or timetable.training == len(times):
+        return
+    scored = {number for cycle in range(len(times)) for number in timetable.targets(cycle)}
+    for number, lead in enumerate(leads):
+        if number not in scored and lead <= times[-1] - times[0]:
+            cause = "no two times with readings lie this far apart; observations.bin makes them even"
+            raise Mistake(("forecast", "leads", number), cause)

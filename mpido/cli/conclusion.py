@@ -46,6 +46,28 @@ def final_table(summary: dict[str, Any]) -> Table:
     return table
 
 
+def forecast_table(forecast: dict[str, Any]) -> Table:
+    titles = {
+        "rmse": "error",
+        "spread": "expected",
+        "persistence": "persistence",
+        "training_mean": "training mean",
+    }
+    table = Table(
+        Text(f"forecast of {' and '.join(forecast['variables'])}"),
+        *titles.values(),
+        "in 90 % interval",
+        box=None,
+    )
+    for k, (lead, hours) in enumerate(zip(forecast["lead"], forecast["lead_hours"], strict=True)):
+        if forecast["count"][k]:
+            errors = ("" if forecast[key][k] is None else f"{forecast[key][k]:.3g}" for key in titles)
+            table.add_row(
+                f"{hours:g} h" if hours else f"{lead:g}", *errors, f"{forecast['coverage'][k] or 0:.0%}"
+            )
+    return table
+
+
 def print_conclusion(summary: dict[str, Any], readings: Any) -> None:
     """Print the answer, with any doubts about it first. `readings` is the table of those used."""
     console = Console(width=terminal_columns() or 200, highlight=False, markup=False, emoji=False)
@@ -57,12 +79,20 @@ def print_conclusion(summary: dict[str, Any], readings: Any) -> None:
     console.print(final_table(summary))
     left_out = "".join(f", {count} left out as {reason}" for reason, count in counts["rejected"].items())
     console.print(f"\n{counts['used']} of {counts['read']} readings used{left_out}.")
+    for variable, found in summary.get("withheld", {}).items():
+        console.print(
+            f"Withheld {variable}: error {found['rmse']:.3g}, expected {found['spread']:.3g}, "
+            f"{found['coverage']:.0%} inside the 90 % interval."
+        )
+    if "forecast" in summary:
+        console.print("", forecast_table(summary["forecast"]), "")
     name, best = max(models.items(), key=lambda item: item[1]["probability"][-1] or 0)
     if wild := best["outliers"]:
         console.print(f"{name} took {len(wild)} as outliers (results.nc marks them all):")
         for row in readings.iloc[wild[:LISTED_OUTLIERS]].itertuples():
-            console.print(f"  t = {row.time:g}: {row.variable} = {row.value:g} at ({row.x:g}, {row.y:g})")
+            when = f"t = {row.time:g}" if isinstance(row.time, float) else row.time
+            console.print(f"  {when}: {row.variable} = {row.value:g} at ({row.x:g}, {row.y:g})")
     if twin := summary.get("twin"):
         values = "".join(f", {parameter} = {value:g}" for parameter, value in twin["parameters"].items())
         errors = f"RMSE {twin['rmse'][-1] or 0:.2g}, spread {twin['spread'][-1] or 0:.2g}"
-        console.print(f"The truth was {twin['model']}{values}. {errors}.")
+        console.print(f"The truth was {'a variant of ' * twin['changed']}{twin['model']}{values}. {errors}.")

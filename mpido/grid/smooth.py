@@ -52,3 +52,23 @@ def mollifier(grid: Grid, pinned: Array, length: float) -> Array:
         field = np.where(keep, (field + around) / 5, field)
         grid.exchange(field)
     return field**2
+
+
+def red_fields(grid: Grid, place: Place, count: int, length: float) -> Array:
+    """Return the `count` longest waves, with the spectrum of a Matérn field of smoothness 1.
+
+    Their random sum has a correlation of about 0.6 at the distance `length`, and is free at the edges.
+    """
+    axes = [
+        _waves(n * grid.spacing, wraps, (False, False), min(count, n - 1))
+        for n, wraps in zip(grid.cells, grid.periodic, strict=True)
+    ]
+    wavenumbers = np.hypot.outer(axes[X][0], axes[Y][0])
+    longest = np.argsort(wavenumbers, axis=None, kind="stable")[:count]
+    out = np.tile(1 / (1 + (wavenumbers.flat[longest][:, None] * length) ** 2), grid.size)
+    for (numbers, phases), chosen, position in zip(
+        axes, np.unravel_index(longest, wavenumbers.shape), grid.positions(place), strict=True
+    ):
+        waves = np.cos(np.outer(numbers, position) - phases[:, None])
+        out *= (np.where(numbers > 0, np.sqrt(2), 1)[:, None] * waves)[chosen]
+    return out

@@ -4,10 +4,15 @@ import json
 
 import mpido
 from mpido.case.case import Case
+from mpido.case.model import Model
 from mpido.case.quantities import measure
 from mpido.case.timetable import Timetable
 from mpido.learning.twin import true_parameters
+from mpido.observations.quantities import QUANTITIES
+from mpido.storage.geography import stored_frame
 from mpido.storage.pieces import Manifest
+
+PROCESS_UNITS = {"stress": "Pa", "current": "m/s", "sea_level": "m"}
 
 
 def describe_run(case: Case, timetable: Timetable) -> Manifest:
@@ -21,7 +26,15 @@ def describe_run(case: Case, timetable: Timetable) -> Manifest:
     truth = {
         "model": settings.truth.model or next(iter(case.candidates)),
         "parameters": true_parameters(settings, case.truth),
+        "changed": bool(settings.truth.changes),
     }
+    withheld, grids = (
+        int(timetable.withheld.sum()),
+        [model.grid for model in case.candidates.values() if model.grid],
+    )
+    rejected = readings.rejected | ({"withheld": withheld} if withheld else {})
+    cell = max(grid.width for grid in grids) if grids and settings.observations.average_to_cells else None
+    forecast = {"leads": settings.forecast.leads, "training": timetable.training, "cell": cell}
     return Manifest(
         version=mpido.__version__,
         name=case.name,
@@ -32,7 +45,21 @@ def describe_run(case: Case, timetable: Timetable) -> Manifest:
         gridded=any(model.grid for model in models.values()),
         times=timetable.times.tolist(),
         starts=timetable.starts.tolist(),
-        observations={"read": readings.read, "used": len(readings), "rejected": readings.rejected},
+        observations={"read": readings.read, "used": len(readings) - withheld, "rejected": rejected},
         observed=[name for name in variables if any(name in formula.names for formula in formulas)],
         truth=truth if case.is_twin else None,
+        frame=stored_frame(
+            timetable.frame, {k: v for model in models.values() for k, v in _units(model).items()}
+        ),
+        forecast=forecast if settings.forecast.leads else None,
     )
+
+
+def _units(model: Model) -> dict[str, str]:
+    """An ocean is in SI units, and its tracers in those that their readings come in."""
+    if not model.ocean:
+        return {}
+    units = {name: QUANTITIES[name].units for name in model.variables if name in QUANTITIES}
+    for name, process in model.ocean.random.items():
+        units |= dict.fromkeys(process.variables(name), PROCESS_UNITS[process.kind])
+    return {name: {"psu": "1"}.get(unit, unit) for name, unit in units.items()}

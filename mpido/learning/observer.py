@@ -24,14 +24,14 @@ class Observer:
             places = np.flatnonzero(self.codes[rows] == code)
             columns = {name: values[rows][places] for name, values in self.timetable.columns.items()}
             groups.append((places, Sensors(self.dynamics, self.measures[code], columns, time)))
-        return Network(groups, rows.stop - rows.start, self.errors(cycle)[1])
+        return Network(groups, rows.stop - rows.start, self.timetable.errors(cycle)[1])
 
     def values(self, cycle: int) -> tuple[Array, Array, float]:
         """Return what has a Gaussian error, that error, and the log Jacobian back to the readings' units."""
         rows = self.timetable.rows(cycle)
         values, logged = self.timetable.columns["value"][rows].copy(), self.lognormal[rows]
         values[logged] = np.log(values[logged])
-        return values, self.errors(cycle)[0], -float(values[logged].sum())
+        return values, self.timetable.errors(cycle)[0], -float(values[logged].sum())
 
     def sensor_names(self, cycle: int) -> Array:
         """Return a name for each reading that is the same whenever that sensor reports from that place."""
@@ -40,7 +40,3 @@ class Observer:
         return np.array(
             [f"{self.timetable.kinds[1][code][0]} {x:.9g} {y:.9g}" for code, x, y in places], object
         )
-
-    def errors(self, cycle: int) -> tuple[Array, Array]:
-        own = self.timetable.columns["error"][self.timetable.rows(cycle)]
-        return own, np.zeros((len(own), 0))

@@ -78,6 +78,6 @@ def _advance(stepper: Stepper, truth: Batch, time: float, end: float, rng: np.ra
 
 def _read(observer: Observer, truth: Batch, cycle: int, rng: np.random.Generator) -> Array:
     exact = observer.network(cycle).collect(lambda s: s.read(s.inputs(truth.fields, truth.parameters)), 1)[0]
-    rows, (own, shared) = observer.timetable.rows(cycle), observer.errors(cycle)
+    rows, (own, shared) = observer.timetable.rows(cycle), observer.timetable.errors(cycle)
     noisy = exact + own * rng.standard_normal(len(own)) + shared @ rng.standard_normal(shared.shape[1])
     return np.exp(noisy, out=noisy, where=observer.lognormal[rows])

@@ -9,7 +9,7 @@ from scipy import ndimage
 from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.mesh.averaging import Cells, CurvedGrid, Raster
-from mpido.mesh.chart import chart_for
+from mpido.mesh.chart import Chart, chart_for
 from mpido.mesh.coasts import land_in_polygons, packaged_sea
 from mpido.mesh.gridded_files import open_gridded
 from mpido.mesh.mesh import Mesh
@@ -20,9 +20,9 @@ from mpido.mesh.waterways import channel_cells, water_to_keep
 _HALF = 0.5 - 1e-6
 
 
-def build_mesh(settings: MeshSettings) -> Mesh:
-    """Build the mesh, or raise InputError."""
-    cells, wet, depth = _survey(settings)
+def build_mesh(settings: MeshSettings, like: Chart | None = None) -> Mesh:
+    """Build the mesh, or raise InputError. It takes the map and corner of `like`, if the box is the same."""
+    cells, wet, depth = _survey(settings, like)
     chart, notes = cells.chart, cells.notes
     if isinstance(settings.depth, float) or depth is None:
         least = settings.depth if isinstance(settings.depth, float) else DEFAULT_DEPTH
@@ -51,7 +51,7 @@ def build_mesh(settings: MeshSettings) -> Mesh:
     return Mesh(chart.projection, chart.spacing, chart.shape, depth, tuple(notes), cut_off)
 
 
-def _survey(settings: MeshSettings) -> tuple[Cells, Array, Array | None]:
+def _survey(settings: MeshSettings, like: Chart | None) -> tuple[Cells, Array, Array | None]:
     """Read the files. Return the cells, which of them are wet, and their depths if a file gives them."""
     with ExitStack() as files:
         bottom = mask = depth = None
@@ -64,7 +64,11 @@ def _survey(settings: MeshSettings) -> tuple[Cells, Array, Array | None]:
                 open_gridded(settings.mask, "mask", settings.mask_variable, settings.mask_sea)
             )
         box = settings.box or _box_of(bottom or mask)
-        cells = Cells(chart_for(box, settings.resolution, inside=not settings.box), box)
+        chart = chart_for(box, settings.resolution, inside=not settings.box)
+        if like and like.projection.partition("+x_0")[0] == chart.projection.partition("+x_0")[0]:
+            nx, ny = (round(length / chart.spacing) for length in like.extent)
+            chart = Chart(like.projection, chart.spacing, (nx, ny))
+        cells = Cells(chart, box)
         wet = np.ones(cells.chart.shape, dtype=bool)
         if bottom:
             cells.notes.append(f"relief: {bottom.label}")

@@ -51,6 +51,8 @@ QUANTITIES = {quantity.name: quantity for quantity in [
     Quantity("conductivity", "S/m", (0.001, 15), "sea_water_electrical_conductivity cndc cond"),
     Quantity("wind_u", "m/s", (-95, 95), "eastward_wind u10 uwnd wspu", in_water=False),
     Quantity("wind_v", "m/s", (-95, 95), "northward_wind v10 vwnd wspv", in_water=False),
+    Quantity("stress_u", "Pa", (-50, 50), "surface_downward_eastward_stress taux", in_water=False),
+    Quantity("stress_v", "Pa", (-50, 50), "surface_downward_northward_stress tauy", in_water=False),
     Quantity("wind_speed", "m/s", (0, 95), "wspd", in_water=False),
     Quantity("wind_direction", "degree", (-180, 360), "wind_from_direction wdir wd", in_water=False),
     Quantity("wind_gust", "m/s", (0, 120), "wind_speed_of_gust gst", in_water=False),

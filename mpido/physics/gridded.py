@@ -1,6 +1,7 @@
 """Equations on a grid, behind the dynamics interface."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -13,15 +14,22 @@ from mpido.dynamics.stepping import STABLE_RADIUS
 from mpido.grid.grid import FACES, Grid, Place, X, Y
 from mpido.grid.pressure import Projection
 from mpido.grid.sampling import interpolation, owns
+from mpido.grid.stencil import Stencil
 from mpido.physics.compiled import EdgeRules, Layout, PointwiseTerm, PolynomialTerms
-from mpido.physics.terms import Equations, Pointwise
+from mpido.physics.forcing import ForcingTerm
+from mpido.physics.terms import Equations, Linear, Pointwise, Product
 
 PERTURBATION_SHAPES = 100
 LEAST_COARSE_CELLS = 60  # across a grid that is still worth spinning up on
+TURN_PER_STEP = 0.25  # radians of a motion that must be followed accurately
+
+
+class Pressure(Protocol):
+    def project(self, rows: Array) -> None: ...
 
 
 class GridDynamics(Dynamics):
-    """The first two fields are the flow along x and y, which is kept divergence-free.
+    """The first two fields are the flow along x and y, which `_pressure` may constrain.
 
     `write` gives the equations on any grid, so that the model can make a coarser copy of itself.
     """
@@ -39,25 +47,42 @@ class GridDynamics(Dynamics):
             PointwiseTerm(layout, t, parameters) for t in equations.terms if isinstance(t, Pointwise)
         ]
         self.edges = EdgeRules(layout, equations.edges, parameters)
-        self.projection = Projection(grid, np.array([field.mobility for field in equations.fields[:2]]))
+        self.forcings = [ForcingTerm(layout, term, parameters) for term in equations.forcings]
+        self.imposed = [ForcingTerm(layout, term, parameters, imposed=True) for term in equations.imposed]
+        self.projection, wet = self._pressure()
+        self.linear = not any(isinstance(term, Product) for term in equations.terms) and not any(
+            term.formulas.curved for term in self.pointwise
+        )
 
         # With the points' masses in the inner product, the projection is orthogonal.
-        mobility, scales = layout.mobility, np.array([[field.scale] for field in equations.fields])
-        self.rate_weights = ((mobility > 0) / (scales**2 * np.prod(grid.cells))).ravel()
+        mobility = layout.mobility
+        weights = [np.broadcast_to(field.weight / field.scale**2, grid.size) for field in equations.fields]
+        self.rate_weights = ((mobility > 0) * np.array(weights) / np.prod(grid.cells)).ravel()
         self.space = Space(self.rate_weights / np.where(mobility > 0, mobility, 1).ravel(), grid.team)
         window = [
             slice(start, min(end, cells)) for (start, end), cells in zip(grid.ranges, grid.cells, strict=True)
         ]
         self._cells = tuple(slice(part.stop - part.start) for part in window)
         x, y = ((np.arange(cells) + 0.5) * grid.spacing for cells in grid.cells)
-        self.canvas = Canvas(x, y, (window[X], window[Y]), grid.block(self.projection.wet)[self._cells])
-        self._damping = mobility * [stencil.norm() for stencil in self.polynomial.linear]
+        self.canvas = Canvas(x, y, (window[X], window[Y]), grid.block(wet)[self._cells])
+        damping = dict.fromkeys(self.variables, Stencil(grid, {}))
+        for term in equations.terms:
+            if isinstance(term, Linear) and not term.oscillates:
+                damping[term.into] += term.stencil
+        self._damping = mobility * [stencil.norm() for stencil in damping.values()]
         self._tests = self.zeros(0)
+
+    def _pressure(self) -> tuple[Pressure | None, Array]:
+        """Return what keeps the flow divergence-free, if anything does, and which cells hold water."""
+        projection = Projection(self.grid, np.array([field.mobility for field in self.equations.fields[:2]]))
+        return projection, projection.wet
 
     def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
         self.polynomial.euler_step(start, batch, step, out)
         for term in self.pointwise:
             term.add(batch, time, step, out)
+        for forcing in self.forcings:
+            forcing.add(batch, time, step, out)
 
     def test_pairs(self, batch: Batch, tests: Array, time: float) -> Array:
         if self._tests.shape != tests.shape:
@@ -69,8 +94,13 @@ class GridDynamics(Dynamics):
     def constrain(self, batch: Batch, time: float | None) -> None:
         """As in `Dynamics`; without a time, the boundary values are zero."""
         self.edges.apply(batch, time)
-        self.grid.exchange(batch.fields)
-        self.projection.project(batch.fields)
+        for term in self.imposed:
+            batch.fields[:, term.entries] = 0
+        for term in self.imposed if time is not None else ():
+            term.add(batch, time or 0.0, 1.0, batch.fields)
+        if self.projection:
+            self.grid.exchange(batch.fields)
+            self.projection.project(batch.fields)
         self.grid.exchange(batch.fields)
         self.edges.apply(batch, time)
 
@@ -83,37 +113,39 @@ class GridDynamics(Dynamics):
             term.add_stiffness(batch, time, damping)
         decay = max(float(rates.max()) for rates in damping.values())
         # The waves that travel fastest are twice as long as those that decay fastest.
-        rate = np.nan_to_num(np.maximum(decay, np.hypot(speed / grid.spacing, decay / 2)), nan=np.inf)
-        return STABLE_RADIUS / grid.team.max(float(rate))
+        pace = max(self.equations.paces, default=0.0)
+        frequency = speed / grid.spacing + sum(self.equations.waves) + pace
+        rate = np.max([decay, np.hypot(frequency, decay / 2), pace * STABLE_RADIUS / TURN_PER_STEP])
+        return STABLE_RADIUS / grid.team.max(float(np.nan_to_num(rate, nan=np.inf)))
 
     def first_guess(self, parameters: Array, time: float) -> Array:
         rows = self.zeros(len(parameters))
         for field in self.equations.fields:
             entries, (x, y) = self.unknowns(field.name)
-            rows[:, entries] = parameter_rows(
-                field.initial, self.parameters, parameters, False, {"x": x, "y": y, "t": time}
-            )
+            maps = {name: values[entries % self.grid.size] for name, values in field.maps.items()}
+            known = {**maps, "x": x, "y": y, "t": time}
+            rows[:, entries] = parameter_rows(field.initial, self.parameters, parameters, False, known)
         self.constrain(Batch(rows, parameters), time)
         return rows
 
-    def _shapes(self, count: int) -> list[Array]:
-        """Return, for each family of shapes, rows whose random sum has unit norm a field."""
-        families = []
-        for make in self.equations.shapes:
-            shapes = make(count)
-            rows = self.zeros(len(next(iter(shapes.values()))))
-            for name, values in shapes.items():
-                rows[:, self.layout.whole(name)] = values
-            rows *= self.layout.mobility.ravel()
-            for start in range(0, len(rows), 10):
-                self.constrain(Batch(rows[start : start + 10], np.zeros(0)), None)
-            squares = np.einsum("ij,ij,j->", rows, rows, self.space.weights)
-            rows *= np.sqrt(len(shapes) / self.grid.team.sum(np.array([squares])))
-            families.append(rows)
-        return families
+    def _rows_of(self, shapes: Mapping[str, Array]) -> Array:
+        """Return a family of shapes as rows whose random sum has unit norm a field."""
+        rows = self.zeros(len(next(iter(shapes.values()))))
+        for name, values in shapes.items():
+            rows[:, self.layout.whole(name)] = values
+        rows *= self.layout.mobility.ravel()
+        for start in range(0, len(rows), 10):
+            self.constrain(Batch(rows[start : start + 10], np.zeros(0)), None)
+        squares = np.einsum("ij,ij,j->", rows, rows, self.space.weights)
+        rows *= np.sqrt(len(shapes) / (self.grid.team.sum(np.array([squares]))[0] or 1))
+        return rows
 
     def noise_basis(self, count: int) -> Array:
-        return np.vstack(self._shapes(count))
+        return np.vstack([self._rows_of(make(count)) for make in self.equations.shapes])
+
+    def random_forcing(self) -> Array:
+        families = (self._rows_of(field.shapes()) * field.strength for field in self.equations.random)
+        return np.vstack([self.zeros(0), *families])
 
     def perturbations(self) -> Array:
         return self.noise_basis(PERTURBATION_SHAPES)
@@ -121,6 +153,8 @@ class GridDynamics(Dynamics):
     def _usable(self, name: str) -> Array | None:
         """A velocity is zero in a solid, but a concentration has no value there."""
         field = self.layout.fields[name]
+        if field.usable is not None:
+            return field.usable
         return field.mobility > 0 if field.place is Place.CENTRE else None
 
     def probe(self, variable: str, x: Array, y: Array) -> sparse.csr_array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.formulas import Formula
-from mpido.grid.grid import Place
+from mpido.grid.grid import Grid, Place
 from mpido.grid.stencil import Stencil
 
 
@@ -21,6 +21,9 @@ class Field(NamedTuple):
     scale: float  # a typical size, which weighs it against the other fields
     initial: Formula
     non_negative: bool = False
+    weight: float | Array = 1.0  # of each point in the inner product
+    usable: Array | None = None  # the points that sensors may read, if not the usual ones
+    maps: Mapping[str, Array] = {}  # what formulas may know of each point, besides x and y
 
 
 class Linear(NamedTuple):
@@ -28,6 +31,7 @@ class Linear(NamedTuple):
 
     into: str
     stencil: Stencil
+    oscillates: bool = False  # it damps nothing, and `Equations.waves` or `paces` bounds its step
 
 
 class Product(NamedTuple):
@@ -48,6 +52,25 @@ class Pointwise(NamedTuple):
     inputs: Mapping[str, Stencil]
     into: Mapping[str, Formula]
     linearise: bool = False
+    maps: Mapping[str, Array] = {}  # further values of each point that the formulas use
+
+
+class Forcing(NamedTuple):
+    """Feeds some points of a field with formula * weights * clock(t). The formula does not use the state."""
+
+    into: str
+    points: Array
+    formula: Formula
+    known: Mapping[str, Array]  # at the points
+    weights: Array
+    clock: Callable[[float], Array | float] | None = None
+
+
+class RandomField(NamedTuple):
+    """Shapes that Wiener processes drive, `strength` being a share of the field's scale per root of time."""
+
+    shapes: Callable[[], Mapping[str, Array]]
+    strength: float
 
 
 class Edge(NamedTuple):
@@ -74,17 +97,42 @@ class Equations:
     edges: list[Edge] = field(default_factory=list)
     # Each takes a count, and returns about so many smooth shapes (shape, point) for one or more fields.
     shapes: list[Callable[[int], Mapping[str, Array]]] = field(default_factory=list)
+    forcings: list[Forcing] = field(default_factory=list)
+    imposed: list[Forcing] = field(default_factory=list)  # their sum is the value of points that cannot move
+    random: list[RandomField] = field(default_factory=list)
+    waves: list[float] = field(default_factory=list)  # the highest frequencies, which must stay stable
+    paces: list[float] = field(default_factory=list)  # frequencies that must be followed accurately
 
     def __add__(self, other: "Equations") -> "Equations":
         return Equations(*(getattr(self, part) + getattr(other, part) for part in self.__dataclass_fields__))
 
 
-def scaled(coefficient: Formula, into: Field, stencil: Stencil) -> Sequence[Term]:
+def product_of(a: Formula, b: Formula) -> Formula:
+    return Formula(0) if 0 in (a.constant, b.constant) else Formula("a * b").substitute({"a": a, "b": b})
+
+
+def fixed_values(formula: Formula, grid: Grid, place: Place, maps: Mapping[str, Array]) -> Array | None:
+    """Return a formula at each point, if it depends on the place alone."""
+    known = {**maps, **dict(zip("xy", grid.positions(place), strict=True))}
+    return np.broadcast_to(formula.evaluate(known), grid.size) if formula.names <= known.keys() else None
+
+
+def pointwise(
+    into: Field, template: str, coefficients: Mapping[str, Formula], inputs: Mapping[str, Stencil]
+) -> Pointwise:
+    """Return the term that a template makes of some formulas and stencils, whatever names those use."""
+    used, prefix = {name for formula in coefficients.values() for name in formula.names}, "operand_"
+    while any(name.startswith(prefix) for name in used):
+        prefix += "_"
+    formula = Formula(template).substitute({**coefficients, **{n: Formula(prefix + n) for n in inputs}})
+    maps = {name: values for name, values in into.maps.items() if name in used}
+    return Pointwise(into.place, {prefix + n: s for n, s in inputs.items()}, {into.name: formula}, maps=maps)
+
+
+def scaled(coefficient: Formula, into: Field, stencil: Stencil, oscillates: bool = False) -> Sequence[Term]:
     """Return the term coefficient * stencil, in its fastest form."""
     if coefficient.constant is not None:
-        return [Linear(into.name, coefficient.constant * stencil)] if coefficient.constant else []
-    operand = "operand"
-    while operand in coefficient.names:
-        operand += "_"
-    formula = Formula("a * b").substitute({"a": coefficient, "b": Formula(operand)})
-    return [Pointwise(into.place, {operand: stencil}, {into.name: formula})]
+        return [Linear(into.name, coefficient.constant * stencil, oscillates)] if coefficient.constant else []
+    if (values := fixed_values(coefficient, stencil.grid, into.place, into.maps)) is not None:
+        return [Linear(into.name, np.where(into.mobility > 0, values, 0) * stencil, oscillates)]
+    return [pointwise(into, "c * a", {"c": coefficient}, {"a": stencil})]

@@ -44,11 +44,22 @@ def tracer_equations(
     out = Equations()
     for tracer in tracers:
         out += _transport(grid, tracer, water, moving, boundaries, flow.fields[X].scale)
-    if reactions := {tracer.name: tracer.reaction for tracer in tracers if tracer.reaction.constant != 0}:
-        inputs = {tracer.name: Stencil.of(grid, tracer.name) for tracer in tracers}
-        inputs |= {name: Stencil.of(grid, name).mean(axis, 1) for axis, name in enumerate("uv")}
-        out.terms.append(Pointwise(Place.CENTRE, inputs, reactions, linearise))
-    return out
+    centred = {name: Stencil.of(grid, name).mean(axis, 1) for axis, name in enumerate("uv")}
+    return out + reacting(grid, tracers, centred, {}, linearise)
+
+
+def reacting(
+    grid: Grid,
+    tracers: Sequence[Tracer],
+    flow: Mapping[str, Stencil],
+    maps: Mapping[str, Array],
+    linearise: bool,
+) -> Equations:
+    """Return the reactions, which may use the tracers, the `flow` at the centres, and some maps."""
+    reactions = {tracer.name: tracer.reaction for tracer in tracers if tracer.reaction.constant != 0}
+    inputs = {**{tracer.name: Stencil.of(grid, tracer.name) for tracer in tracers}, **flow}
+    maps = {name: values for name, values in maps.items() if any(name in r.names for r in reactions.values())}
+    return Equations(terms=[Pointwise(Place.CENTRE, inputs, reactions, linearise, maps)] if reactions else [])
 
 
 def _transport(

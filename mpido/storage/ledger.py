@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.case.phases import near
 from mpido.storage.folder import Folder
 from mpido.storage.pieces import Manifest, stored_failure, stored_records
 from mpido.storage.records import Failure, Record
@@ -42,6 +43,7 @@ class Ledger:
     manifest: Manifest
     records: dict[str, list[Record]] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
+    skill: dict[str, Any] = field(default_factory=dict)  # of forecasts and withheld readings, once assembled
 
     def __post_init__(self) -> None:
         self.records = {name: self.records.get(name, []) for name in self.manifest.weights}
@@ -97,9 +99,11 @@ class Ledger:
     def parameter(self, name: str) -> tuple[Array, Array]:
         """Return the means and standard deviations (model, cycle), NaN where a model lacks the parameter."""
         missing = (np.nan, np.nan)
-        return self.series(lambda r: r.parameters.get(name, missing)[0]), self.series(
-            lambda r: r.parameters.get(name, missing)[1]
-        )
+        means = self.series(lambda r: r.parameters.get(name, missing)[0])
+        if any(name in records[0].circular for records in self.records.values() if records):
+            best = np.where(np.isnan(means), -1, np.nan_to_num(self.probabilities())).argmax(axis=0)
+            means = near(means, means[best, np.arange(self.cycles)])  # so that they can be averaged
+        return means, self.series(lambda r: r.parameters.get(name, missing)[1])
 
     def latest(self, name: str) -> Record | None:
         return None if name in self.failures or not self.cycles else self.records[name][self.cycles - 1]
@@ -139,7 +143,10 @@ class Ledger:
             },
             "observations": manifest.observations,
             "seconds": seconds,
+            **self.skill,
         }
+        if origin := manifest.frame.get("origin"):
+            content["origin"] = f"{origin}Z"
         if manifest.truth:
             unknown = dict.fromkeys(("rmse", "spread"), np.full(self.cycles, np.nan))
             content["twin"] = {

@@ -1,7 +1,9 @@
 """What one candidate reports of one cycle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from mpido.arrays import Array
 
@@ -21,6 +23,7 @@ class Record:
     p_values: dict[str, float]  # of the tests of adequacy, over all readings so far
     failed_tests: list[str]
     outliers: list[int]  # places among all the run's readings
+    circular: list[str] = field(default_factory=list)  # the parameters that are angles in degrees
 
 
 class Details(NamedTuple):
@@ -28,6 +31,7 @@ class Details(NamedTuple):
 
     samples: Array  # (parameter, sample)
     scores: Array  # (score, reading), in the order of SCORES
+    forecasts: Array = np.zeros((2 + len(SCORES), 0))  # the lead's number, the reading's, and the scores
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,16 @@ import h5py
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.case.frame import Frame
 from mpido.observations.readings import Readings
 from mpido.storage.folder import Folder
+from mpido.storage.geography import describe, read_frame
 from mpido.storage.ledger import Ledger, averaged
 from mpido.storage.maps import Axes, average_maps, read_map
 from mpido.storage.pieces import open_piece
 from mpido.storage.records import SCORES
 from mpido.storage.shared import FORMAT, write_together
+from mpido.storage.skill import BASELINES, Skill
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -81,13 +84,16 @@ def _series(ledger: Ledger) -> Variables:
     }
 
 
-def _readings(ledger: Ledger, readings: Readings) -> Variables:
+def _readings(ledger: Ledger, readings: Readings, frame: Frame) -> Variables:
     starts = ledger.manifest.starts[: ledger.cycles + 1]
     table = readings.table[: starts[-1]]
     outlier = np.zeros((len(ledger.records), len(table)), bool)
     for row, records in zip(outlier, ledger.records.values(), strict=True):
         row[[reading for record in records[: ledger.cycles] for reading in record.outliers]] = True
-    numbers = {name: table[name].to_numpy(float) for name in ("time", "x", "y", "value", "error")}
+    placed = zip(("time", "x", "y"), (frame.seconds(readings), *frame.positions(readings)), strict=True)
+    numbers = {name: values[: len(table)] for name, values in placed}
+    numbers |= {name: table[name].to_numpy(float) for name in ("value", "error")}
+    numbers |= {"withheld": table["withheld"].to_numpy() > 0} if "withheld" in table else {}
     columns = {**numbers, **{name: table[name].tolist() for name in ("variable", "instrument")}}
     columns["cycle"] = np.repeat(np.arange(ledger.cycles), np.diff(starts))
     meanings = (
@@ -104,6 +110,36 @@ def _readings(ledger: Ledger, readings: Readings) -> Variables:
         **{name: (("model", "reading"), "f8", text) for name, text in zip(SCORES, meanings, strict=True)},
         "outlier": (("model", "reading"), outlier, "taken as wild"),
     }
+
+
+def _sensors(readings: Readings, frame: Frame, cell: float | None) -> Array:
+    """Number the readings by their sensor: a place, or the cell that they were averaged over."""
+    keys = readings.table.drop(columns=["time", "value", "error", "withheld"], errors="ignore")
+    if cell:
+        x, y = frame.positions(readings)
+        keys = keys.assign(x=x // cell, y=y // cell)
+    return keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+
+
+def _skill(skill: Skill) -> Variables:
+    """Without readings to forecast there are no such variables."""
+    if not (skill.leads and skill.variables):
+        return {}
+    by_lead, found = ("lead", "variable"), skill.forecast_figures()
+    texts = {"rmse": "error", "spread": "predicted error", "coverage": "share inside the 90 % interval"}
+    out: Variables = {
+        "lead": (("lead",), np.array(skill.leads, float), "lead of the forecast"),
+        "variable": (("variable",), skill.variables, "variable of the readings"),
+        "forecast_count": (by_lead, found["count"], "readings that were scored"),
+    }
+    for key, text in texts.items():
+        out[f"forecast_{key}"] = (by_lead, found[key][:, -1], f"{text} of the forecast over the models")
+        out[f"model_forecast_{key}"] = (
+            ("model", *by_lead),
+            found[key][:, :-1].swapaxes(0, 1),
+            f"{text} of the forecast",
+        )
+    return out | {f"forecast_{key}": (by_lead, found[key], f"error of the {key}") for key in BASELINES}
 
 
 def _put(file: h5netcdf.File, variables: Variables) -> None:
@@ -126,8 +162,11 @@ def _put(file: h5netcdf.File, variables: Variables) -> None:
 class Assembly:
     """Ranks take whole cycles in turn, and hold a strip of each candidate's map at a time."""
 
-    def __init__(self, comm: "MPI.Comm", folder: Folder, ledger: Ledger) -> None:
+    def __init__(self, comm: "MPI.Comm", folder: Folder, ledger: Ledger, readings: Readings) -> None:
         self.comm, self.folder, self.ledger, self.manifest = comm, folder, ledger, ledger.manifest
+        self.readings, self.frame, plan = readings, read_frame(self.manifest.frame), self.manifest.forecast
+        sensors = _sensors(readings, self.frame, plan["cell"]) if plan else np.zeros(len(readings), int)
+        self.skill = Skill(readings.table, sensors, self.manifest.starts, len(ledger.records), plan)
         self.probabilities, self.parameters = ledger.probabilities(), ledger.parameters
         grids, self.samples = [], 0
         for name in (name for name, records in ledger.records.items() if records):
@@ -150,8 +189,12 @@ class Assembly:
                 out[f"{name}_truth"] = (("time", *self.space), "f4", f"true {name}")
         return out
 
-    def define(self, draft: Path, readings: Readings) -> None:
-        variables = {**_series(self.ledger), **_readings(self.ledger, readings), **self._maps()}
+    def define(self, draft: Path) -> None:
+        variables = {
+            **_series(self.ledger),
+            **_readings(self.ledger, self.readings, self.frame),
+            **self._maps(),
+        }
         variables["field"] = (("field",), self.manifest.variables, "name of the field")
         variables["parameter_samples"] = ((*BY_MODEL, "parameter", "sample"), "f8", "posterior samples")
         sizes = {
@@ -200,6 +243,11 @@ class Assembly:
                 ] = own
         for name, values in zip(SCORES, scores, strict=True) if end > first else ():
             datasets[name][:, first:end] = values
+        probabilities = self.probabilities[:, cycle]
+        self.skill.add_withheld(cycle, probabilities, scores.swapaxes(0, 1))
+        self.skill.add_forecasts(
+            cycle, probabilities, [piece["forecasts"][()] if piece else None for piece in pieces]
+        )
         if samples.size:
             datasets["parameter_samples"][:, cycle] = samples
 
@@ -242,18 +290,31 @@ class Assembly:
 
     def finish(self, draft: Path) -> None:
         self.squares = self.comm.allreduce(self.squares)
-        if self.comm.rank == 0 and self.manifest.truth:
-            with np.errstate(invalid="ignore"), h5netcdf.File(draft, "a") as file:
-                each = np.sqrt(self.squares[:2] / self.squares[2])
-                for (name, values), by_variable in zip(self.twin().items(), each, strict=True):
-                    _put(file, {name: (("time",), values, f"{name} of the observed fields")})
-                    _put(file, {f"field_{name}": (("time", "field"), by_variable, f"{name} of each field")})
+        for sums in (self.skill.forecasts, self.skill.baselines, self.skill.withheld):
+            sums[:] = self.comm.allreduce(sums)
+        if self.comm.rank == 0:
+            with h5netcdf.File(draft, "a") as file:
+                if variables := _skill(self.skill):
+                    file.dimensions.update(lead=len(self.skill.leads), variable=len(self.skill.variables))
+                _put(file, variables | (self._twin_variables() if self.manifest.truth else {}))
+                describe(file, self.manifest.frame)
+
+    def _twin_variables(self) -> Variables:
+        out: Variables = {}
+        with np.errstate(invalid="ignore"):
+            each = np.sqrt(self.squares[:2] / self.squares[2])
+        for (name, values), by_variable in zip(self.twin().items(), each, strict=True):
+            out[name] = (("time",), values, f"{name} of the observed fields")
+            out[f"field_{name}"] = (("time", "field"), by_variable, f"{name} of each field")
+        return out
 
 
 def assemble(
     comm: "MPI.Comm", folder: Folder, ledger: Ledger, readings: Readings, path: Path
 ) -> dict[str, Array] | None:
-    """Write the results so far, and return a twin's errors and spreads."""
-    assembly = Assembly(comm, folder, ledger)
-    write_together(comm, path, lambda draft: assembly.define(draft, readings), assembly.fill, assembly.finish)
+    """Write the results so far, give the ledger their skill, and return a twin's errors and spreads."""
+    assembly = Assembly(comm, folder, ledger, readings)
+    write_together(comm, path, assembly.define, assembly.fill, assembly.finish)
+    in_seconds = bool(assembly.frame.origin or ledger.manifest.frame.get("units"))
+    ledger.skill = assembly.skill.summary(list(ledger.records), in_seconds)
     return assembly.twin() if ledger.manifest.truth else None

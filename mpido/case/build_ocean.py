@@ -1,0 +1,157 @@
+"""From an ocean model's settings to its dynamics. Importing this starts PETSc."""
+
+import math
+
+import numpy as np
+from mpi4py import MPI
+
+from mpido.arrays import Array
+from mpido.case.model import Model
+from mpido.case.ocean import Harmonic
+from mpido.case.seas import Waters, depth_of, sets_flow, wet_cells
+from mpido.formulas import Formula
+from mpido.grid.grid import FACES, Grid, Place, X, Y
+from mpido.grid.stencil import Stencil
+from mpido.physics.boundaries import SIDES
+from mpido.physics.ocean import momentum, open_sides
+from mpido.physics.ocean.basin import Basin, reciprocal
+from mpido.physics.ocean.dynamics import OceanDynamics, RigidLid
+from mpido.physics.ocean.momentum import GRAVITY, Flow
+from mpido.physics.ocean.processes import Process, random_process, smooth_shapes
+from mpido.physics.ocean.signals import Constituent, Signal, feed_vector
+from mpido.physics.ocean.tides import astronomy
+from mpido.physics.ocean.transport import carried
+from mpido.physics.terms import Equations, Field, product_of
+from mpido.physics.tracers import Tracer, reacting
+
+LONGEST_TIME_SCALE = 3 * 3600.0  # tides and inertial motions change the flow this quickly
+
+
+class OceanBuilder:
+    def __init__(self, model: Model, comm: MPI.Comm) -> None:
+        assert model.ocean and model.grid
+        self.model, self.ocean = model, model.ocean
+        self.length = self.ocean.length or min(model.grid.size) / 5
+        periodic = (model.sides["west"].kind == "periodic", model.sides["south"].kind == "periodic")
+        wet = wet_cells(model)
+        self.grid = grid = Grid(
+            comm, model.grid.cells, model.grid.width, periodic, load=(wet.sum(axis=Y), wet.sum(axis=X))
+        )
+        opened = [name for name, side in model.sides.items() if side.kind == "open"]
+        depth = depth_of(model, *grid.positions(Place.CENTRE))
+        self.basin = Basin(grid, depth, opened, model.chart, model.uncertain)
+        self.rigid = self.ocean.layer == "rigid_lid"
+        self.currents = [name for name, process in self.ocean.random.items() if process.kind == "current"]
+        self.buoyancy = Formula(1)
+        if self.ocean.layer == "reduced_gravity" and self.ocean.reduced_gravity is not None:
+            self.buoyancy = product_of(Formula(1 / GRAVITY), self.ocean.reduced_gravity)
+
+    def dynamics(self) -> OceanDynamics:
+        model, ocean, basin = self.model, self.ocean, self.basin
+        flow = [self.velocity(X), self.velocity(Y)]
+        equations = self.layer(flow) + self.sides(flow)
+        equations.shapes += [
+            lambda count, field=field: smooth_shapes(basin, field, self.length, count)  # type: ignore[misc]
+            for field in equations.fields
+        ]
+        for name, given in ocean.random.items():
+            process = Process(name, **{**dict(given), "length": given.length or self.length})
+            equations += random_process(basin, flow, process, ocean.density)
+        equations += self.tracers()
+        lid = (
+            RigidLid(basin, np.array([field.mobility for field in flow]), self.anchors())
+            if self.rigid
+            else None
+        )
+        memories = [process.memory / 2 for process in ocean.random.values()]
+        time_scale = model.time_scale or min(self.length / ocean.speed, LONGEST_TIME_SCALE, *memories)
+        parameters = list(model.uncertain)
+        return OceanDynamics(basin, equations, parameters, time_scale, lid, self.currents, model.prior.spread)
+
+    def velocity(self, axis: int) -> Field:
+        basin, name = self.basin, "uv"[axis]
+        mobility = (basin.face_depth[axis] > 0) * reciprocal(basin.mass[axis])
+        for side, faces in basin.openings.items():
+            if self.rigid and SIDES[side].axis == axis and sets_flow(self.model, side):
+                mobility[faces] = 0
+        field = basin.field(name, FACES[axis], mobility, self.ocean.speed, getattr(self.ocean.initial, name))
+        # In the norm of the energy, the pressure does no work.
+        return field._replace(weight=field.weight * basin.face_depth[axis] / basin.mean_depth)
+
+    def layer(self, flow: Flow) -> Equations:
+        ocean, basin = self.ocean, self.basin
+        out = Equations(list(flow)) + momentum.rotation(basin, flow, ocean.coriolis)
+        out += momentum.drag(basin, flow, **dict(ocean.drag))
+        out += momentum.friction(basin, flow, ocean.viscosity, ocean.coasts == "no_slip")
+        if ocean.advection:
+            out += momentum.advection(basin, flow)
+        if ocean.has_surface:
+            medians = {
+                name: p.distribution.quantile(np.array(0.5)) for name, p in self.model.uncertain.items()
+            }
+            typical = float(self.buoyancy.evaluate(medians))
+            scale = ocean.speed * math.sqrt(typical * basin.mean_depth / GRAVITY)  # of equal energy
+            eta = basin.field("eta", Place.CENTRE, basin.wet.astype(float), scale, ocean.initial.eta)
+            out += momentum.surface(basin, flow, eta, self.buoyancy, typical, ocean.advection)
+        stored = self.model.series.get("wind", {})
+        east, north = (Signal(getattr(ocean.wind, c), (), stored.get(c), ocean.wind.factor) for c in "uv")
+        for axis, field in enumerate(flow):
+            out += feed_vector(
+                basin, field, axis, (east, north), momentum.stress_weights(basin, axis, ocean.density)
+            )
+        return out
+
+    def sides(self, flow: Flow) -> Equations:
+        basin, out = self.basin, Equations()
+        for side in basin.openings:
+            outside = open_sides.Outside(
+                (self.signal(side, "u"), self.signal(side, "v")), self.signal(side, "eta")
+            )
+            if self.ocean.has_surface:
+                out += open_sides.radiating(basin, flow, side, outside, self.buoyancy)
+            elif self.rigid:
+                rule = open_sides.given_flow if sets_flow(self.model, side) else open_sides.given_level
+                out += rule(basin, flow, side, outside)
+        return out
+
+    def signal(self, name: str, variable: str) -> Signal:
+        side = self.model.sides[name]
+        parts = {constituent: tide.parts[variable] for constituent, tide in side.tides.items()}
+        tides = tuple(self.tide(*item) for item in parts.items() if item[1].amplitude.constant != 0)
+        return Signal(getattr(side, variable), tides, self.model.series.get(name, {}).get(variable))
+
+    def tide(self, name: str, harmonic: Harmonic) -> Constituent:
+        chart, amplitude = self.model.chart, harmonic.amplitude
+        latitude = float(chart.to_lonlat(*np.divide(chart.extent, 2))[1]) if chart else 45.0
+        for phase in self.model.phases:  # the radius keeps the tide linear in a lone phase's components
+            if not phase.amplitude and f"{phase.name}_cos" in harmonic.phase.names:
+                amplitude = product_of(amplitude, Formula(f"hypot({phase.name}_cos, {phase.name}_sin)"))
+        return Constituent(*astronomy(name, self.model.origin, latitude), amplitude, harmonic.phase)
+
+    def tracers(self) -> Equations:
+        basin, grid, out = self.basin, self.grid, Equations()
+        velocity = [
+            sum((Stencil.of(grid, f"{current}_{name}") for current in self.currents), Stencil.of(grid, name))
+            for name in "uv"
+        ]
+        tracers = [Tracer(name, **dict(tracer)) for name, tracer in self.model.tracers.items()]
+        for tracer in tracers:
+            sides = self.model.sides.items()
+            outside = {name: side.tracers[tracer.name] for name, side in sides if tracer.name in side.tracers}
+            out += carried(basin, velocity, self.ocean.speed, tracer, outside)
+        out.shapes += [
+            lambda count, field=field: smooth_shapes(basin, field, self.length, count)  # type: ignore[misc]
+            for field in out.fields
+        ]
+        centred = {name: velocity[axis].mean(axis, 1) for axis, name in enumerate("uv")}
+        centred |= {"eta": Stencil.of(grid, "eta")} if self.ocean.has_surface else {}
+        linearise = self.model.do.reactions == "linearised"
+        return out + reacting(grid, tracers, centred, basin.maps(Place.CENTRE), linearise)
+
+    def anchors(self) -> Array:
+        """Mark the first cell of each body of water whose pressure nothing else fixes."""
+        waters, out = Waters.of(self.model), np.zeros(self.grid.size)
+        for body in waters.closed(self.model):
+            i, j = np.unravel_index(np.argmax(waters.labels == body), waters.labels.shape)
+            out[(self.grid.index[X] == i) & (self.grid.index[Y] == j)] = 1
+        return out

@@ -1,0 +1,49 @@
+"""From the user's dates and longitudes to a model's seconds and metres."""
+
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+
+if TYPE_CHECKING:
+    from mpido.mesh.chart import Chart
+    from mpido.observations.readings import Readings
+
+
+class Frame(NamedTuple):
+    origin: datetime | None = None  # of t = 0, in UTC
+    chart: "Chart | None" = None
+
+    def seconds(self, readings: "Readings") -> Array:
+        times = readings.table["time"].to_numpy()
+        if not readings.dated:
+            return times.astype(float)
+        assert self.origin
+        return (times - np.datetime64(self.origin, "ns")) / np.timedelta64(1, "s")
+
+    def dates(self, seconds: Array) -> Array:
+        assert self.origin
+        return np.datetime64(self.origin, "ns") + np.rint(seconds * 1e9).astype("timedelta64[ns]")
+
+    def positions(self, readings: "Readings") -> tuple[Array, Array]:
+        x, y = (readings.table[name].to_numpy(float) for name in "xy")
+        return self.chart.to_xy(x, y) if self.chart and readings.geographic else (x, y)
+
+    def places(self, readings: "Readings") -> dict[str, Array]:
+        """Return x and y, and on a mesh lon and lat."""
+        x, y = self.positions(readings)
+        return dict(
+            zip(
+                ("x", "y", "lon", "lat"),
+                (x, y, *(self.chart.to_lonlat(x, y) if self.chart else ())),
+                strict=False,
+            )
+        )
+
+    def label(self, time: float) -> str:
+        """Return a time as people read it."""
+        if not self.origin:
+            return f"{time:g}"
+        return f"{self.origin + timedelta(seconds=round(time)):%Y-%m-%d %H:%M:%S}".removesuffix(":00")

@@ -1,0 +1,98 @@
+"""The readings of a case's files, and those that a twin will take."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mpido.arrays import Array
+from mpido.case.complaints import suggestion
+from mpido.case.model import Model
+from mpido.case.seas import frame_of, wet_cells
+from mpido.case.settings import ObservationSettings, SensorArray, Settings
+from mpido.errors import InputError
+from mpido.observations.merge import bin_in_time
+from mpido.observations.read import read_observations
+from mpido.observations.readings import COLUMNS, Readings
+
+MAX_SIMULATED = 50_000_000
+
+
+def observable(settings: Settings, models: Sequence[Model]) -> tuple[str, ...]:
+    first, *others = models
+    shared = [name for name in first.variables if all(name in model.variables for model in others)]
+    return tuple(dict.fromkeys([*shared, *settings.quantities]))
+
+
+def file_readings(settings: Settings, models: Sequence[Model], folder: Path) -> Readings:
+    """Return the files' readings, binned in time. They are read once, though a case needs them twice."""
+    paths = [folder / source.path for source in settings.observations.files]
+    stamps = tuple(
+        (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None for path in paths
+    )
+    entries = settings.observations.model_dump_json(include={"files", "errors"})
+    readings = _read(entries, folder, observable(settings, models), stamps)
+    if width := settings.observations.bin:
+        at = "end" if settings.forecast.leads else "centre"
+        return bin_in_time(readings, width, settings.observations.correlation, at)  # type: ignore[arg-type]
+    return readings
+
+
+@lru_cache(maxsize=1)
+def _read(entries: str, folder: Path, wanted: tuple[str, ...], stamps: tuple) -> Readings:
+    observations = ObservationSettings.model_validate_json(entries)
+    sources = [source.model_copy(update={"path": folder / source.path}) for source in observations.files]
+    return read_observations(sources, observations.errors, wanted)
+
+
+def twin_readings(
+    name: str, settings: Settings, models: Sequence[Model], truth: Model, times: Array
+) -> Readings:
+    """Return a twin's readings, without their values. On a mesh they have dates, longitudes and latitudes."""
+    known, frame = observable(settings, models), frame_of(truth)
+    rows: list[dict[str, object]] = []
+    if truth.chart and not frame.origin and settings.truth.sensors:
+        raise InputError(
+            f"{name}: time.start: a twin on a mesh needs a date here, or else give --observations"
+        )
+    for number, array in enumerate(settings.truth.sensors, 1):
+        place = f"{name}: truth.sensors[{number}]"
+        for variable in set(array.variables).difference(known):
+            raise InputError(
+                f"{place}.variables: not every candidate has {variable}; {suggestion(variable, known)}"
+            )
+        if array.count and (array.x or array.y or not truth.ocean):
+            raise InputError(f"{place}.count: it places sensors in an ocean, and takes no x or y")
+        if truth.grid and not (array.count or (array.x and array.y)):
+            raise InputError(f"{place}: give x and y")
+        sensors = len(array.variables) * (array.count or len(array.x) * len(array.y))
+        if len(times) * (len(rows) + sensors) > MAX_SIMULATED:
+            raise InputError(f"{place}: a twin may have {MAX_SIMULATED:,} readings at most")
+        rest = {"value": 1.0, "error": array.error, "instrument": array.instrument, "lognormal": False}
+        rest |= {column.lower(): value for column, value in array.columns.items()}
+        rows += [
+            {"x": x, "y": y, "variable": variable, **rest}
+            for variable, (x, y) in product(array.variables, _positions(array, truth))
+        ]
+    table = pd.DataFrame(rows) if rows else pd.DataFrame(columns=COLUMNS[1:])
+    when = pd.DataFrame({"time": frame.dates(times) if frame.origin else times})
+    return replace(Readings(when.merge(table, how="cross")), geographic=bool(truth.chart)).in_order()
+
+
+def _positions(array: SensorArray, truth: Model) -> list[tuple[float, float]]:
+    if not array.count:
+        return list(product(array.x or [np.nan], array.y or [np.nan]))
+    from scipy.cluster.vq import kmeans2, vq
+
+    assert truth.grid
+    cells = (np.argwhere(wet_cells(truth)) + 0.5) * truth.grid.width
+    first = cells[np.linspace(0, len(cells) - 1, min(array.count, len(cells))).astype(int)]
+    x, y = cells[np.unique(vq(kmeans2(cells, first, minit="matrix")[0], cells)[0])].T
+    if truth.chart:
+        lon, y = truth.chart.to_lonlat(x, y)
+        x, y = np.round((lon + 180) % 360 - 180, 5), y.round(5)
+    return list(zip(x, y, strict=True))

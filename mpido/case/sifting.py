@@ -1,0 +1,105 @@
+"""Leaving out the readings that a candidate cannot see, withholding some, and averaging dense ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from mpido.arrays import Array
+from mpido.case.case import Case
+from mpido.case.complaints import Mistake
+from mpido.case.frame import Frame
+from mpido.case.model import Model
+from mpido.case.resolved import fill, solid
+from mpido.case.seas import depth_of
+from mpido.errors import InputError
+from mpido.observations.coordinates import wrapped
+from mpido.observations.merge import average_to_cells
+from mpido.observations.readings import Readings
+from mpido.randomness import generator
+
+WITHHELD = "withheld"  # the column that is 1 for readings that are only scored
+
+
+def sifted(case: Case, models: Sequence[Model], readings: Readings, frame: Frame) -> Readings:
+    """Return the readings that a run uses. All candidates are scored on the same ones."""
+    _check_frame(case, readings, frame)
+    time = case.settings.time
+    readings = readings.without(frame.seconds(readings) < time.start, "before_start")
+    if time.end is not None:
+        readings = readings.without(frame.seconds(readings) > time.end, "after_end")
+    for reason, rejects in (("outside_domain", _outside), ("on_land", _on_land)):
+        x, y = frame.positions(readings)
+        readings = readings.without(
+            np.any([rejects(model, readings, x, y) for model in models], axis=0), reason
+        )
+    if readings.read and not len(readings):
+        counts = ", ".join(f"{count} {reason}" for reason, count in readings.rejected.items())
+        raise InputError(f"{', '.join(readings.files) or case.name}: no reading can be used ({counts})")
+    readings = _with_withheld(case, readings, frame)
+    if case.settings.observations.average_to_cells and case.settings.observations.files:
+        return _averaged(case, models, readings, frame)
+    return readings
+
+
+def _check_frame(case: Case, readings: Readings, frame: Frame) -> None:
+    if readings.dated and not frame.origin:
+        raise InputError(
+            f"{readings.origin(0)}: the times are dates, but {case.name} counts time in plain numbers; "
+            "set time.start to a date"
+        )
+    if readings.geographic and case.truth.grid and not frame.chart:
+        raise InputError(
+            f"{readings.origin(0)}: the positions are longitudes and latitudes, but {case.name} has no "
+            "[mesh]; if they are the model's x and y, set geographic = false in the file's entry"
+        )
+
+
+def _outside(model: Model, readings: Readings, x: Array, y: Array) -> Array:
+    length = model.system.size // len(model.variables) if model.system else 1
+    if model.grid or length > 1:
+        for row in np.flatnonzero(readings.table[["x", "y"] if model.grid else ["x"]].isna().any(axis=1))[:1]:
+            raise InputError(f"{readings.origin(row)}: the reading needs a position")
+    if model.grid:
+        return ~((x >= 0) & (x <= model.grid.size[0]) & (y >= 0) & (y <= model.grid.size[1]))
+    return (length > 1) & ((x.round() < 0) | (x.round() >= length))
+
+
+def _on_land(model: Model, readings: Readings, x: Array, y: Array) -> Array:
+    if model.ocean:
+        return depth_of(model, x, y) == 0
+    return shapely.intersects_xy(solid(model.obstacle), x, y) if model.obstacle else np.zeros(len(x), bool)
+
+
+def _with_withheld(case: Case, readings: Readings, frame: Frame) -> Readings:
+    observations, table = case.settings.observations, readings.table
+    if observations.withhold.constant == 0 and not observations.withhold_share:
+        return readings
+    known = {name: table[name].to_numpy(float) for name in table.select_dtypes(float) if name != "time"}
+    known |= {**frame.places(readings), "t": frame.seconds(readings)}
+    try:
+        rule = fill(observations.withhold, (), {}, known.keys() - {"value"})
+    except Mistake as mistake:
+        raise InputError(f"{case.name}: observations.withhold: {mistake.args[1]}") from None
+    sensors = table.groupby(["x", "y"], dropna=False).ngroup().to_numpy()
+    order = generator(case.settings.seed, "withheld").permutation(sensors.max(initial=0) + 1)
+    withheld = order[sensors] < round(observations.withhold_share * len(order))
+    withheld |= (np.nan_to_num(rule.evaluate(known)) != 0) | (known.get(WITHHELD, 0) > 0)
+    return replace(readings, table=table.assign(**{WITHHELD: withheld.astype(float)}))
+
+
+def _averaged(case: Case, models: Sequence[Model], readings: Readings, frame: Frame) -> Readings:
+    """Average over the cells of the coarsest grid."""
+    if not (grids := [model.grid for model in models if model.grid]):
+        raise InputError(f"{case.name}: observations.average_to_cells: the model has no grid")
+    grid, (x, y) = max(grids, key=lambda grid: grid.width), frame.positions(readings)
+    x_edges, y_edges = (np.r_[np.arange(cells) * grid.width, np.inf] for cells in grid.cells)
+    flat = replace(readings, table=readings.table.assign(x=x, y=y), geographic=False)
+    flat = average_to_cells(flat, x_edges, y_edges, case.settings.observations.correlation)
+    if not (frame.chart and readings.geographic):
+        return flat
+    lon, lat = frame.chart.to_lonlat(flat.table["x"], flat.table["y"])
+    return replace(
+        flat, table=flat.table.assign(x=wrapped(lon).round(9), y=lat.round(9)), geographic=True
+    ).in_order()

@@ -1,0 +1,93 @@
+"""A cycle, with the scores of what it does not learn from: withheld readings, and those still to come."""
+
+import copy
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.case.phases import as_given
+from mpido.case.timetable import Timetable
+from mpido.dynamics.stepping import Keeper, Stepper
+from mpido.errors import Diverged
+from mpido.learning.learner import Belief, Learner
+from mpido.learning.observer import Observer
+from mpido.storage.records import SCORES, Details, Record
+
+
+class Aside(Keeper):
+    """A forecast stops when the run must, but is no place to go on from."""
+
+    def __init__(self, keeper: Keeper) -> None:
+        self.keeper = keeper
+
+    def pulse(self) -> None:
+        self.keeper.pulse()
+
+
+def scored_cycle(
+    learner: Learner, belief: Belief, observer: Observer, cycle: int
+) -> tuple[Belief, Record, Details]:
+    """As `Learner.cycle`. Withheld readings are scored after the analysis of the others."""
+    timetable = observer.timetable
+    rows = np.arange(*timetable.starts[cycle : cycle + 2])
+    if (withheld := timetable.withheld[rows]).any():
+        belief, record, details = learner.cycle(
+            belief, _observer(learner, timetable.only(rows[~withheld])), cycle
+        )
+        scores = np.empty((len(SCORES), len(rows)))
+        scores[:, ~withheld] = details.scores
+        scores[:, withheld] = run_freely(
+            learner, belief, timetable.only(rows[withheld], np.array([belief.time]))
+        )
+        record, details = (
+            replace(record, outliers=rows[~withheld][record.outliers].tolist()),
+            details._replace(scores=scores),
+        )
+    else:
+        belief, record, details = learner.cycle(belief, observer, cycle)
+    if targets := timetable.targets(cycle):
+        details = details._replace(forecasts=_forecasts(learner, belief, timetable, cycle, targets))
+    if phases := learner.model.phases:
+        samples = as_given(dict(zip(record.parameters, details.samples, strict=True)), phases)
+        moments = {name: (float(values.mean()), float(values.std())) for name, values in samples.items()}
+        record = replace(record, parameters=moments, circular=[phase.name for phase in phases])
+        details = details._replace(samples=np.array(list(samples.values())))
+    return belief, record, details
+
+
+def _observer(learner: Learner, timetable: Timetable) -> Observer:
+    return Observer(learner.settings, learner.model, learner.dynamics, timetable)
+
+
+def run_freely(learner: Learner, belief: Belief, timetable: Timetable) -> Array:
+    """Return the scores (score, reading) of a belief that goes through a timetable and learns nothing.
+
+    They are NaN from where it blows up.
+    """
+    free, settings, stepper = copy.copy(learner), learner.settings, learner.stepper
+    time = settings.time.model_copy(update={"start": belief.time})
+    observations = settings.observations.model_copy(update={"assimilate": False})
+    free.settings = settings.model_copy(update={"time": time, "observations": observations})
+    free.stepper = Stepper(learner.dynamics, max_step=stepper.max_step, keeper=Aside(stepper.keeper))
+    observer, scores = _observer(free, timetable), np.full((len(SCORES), len(timetable.readings)), np.nan)
+    with suppress(Diverged):
+        for cycle in range(len(timetable.times)):
+            belief, _, details = free.cycle(belief, observer, cycle)
+            scores[:, timetable.rows(cycle)] = details.scores
+    return scores
+
+
+def _forecasts(
+    learner: Learner, belief: Belief, timetable: Timetable, cycle: int, targets: dict[int, int]
+) -> Array:
+    """Return, for each reading that is forecast from here, its lead's number, its own, and its scores."""
+    by_lead = {lead: np.arange(*timetable.starts[target : target + 2]) for lead, target in targets.items()}
+    wanted = np.concatenate(list(by_lead.values()))
+    rows, places = np.unique(wanted, return_inverse=True)
+    scores = run_freely(
+        learner, belief, timetable.only(rows, timetable.times[cycle + 1 : max(targets.values()) + 1])
+    )
+    leads = np.repeat(list(by_lead), [len(own) for own in by_lead.values()])
+    return np.vstack([leads, wanted, scores[:, places]])

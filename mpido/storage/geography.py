@@ -1,0 +1,80 @@
+"""What makes results CF: dates, longitudes and latitudes, the map, and units."""
+
+from datetime import datetime
+from typing import Any
+
+import h5netcdf
+import numpy as np
+
+from mpido.case.frame import Frame
+
+MAP_SUFFIXES = ("_mean", "_std", "_truth")
+STANDARD_NAMES = {
+    "u": "eastward_sea_water_velocity",
+    "v": "northward_sea_water_velocity",
+    "eta": "sea_surface_height_above_mean_sea_level",
+}
+LONGITUDE = {"standard_name": "longitude", "units": "degrees_east"}
+LATITUDE = {"standard_name": "latitude", "units": "degrees_north"}
+
+
+def stored_frame(frame: Frame, units: dict[str, str]) -> dict[str, Any]:
+    """Return a frame for the manifest. Units are known for an ocean's variables alone."""
+    chart = frame.chart and [frame.chart.projection, frame.chart.spacing, list(frame.chart.shape)]
+    return {"origin": frame.origin and frame.origin.isoformat(), "chart": chart, "units": units}
+
+
+def read_frame(stored: dict[str, Any]) -> Frame:
+    origin = datetime.fromisoformat(stored["origin"]) if stored.get("origin") else None
+    if not stored.get("chart"):
+        return Frame(origin)
+    from mpido.mesh.chart import Chart  # brings in PROJ
+
+    return Frame(origin, Chart(*stored["chart"]))
+
+
+def describe(file: h5netcdf.File, stored: dict[str, Any]) -> None:
+    """Add coordinates and attributes to results whose variables are all defined."""
+    frame, units = read_frame(stored), stored.get("units", {})
+    file.attrs["Conventions"] = "CF-1.8"
+    for name in ("time", "reading_time") if frame.origin or units else ():
+        dated = {"standard_name": "time", "calendar": "proleptic_gregorian"}
+        file[name].attrs.update(
+            {**dated, "units": f"seconds since {frame.origin}"} if frame.origin else {"units": "s"}
+        )
+    if "lead" in file.variables and (frame.origin or units):
+        file["lead"].attrs.update(standard_name="forecast_period", units="s")
+    for name in ("x", "y", "reading_x", "reading_y") if units else ():
+        file[name].attrs["units"] = "m"
+    for name, unit in units.items():
+        for key in (f"{prefix}{name}{suffix}" for prefix in ("", "model_") for suffix in MAP_SUFFIXES):
+            if key in file.variables:
+                file[key].attrs["units"] = unit
+                if name in STANDARD_NAMES:
+                    file[key].attrs["standard_name"] = STANDARD_NAMES[
+                        name
+                    ] + " standard_error" * key.endswith("_std")
+    if frame.chart:
+        _add_map(file, frame)
+
+
+def _add_map(file: h5netcdf.File, frame: Frame) -> None:
+    import pyproj
+
+    assert frame.chart
+    for variable in file.variables.values():
+        if variable.dimensions[-2:] == ("y", "x"):
+            variable.attrs.update(coordinates="lon lat", grid_mapping="crs")
+    crs = file.create_variable("crs", (), "i4")
+    crs.attrs.update(pyproj.CRS(frame.chart.projection).to_cf(), proj_string=frame.chart.projection)
+    for axis in "xy":
+        file[axis].attrs.update(standard_name=f"projection_{axis}_coordinate", axis=axis.upper())
+    places = {
+        ("", ("y", "x")): (file["x"][:], np.asarray(file["y"][:])[:, None]),
+        ("reading_", ("reading",)): (file["reading_x"][:], file["reading_y"][:]),
+    }
+    for (prefix, dimensions), (x, y) in places.items():
+        for name, values, attributes in zip(
+            ("lon", "lat"), frame.chart.to_lonlat(x, y), (LONGITUDE, LATITUDE), strict=True
+        ):
+            file.create_variable(prefix + name, dimensions, data=values).attrs.update(attributes)

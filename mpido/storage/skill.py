@@ -1,0 +1,139 @@
+"""How well the models predicted what they had not seen: later readings, and withheld ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mpido.arrays import Array
+from mpido.storage.ledger import averaged, plain
+
+INTERVAL = 0.9
+BASELINES = ("persistence", "training_mean")
+
+
+def with_average(probabilities: Array, scores: Array) -> Array:
+    """Return (model + 1, sum, reading) from scores (model, score, reading). The last is the models' average.
+
+    The sums are the count, the squared error, the predicted variance, and the count inside the interval.
+    """
+    errors, spreads, below = scores[:, 0], scores[:, 1], scores[:, 2]
+    error, spread = averaged(probabilities[:, None], errors, spreads)
+    pit = averaged(probabilities[:, None], below, below)[0]
+    errors, spreads, below = np.vstack([errors, error]), np.vstack([spreads, spread]), np.vstack([below, pit])
+    sums = [np.isfinite(errors), errors**2, spreads**2, np.abs(below - 0.5) <= INTERVAL / 2]
+    return np.nan_to_num(np.stack(sums, axis=1))
+
+
+def figures(sums: Array) -> dict[str, Array]:
+    """Return the figures from sums (..., sum, variable)."""
+    with np.errstate(invalid="ignore"):
+        count, squares, variances, inside = np.moveaxis(sums, -2, 0)
+        return {
+            "rmse": np.sqrt(squares / count),
+            "spread": np.sqrt(variances / count),
+            "coverage": inside / count,
+        }
+
+
+class Skill:
+    """Sums over the readings, to which each rank adds its own cycles.
+
+    Forecasts are scored where persistence and the training mean exist too, so that all three face the same
+    readings. For a variable whose sensors never report twice, they are scored everywhere.
+    """
+
+    def __init__(
+        self, table: pd.DataFrame, sensors: Array, starts: Sequence[int], models: int, plan: dict | None
+    ) -> None:
+        self.leads, self.starts, self.sensors = plan["leads"] if plan else [], starts, sensors
+        self.codes, names = pd.factorize(table["variable"], sort=True)
+        self.variables = list(names)
+        self.values = table["value"].to_numpy(float, copy=True)
+        np.log(self.values, out=self.values, where=table["lognormal"].to_numpy(bool))
+        self.is_withheld = (
+            table["withheld"].to_numpy() > 0 if "withheld" in table else np.zeros(len(table), bool)
+        )
+        early = slice(starts[plan["training"]] if plan else 0)
+        self.means = pd.Series(self.values[early]).groupby(sensors[early]).mean().reindex(sensors).to_numpy()
+        self.repeats = self._by_variable(np.isfinite(self.means[early.stop :]), np.s_[early.stop :]) > 0
+        self.forecasts = np.zeros((len(self.leads), models + 1, 4, len(names)))
+        self.baselines = np.zeros((len(self.leads), len(BASELINES), len(names)))
+        self.withheld = np.zeros((models + 1, 4, len(names)))
+
+    def _by_variable(self, values: Array, rows: Array | slice) -> Array:
+        return values @ np.eye(len(self.variables))[self.codes[rows]]
+
+    def add_withheld(self, cycle: int, probabilities: Array, scores: Array) -> None:
+        """`scores` are (model, score, reading) of the cycle's readings."""
+        rows = np.arange(*self.starts[cycle : cycle + 2])
+        if (chosen := self.is_withheld[rows]).any():
+            self.withheld += self._by_variable(
+                with_average(probabilities, scores[:, :, chosen]), rows[chosen]
+            )
+
+    def add_forecasts(self, cycle: int, probabilities: Array, forecasts: Sequence[Array | None]) -> None:
+        """Add each model's forecasts from one cycle, weighed by the probabilities at that cycle."""
+        made = next((one for one in forecasts if one is not None), None)
+        if made is None or not made.size:
+            return
+        scores = np.array([np.full(made.shape, np.nan) if one is None else one for one in forecasts])[:, 2:]
+        now = slice(*self.starts[cycle : cycle + 2])
+        latest = pd.Series(self.values[now]).groupby(self.sensors[now]).mean()
+        for lead in np.unique(made[0]).astype(int):
+            places = np.flatnonzero(made[0] == lead)
+            rows = made[1, places].astype(int)
+            misses = np.array([latest.reindex(self.sensors[rows]), self.means[rows]]) - self.values[rows]
+            common = np.isfinite(misses).all(axis=0) | ~self.repeats[self.codes[rows]]
+            sums = with_average(probabilities, scores[:, :, places[common]])
+            self.forecasts[lead] += self._by_variable(sums, rows[common])
+            self.baselines[lead] += self._by_variable(np.nan_to_num(misses[:, common] ** 2), rows[common])
+
+    def forecast_figures(self) -> dict[str, Array]:
+        """Return (lead, model + 1, variable) for the models' figures, and (lead, variable) for the others."""
+        count = self.forecasts[:, -1, 0]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            misses = np.where(self.repeats, np.sqrt(self.baselines / count[:, None]), np.nan)
+        return (
+            figures(self.forecasts)
+            | dict(zip(BASELINES, misses.swapaxes(0, 1), strict=True))
+            | {"count": count}
+        )
+
+    def summary(self, models: Sequence[str], in_seconds: bool) -> dict[str, Any]:
+        """Return the entries of summary.json. A current's error is that of the vector."""
+        out: dict[str, Any] = {}
+        if self.withheld.any():
+            found = {"count": self.withheld[:, 0], **figures(self.withheld)}
+            out["withheld"] = {
+                name: dict(zip(found, plain([values[-1, k] for values in found.values()]), strict=True))
+                for k, name in enumerate(self.variables)
+                if found["count"][-1, k]
+            }
+        if self.forecasts.any():
+            out["forecast"] = self._forecast_summary(models, in_seconds)
+        return out
+
+    def _forecast_summary(self, models: Sequence[str], in_seconds: bool) -> dict[str, Any]:
+        found = self.forecast_figures()
+        counts = dict(zip(self.variables, found["count"].sum(axis=0), strict=True))
+        names = ["u", "v"] if counts.get("u") and counts.get("v") else [max(counts, key=counts.__getitem__)]
+        chosen = [self.variables.index(name) for name in names]
+        joint = {
+            key: np.linalg.norm(found[key][..., chosen], axis=-1) for key in ("rmse", "spread", *BASELINES)
+        }
+        joint["coverage"] = found["coverage"][..., chosen].mean(axis=-1)
+
+        def of_model(k: int) -> dict[str, list]:
+            return {key: plain(joint[key][:, k]) for key in ("rmse", "spread", "coverage")}
+
+        return {
+            "lead": self.leads,
+            "lead_hours": [lead / 3600 if in_seconds else None for lead in self.leads],
+            "variables": names,
+            "count": plain(found["count"][:, chosen].sum(axis=1), int),
+            **of_model(-1),
+            **{key: plain(joint[key]) for key in BASELINES},
+            "models": {name: of_model(k) for k, name in enumerate(models)},
+        }
