@@ -40,9 +40,13 @@ class LocalFormulas:
         places: Sequence[str] = ("x", "y"),
     ) -> None:
         self.count, self.linearise, self.inputs, self.places = len(formulas), linearise, inputs, places
-        self.floors = np.maximum(np.array(floors, float), np.finfo(float).min)  # kernels assume finite numbers
+        self.floors = np.maximum(
+            np.array(floors, float), np.finfo(float).min
+        )  # kernels assume finite numbers
         tangents = [formula.derivative(name) for name in inputs for formula in formulas]
-        self._formulas = compile_pointwise([*formulas, *(tangents if linearise else ())], inputs, ["t"], places)
+        self._formulas = compile_pointwise(
+            [*formulas, *(tangents if linearise else ())], inputs, ["t"], places
+        )
         self._tangents = dict(zip(np.ndindex(len(inputs), len(formulas)), tangents, strict=True))
         curved = [
             (a, b)

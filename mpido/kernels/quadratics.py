@@ -32,7 +32,9 @@ def place_nodes(values: Array, nodes: Array, floors: Array, per_step: Array, out
 
 
 @kernel
-def fit_quadratics(at: Array, reach: float, per_step: Array, curved: Array, slopes: Array, bends: Array) -> None:
+def fit_quadratics(
+    at: Array, reach: float, per_step: Array, curved: Array, slopes: Array, bends: Array
+) -> None:
     """Fit values at[formula, node]: the mean, then opposite nodes `reach` spreads along each line.
 
     The lines are the inputs' axes, then the diagonal of each mixed pair in `curved`.
@@ -70,7 +72,9 @@ def apply_quadratics(
             for p in range(0, points, TILE):
                 total = splat(0.0)
                 for a in range(len(values)):
-                    total += load(slopes, (a * formulas + f) * points + p) * load(values, (a * rows + row) * points + p)
+                    total += load(slopes, (a * formulas + f) * points + p) * load(
+                        values, (a * rows + row) * points + p
+                    )
                 store(out, (f * rows + row) * points + p, total)
     for pair in range(len(curved)):
         a, b = curved[pair, 0], curved[pair, 1]
@@ -91,7 +95,9 @@ def add_rates(rates: Array, step: float, mobility: Array, firsts: Array, out: Ar
     for f in range(formulas):
         for row in range(rows):
             for p in range(0, points, TILE):
-                change = splat(step) * load(mobility, firsts[f] + p) * load(rates, (f * rows + row) * points + p)
+                change = (
+                    splat(step) * load(mobility, firsts[f] + p) * load(rates, (f * rows + row) * points + p)
+                )
                 at = row * out.shape[1] + firsts[f] + p
                 store(out, at, load(out, at) + change)
 

@@ -53,7 +53,9 @@ def simulate(
         else:
             thorough = plan._replace(duration=longer, adjustment=THOROUGH * plan.adjustment)
             truth = spin_up(stepper, parameters, thorough, time, rng)
-        for cycle in range(np.searchsorted(timetable.times, time, "right") if kept else 0, len(timetable.times)):
+        for cycle in range(
+            np.searchsorted(timetable.times, time, "right") if kept else 0, len(timetable.times)
+        ):
             end, rows = float(timetable.times[cycle]), timetable.rows(cycle)
             dynamics.constrain(truth, time)
             _advance(stepper, truth, time, end, generator(settings.seed, "true forcing", cycle))

@@ -1,9 +1,10 @@
 """Fitting a mixture by expectation-maximisation, with the number of components chosen by BIC.
 
-The search grows one fit by splitting its widest components, and stops when BIC turns, so it costs a few
-sweeps at the final size where a sweep over all sizes costs hundreds.
+The search grows one fit by splitting its widest components until BIC turns, and then merges while that
+helps. It costs some sweeps at the final size, where fitting every size costs thousands.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -105,6 +106,23 @@ def split(mixture: Mixture, extra: int, metric: Array) -> Mixture:
     )
 
 
+def merge_closest(mixture: Mixture) -> Mixture:
+    """Join the two components that one Gaussian covers with least added volume (Runnalls 2007)."""
+    weights, means, covariances = mixture
+    i, j = np.triu_indices(len(weights), 1)
+    share, apart = weights[i] / (weights[i] + weights[j]), means[i] - means[j]
+    joined = covariances[j] + share[:, None, None] * (covariances[i] - covariances[j])
+    joined += (share * (1 - share))[:, None, None] * apart[:, :, None] * apart[:, None]
+    volumes = np.linalg.slogdet(covariances)[1]
+    pair = np.argmin(np.linalg.slogdet(joined)[1] - share * volumes[i] - (1 - share) * volumes[j])
+    others = np.delete(np.arange(len(weights)), [i[pair], j[pair]])
+    return Mixture(
+        np.r_[weights[others], weights[i[pair]] + weights[j[pair]]],
+        np.vstack([means[others], means[j[pair]] + share[pair] * apart[pair]]),
+        np.vstack([covariances[others], joined[pair, None]]),
+    )
+
+
 def least_gaussian(cloud: Cloud) -> Array:
     """Return a metric that points along the direction in which the cloud is most skewed or flat."""
     z = cloud.rows[1:]
@@ -118,18 +136,27 @@ def search(cloud: Cloud, metric: Array, most: int) -> Fit:
     """Grow a mixture of white samples while BIC improves. `metric` maps them to where distances matter."""
     best = Mixture(np.ones(1), np.zeros((1, cloud.size)), np.eye(cloud.size)[None])
     best_score = -cloud.count * cloud.size * np.log(2 * np.pi * np.e) / 2 - cloud.penalty
-    rival = best
+    rival, stride = best, 1
     while (size := len(best.weights)) < most:
-        extra = min(max(int(size * (GROWTH - 1)), 1), most - size)
-        trial, score = cloud.settle(split(best, extra, metric), best_score)
+        stride = min(stride, most - size)
+        trial, score = cloud.settle(split(best, stride, metric), best_score)
         if score <= best_score and size == 1:
-            trial, score = cloud.settle(
-                split(best, 1, least_gaussian(cloud) + 1e-3 * np.eye(cloud.size)), best_score
-            )
-        if score <= best_score and size <= 2 and 2 * size + 1 <= most:  # a ring gains little from one cut
+            other = least_gaussian(cloud) + 1e-3 * np.eye(cloud.size)
+            trial, score = cloud.settle(split(best, 1, other), best_score)
+        if score <= best_score and size <= 2 and 2 * size + 2 <= most:  # a ring gains little from one cut
             trial, score = cloud.settle(split(trial, len(trial.weights), metric), best_score)
-        if score <= best_score or len(trial.weights) <= size:
-            return Fit(best, trial)
+        if score > best_score and len(trial.weights) > size:
+            best, best_score, rival = trial, score, best
+            stride = math.ceil(len(best.weights) * (GROWTH - 1))
+        elif stride > 1:
+            stride //= 2
+        else:
+            rival = trial
+            break
+    while len(best.weights) > 3:  # splitting several at once may have cut a Gaussian in two
+        trial, score = cloud.settle(merge_closest(best), best_score)
+        if score <= best_score:
+            break
         best, best_score, rival = trial, score, best
     return Fit(best, rival)
 

@@ -109,7 +109,9 @@ class PointwiseTerm:
         floors = [
             0.0 if name in layout.fields and layout.fields[name].non_negative else -np.inf for name in names
         ]
-        self.formulas = LocalFormulas(list(term.into.values()), names, floors, term.linearise, ["x", "y", *term.maps])
+        self.formulas = LocalFormulas(
+            list(term.into.values()), names, floors, term.linearise, ["x", "y", *term.maps]
+        )
         self.starts = np.array([layout.starts[name] for name in self.into])
         self.mobility = layout.mobility[[list(layout.fields).index(name) for name in self.into]]
         # Formulas are evaluated at a wet point's place and values wherever there is no water, to stay finite.

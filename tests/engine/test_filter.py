@@ -1,0 +1,116 @@
+"""Whole cycles of one candidate, against the Kalman filter and exact posteriors."""
+
+import numpy as np
+import pytest
+from engines import filter_all, learner_of, observer_of
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.linalg import expm
+
+from mpido.case.case import Case
+from mpido.do.parameters import Distribution, reflected
+from mpido.dynamics.system import System
+from mpido.learning.adequacy import Tally, failed_tests
+
+DRIFT = np.array([[-0.1, 1.0, 0.0], [-1.0, -0.1, 0.3], [0.0, 0.0, -0.4]])
+PLAIN = {"process_noise": False, "outlier_rate": 0}
+
+
+def moments(state):
+    rows = np.hstack([state.fields, state.parameters])
+    return rows[0], rows[1:].T @ rows[1:]
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.2])
+def test_evidence_and_posterior_equal_the_kalman_filters(noise):
+    """With an uncertain forcing as the parameter, uneven times, and two of three entries seen."""
+    system = System(
+        initial=[1, 0, 0], noise=noise, linear=lambda x, p, t: x @ DRIFT.T + p["push"] * [0, 0, 1]
+    )
+    learner = learner_of(
+        {
+            "system": system,
+            "parameters": {"push": {"normal": [0.5, 1]}},
+            "max_step": 0.02,
+            "prior": {"kind": "kl", "spread": 1},
+            "do": {"modes": 4, "tolerance": 0, "samples": 2000},
+            "filter": PLAIN,
+        }
+    )
+    rng = np.random.default_rng(0)
+    times, values = np.cumsum(rng.uniform(0.1, 1, 8)), rng.standard_normal((8, 2))
+    observer = observer_of(
+        learner, time=times.repeat(2), x=[0.0, 2.0] * 8, variable="state", value=values.ravel(), error=0.5
+    )
+    prior = learner.start()
+    belief, records = filter_all(learner, observer, prior)
+
+    (mean, covariance), drift, seen = moments(prior.state), np.pad(DRIFT, (0, 1)), np.eye(4)[[0, 2]]
+    drift[2, 3] = 1
+    for elapsed, value, record in zip(np.diff(times, prepend=0), values, records, strict=True):
+        step = expm(drift * elapsed)
+        mean, covariance = step @ mean, step @ covariance @ step.T + elapsed * np.diag([noise**2] * 3 + [0])
+        predicted = seen @ covariance @ seen.T + 0.25 * np.eye(2)
+        assert record.log_likelihood == pytest.approx(
+            stats.multivariate_normal(seen @ mean, predicted).logpdf(value), abs=1e-7
+        )
+        gain = covariance @ seen.T @ np.linalg.inv(predicted)
+        mean, covariance = mean + gain @ (value - seen @ mean), covariance - gain @ seen @ covariance
+    assert_allclose(moments(belief.state)[0], mean, atol=1e-7)
+    assert_allclose(moments(belief.state)[1], covariance, atol=1e-7)
+
+
+def test_a_squared_reading_leaves_two_modes_with_the_exact_evidence():
+    tables = {"equations": {"a": {"rate": 0}}, "quantities": {"energy": {"formula": "a^2"}}, "filter": PLAIN}
+    learner = learner_of(tables | {"prior": {"kind": "kl", "spread": 1}, "do": {"samples": 20_000}})
+    observer = observer_of(learner, time=[1.0], variable="energy", value=2.0, error=0.3)
+    belief, (record,) = filter_all(learner, observer)
+    a = np.linspace(-6, 6, 4001)
+    joint = stats.norm.pdf(a) * stats.norm.pdf(2.0, a**2, 0.3)
+    assert record.log_likelihood == pytest.approx(np.log(np.trapezoid(joint, a)), abs=0.05)
+    samples = belief.state.coefficients.T @ belief.state.fields[:, 0]
+    assert np.mean(samples > 0) == pytest.approx(0.5, abs=0.03)
+    assert np.abs(samples).mean() == pytest.approx(joint @ np.abs(a) / joint.sum(), abs=0.02)
+
+
+def test_truncation_and_useless_readings_leave_a_parameters_prior_alone():
+    changes = {
+        "grid.spacing": 0.5,
+        "prior.kind": "kl",
+        "do.modes": 6,
+        "do.max_modes": 6,
+        "do.samples": 4000,
+        "do.tolerance": 0.1,
+    }
+    learner = learner_of(Case.load("obstacle", changes | {"filter.outlier_rate": 0}))
+    observer = observer_of(
+        learner, time=0.1 * np.arange(1, 11), x=8.0, y=3.0, variable="u", value=1.0, error=1e6
+    )
+    belief, records = filter_all(learner, observer)
+    assert min(record.modes for record in records) < 6
+    assert max(record.truncation for record in records) > 0.01
+    samples = belief.state.parameter_samples()[0]
+    assert 50 - 1e-9 <= samples.min() < samples.max() <= 100 + 1e-9
+    assert_allclose([samples.mean(), samples.std()], [75, 50 / np.sqrt(12)], atol=0.35)
+
+
+@given(st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=20))
+def test_reflection_stays_in_the_support_and_leaves_the_inside_alone(values):
+    values = np.array([values])
+    out = reflected(values, [Distribution("uniform", -3, 40)])
+    assert ((out >= -3) & (out <= 40)).all()
+    assert ((out == values) == ((values >= -3) & (values <= 40))).all()
+
+
+@pytest.mark.parametrize(
+    ("scale", "bias", "least", "most"), [(1, 0, 0, 0.015), (1.2, 0, 0.95, 1), (1, 0.4, 0.95, 1)]
+)
+def test_adequacy_has_few_false_alarms_and_catches_scatter_and_bias(scale, bias, least, most):
+    rng, alarms = np.random.default_rng(0), []
+    for _ in range(1000):
+        tally = Tally()
+        tally.add(bias + scale * rng.standard_normal(540), list("abcdefghijklmnopqr") * 30, 0, 0.0)
+        alarms.append(bool(failed_tests(tally.p_values())))
+    assert least <= np.mean(alarms) <= most
