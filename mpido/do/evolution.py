@@ -5,7 +5,8 @@ With a the coefficients, K the rows and f the rate of a sample:
     dK_i/dt = E[a_i f]                                   the mean (14) and the modes (15)
     da/dt   = <K, K>^-1 <K, f - sum_i a_i E[a_i f]>      the free coefficients (16)
 
-The two alternate (Strang splitting). The coefficients of the parameters never change.
+Only what is not linear in a moves the coefficients, so they change slowly, and the two equations alternate
+(Strang splitting). The coefficients of the parameters never change.
 """
 
 import numpy as np
@@ -31,11 +32,14 @@ def evolve(stepper: Stepper, state: Expansion, time: float, end: float, rule: Ra
     batch, coefficients_time = state.batch(team), time
     with np.errstate(all="ignore"):
         while time < end:
-            for start, time in stepper.plan(batch, time, end):  # noqa: B020
-                middle = (start + time) / 2
-                step_coefficients(dynamics, state, batch, start, middle - coefficients_time)
+            steps = list(stepper.plan(batch, time, end))
+            together = max(1, int(dynamics.slow_step / (steps[0][1] - steps[0][0])))
+            for group in (steps[k : k + together] for k in range(0, len(steps), together)):
+                middle = (time + group[-1][1]) / 2
+                step_coefficients(dynamics, state, batch, time, middle - coefficients_time)
                 batch, coefficients_time = state.batch(team), middle
-                stepper.step(batch, start, time)
+                for start, time in group:
+                    stepper.step(batch, start, time)
             if time < end and rule.is_short(state, dynamics.space):
                 add_mode(state, dynamics)
                 batch = state.batch(team)

@@ -46,6 +46,10 @@ class SystemDynamics(Dynamics):
             np.arange(float(self.length)), np.zeros(1), window, np.ones((window[0].stop, 1), bool)
         )
 
+    @property
+    def slow_step(self) -> float:
+        return 0.0
+
     def _rate(self, states: Array, parameters: Array, time: float) -> Array:
         values = {name: np.full((len(states), 1), value) for name, value in self.known.items()}
         values |= {name: parameters[:, k, None] for k, name in enumerate(self.parameters)}

@@ -112,5 +112,10 @@ class Dynamics(ABC):
         """Return a cheaper model to spin up on, and the map from its rows to ours, if there is one."""
         return None
 
+    @property
+    def slow_step(self) -> float:
+        """The longest step for the coefficients, which a fine grid's limit on stability does not bind."""
+        return self.time_scale / 6
+
     def zeros(self, rows: int) -> Array:
         return aligned_zeros(rows, self.space.size)

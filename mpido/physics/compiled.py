@@ -87,11 +87,11 @@ class PolynomialTerms:
         fluxes.euler_step(self.program, start, batch.fields, moments, step, room, pairs, out)
 
     def test_pairs(self, rows: Array, tests: Array) -> Array:
-        out = np.zeros((len(tests), pair_count(len(rows))))
-        fluxes.add_tested_fluxes(
-            self.program, rows, tests, self._room_for(len(rows)), pair_scratch(len(rows)), out
-        )
-        return out
+        modes, room = rows[1:], self._room_for(len(rows))  # pairs with the mean are linear, and not used
+        out = np.zeros((len(tests), pair_count(len(modes))))
+        room = room._replace(left=room.left[1:], right=room.right[1:])
+        fluxes.add_tested_fluxes(self.program, modes, tests, room, pair_scratch(len(modes)), out)
+        return np.hstack([np.zeros((len(tests), len(rows))), out])
 
 
 class PointwiseTerm:

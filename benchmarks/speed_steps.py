@@ -1,0 +1,95 @@
+"""The cost of time steps, in one process. `speed.py` runs this; alone, it prints one size's figures."""
+
+import json
+import resource
+import sys
+import time
+
+import numpy as np
+from mpi4py import MPI
+from threadpoolctl import threadpool_limits
+
+from mpido.case.build import build_dynamics
+from mpido.case.case import Case
+from mpido.do.evolution import evolve
+from mpido.dynamics.interface import Batch
+from mpido.learning.learner import Learner
+
+
+def circle(changes=()):
+    case = Case.load("obstacle", {"do.tolerance": 0, **dict(changes)})
+    model = case.candidates["circle"]
+    return Learner(case.settings, model, build_dynamics(model, MPI.COMM_SELF))
+
+
+def best_of(repeats, job):
+    """Return the least CPU time of a job."""
+    times = []
+    for _ in range(repeats):
+        began = time.process_time()
+        job()
+        times.append(time.process_time() - began)
+    return min(times)
+
+
+def aligned_copy(learner, state):
+    copy = state.copy()
+    copy.fields = learner.dynamics.zeros(len(state.fields))
+    copy.fields[:] = state.fields
+    return copy
+
+
+def time_unit(learner, prior):
+    """Return the CPU time to evolve the prior, whose spread makes the steps shortest, for one time unit."""
+    return best_of(3, lambda: evolve(learner.stepper, aligned_copy(learner, prior), 0.0, 1.0, learner.rule))
+
+
+def members_time_unit(learner, prior, count):
+    def run():
+        chosen = prior.coefficients[:, :count].T
+        members = Batch(learner.dynamics.zeros(count), chosen @ prior.parameters)
+        members.fields[:] = chosen @ prior.fields
+        learner.stepper.advance(members, 0.0, 1.0)
+
+    return best_of(3, run)
+
+
+def taylor_green(size, cells, viscosity, end):
+    """Return the CPU time and the greatest error of a vortex carried by a stream. See peer_jax_cfd.py."""
+    k = 2 * np.pi / 2
+    tables = {
+        "grid": {"size": size, "spacing": size[0] / cells[0]},
+        "flow": {
+            "viscosity": viscosity,
+            "initial": {
+                "u": f"1 + sin({k} * x) * cos({k} * y) / 2",
+                "v": f"-cos({k} * x) * sin({k} * y) / 2",
+            },
+        },
+        "boundaries": dict.fromkeys(("west", "east", "south", "north"), "periodic"),
+    }
+    case = Case.from_tables(tables)
+    learner, states = Learner(case.settings, case.truth, build_dynamics(case.truth, MPI.COMM_SELF)), []
+    start = learner.dynamics.first_guess(np.zeros((1, 0)), 0.0)
+
+    def run():
+        states.append(Batch(learner.dynamics.zeros(1), np.zeros((1, 0))))
+        states[-1].fields[:] = start
+        learner.stepper.advance(states[-1], 0.0, end)
+
+    seconds, (entries, (x, y)) = best_of(3, run), learner.dynamics.unknowns("u")
+    exact = 1 + np.exp(-2 * k**2 * viscosity * end) * np.sin(k * (x - end)) * np.cos(k * y) / 2
+    return {"seconds": seconds, "error": float(np.abs(states[-1].fields[0, entries] - exact).max())}
+
+
+def one_step(changes):
+    """Return the CPU time of a step, and the peak memory of this process."""
+    steps, learner = 5, circle({"prior.kind": "kl", "max_step": 1e-3, **changes})
+    state = learner.start().state
+    seconds = best_of(3, lambda: evolve(learner.stepper, state, 0.0, steps * 1e-3, learner.rule)) / steps
+    return {"seconds": seconds, "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+
+
+if __name__ == "__main__":
+    threadpool_limits(1)
+    print(json.dumps(one_step(json.loads(sys.argv[1]))))
