@@ -1,17 +1,54 @@
 """Running a case into a folder, for the command line and for Python. Importing this module starts MPI."""
 
 import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from mpi4py import MPI
+from petsc4py import PETSc
 
 from mpido.case.case import Case
 from mpido.case.timetable import Timetable, plan_timetable
 from mpido.cli.conclusion import print_conclusion
 from mpido.cli.progress import Progress
-from mpido.learning.session import Session
+from mpido.errors import MpidoError, Stopped
+from mpido.grid.grid import choose_split
+from mpido.learning import resume as beginnings
+from mpido.learning.cost import estimate
+from mpido.learning.session import Beginning, Session
+from mpido.parallel.mistakes import check_nodes
+from mpido.parallel.stopping import Alarm
 from mpido.parallel.world import on_root, together
-from mpido.storage.folder import Folder, claim_folder
+from mpido.storage.folder import Folder, default_folder
+from mpido.storage.ledger import Ledger
+
+
+@contextmanager
+def petsc_options(text: str) -> Iterator[None]:
+    """Add options to those of PETSC_OPTIONS, for this block alone."""
+    options = PETSc.Options()
+    before = options.getAll()
+    options.insertString(text)
+    try:
+        yield
+    finally:
+        for name in options.getAll().keys() - before.keys():
+            options.delValue(name)
+        for name, value in before.items():
+            options.setValue(name, value)
+
+
+def check_launch(case: Case, timetable: Timetable, world: MPI.Comm, memory: bool, warn: bool) -> None:
+    """Refuse ranks that the grids cannot take, or that lack the memory."""
+    needs = estimate(case, 1.0, len(timetable.times), world.size)
+    sizes = needs.sizes + [1] * (len(case.chosen) - len(needs.sizes))
+    grids = [case.candidates[name].grid for name in case.chosen]
+    for grid, ranks in [*zip(grids, sizes, strict=True), (case.is_twin and case.truth.grid, sizes[0])]:
+        if grid:
+            choose_split(grid.cells, ranks)
+    check_nodes(world, needs.rank_bytes[world.rank] * memory, warn)
 
 
 def run_case(
@@ -21,16 +58,81 @@ def run_case(
     overwrite: bool = False,
     quiet: bool = False,
     timetable: Timetable | None = None,
+    *,
+    resume: bool = False,
+    report: bool = True,
+    alarm: Alarm | None = None,
+    checkpoint_every: float | None = None,
+    check_memory: bool = True,
 ) -> Folder:
-    """Run a case that every rank holds. A `timetable` replaces the one that the case would plan."""
-    with together(world):
+    """Run a case that every rank holds. A `timetable` replaces the one that the case would plan.
+
+    Raises Stopped if a signal or the alarm's limit ends it early; `resume` then goes on from there.
+    """
+    with together(world), petsc_options(case.settings.petsc):
+        folder = (
+            Folder(out) if out else on_root(world, lambda: default_folder(case.name, overwrite or resume))
+        )
+        if resume:
+            case = beginnings.starting_at(case, on_root(world, lambda: beginnings.stored_origin(folder)))
         plan = timetable or on_root(world, lambda: plan_timetable(case))
-        folder = on_root(world, lambda: claim_folder(out, case.name, overwrite, plan.readings.files))
-        shown = world.rank == 0 and not quiet
-        with Progress(len(plan.times), shown) as progress:
-            session = Session(case, plan, folder, world, progress)
-            session.run()
-        if shown:
-            print_conclusion(json.loads(folder.summary.read_text("utf-8")), session.timetable.readings.table)
-            print(f"Results are in {folder.path}", flush=True)
+        check_launch(case, plan, world, check_memory, not quiet)
+        on_root(world, lambda: folder.check_free(overwrite or resume))
+
+        def begin() -> Beginning:
+            if resume and not quiet and not folder.settings.exists():
+                print(f"{folder.path} holds nothing to resume: starting afresh", file=sys.stderr, flush=True)
+            return (
+                beginnings.resume(case, plan, folder)
+                if resume
+                else beginnings.begin(case, plan, folder, overwrite)
+            )
+
+        carry_out(case, folder, world, begin, alarm or Alarm(), checkpoint_every, quiet, report)
     return folder
+
+
+def carry_out(
+    case: Case,
+    folder: Folder,
+    world: MPI.Comm,
+    begin: Callable[[], Beginning],
+    alarm: Alarm,
+    checkpoint_every: float | None = None,
+    quiet: bool = False,
+    report: bool = True,
+) -> None:
+    """Lock the folder, run a session from where the root's `begin` says, and tell the user how it ended."""
+    shown = world.rank == 0 and not quiet
+    with ExitStack() as lock, alarm.listening():
+        on_root(world, lambda: lock.enter_context(folder.locked()))
+        beginning = on_root(world, begin)
+        with Progress(beginning.timetable, shown, any(beginning.ledger.records.values())) as progress:
+            session = Session(case, beginning, folder, world, progress, alarm, checkpoint_every)
+            stop = session.run()
+        if stop:
+            place = f"after cycle {session.done} of {len(session.timetable.times)}"
+            raise Stopped(f"stopped {stop}, {place}. To go on, add --resume --out {folder.path}")
+        on_root(world, lambda: conclude(folder, session.ledger, session.timetable, shown, report))
+
+
+def conclude(folder: Folder, ledger: Ledger, timetable: Timetable, shown: bool, report: bool) -> None:
+    if shown and ledger.alive:
+        print_conclusion(json.loads(folder.summary.read_text("utf-8")), timetable.readings.table)
+        sys.stdout.flush()
+    page = _report(folder, ledger) if report else None
+    if not ledger.alive:
+        reasons = "; ".join(f"{name}: {failure.reason}" for name, failure in ledger.failures.items())
+        raise MpidoError(f"every candidate failed ({reasons})")
+    if shown:
+        print(f"Results are in {folder.path}" + (f", and the report is {page}" if page else ""), flush=True)
+
+
+def _report(folder: Folder, ledger: Ledger) -> Path | None:
+    try:
+        from mpido.report.run import write_report  # brings in matplotlib
+
+        return write_report(folder, ledger)
+    except Exception as error:  # the results are complete without it
+        print(f"mpido: the results are stored, but the report failed: {error!r}", file=sys.stderr, flush=True)
+        return None

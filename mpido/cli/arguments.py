@@ -1,20 +1,46 @@
 """Arguments that several commands share."""
 
 import argparse
+import os
+import re
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mpido.parallel.launch import THREAD_VARIABLES, launcher_rank, start_ranks
+from mpido.parallel.mistakes import check_world
+from mpido.parallel.stopping import Alarm
+
 if TYPE_CHECKING:
+    from mpi4py import MPI
+
     from mpido.case.case import Case
+
+UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def duration(text: str) -> float:
+    """Read 90s, 30m, 12h, 2d or [DAYS-]HOURS:MINUTES:SECONDS, as seconds."""
+    if found := re.fullmatch(r"(\d{1,9}(?:\.\d*)?) ?(s|m|min|h|d)|0", text.strip().lower(), re.ASCII):
+        return float(found[1]) * UNITS[found[2]] if found[1] else 0.0
+    if found := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,5}):(\d\d):(\d\d)", text.strip(), re.ASCII):
+        return float(
+            sum(int(n or 0) * size for n, size in zip(found.groups(), (86400, 3600, 60, 1), strict=True))
+        )
+    raise argparse.ArgumentTypeError(
+        f"write a time with its unit, as 90s, 30m, 12h or 1:30:00, not {text!r:.40}"
+    )
 
 
 def add_case_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options that change a case."""
-    parser.add_argument(
-        "--observations", nargs="+", action="extend", metavar="FILE", help="files of readings to use"
-    )
-    parser.add_argument("--only", metavar="A,B", help="run just these candidates")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
+    add = parser.add_argument
+    add("--observations", nargs="+", action="extend", metavar="FILE", help="files of readings to use")
+    add("--only", metavar="A,B", help="run just these candidates")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
+    add("--free", action="store_true", help="score the readings, but learn nothing from them")
+    add("--petsc", metavar="OPTIONS", help='options for PETSc, as in --petsc="-pc_type gamg"')
 
 
 def load_case(arguments: argparse.Namespace) -> "Case":
@@ -26,5 +52,51 @@ def load_case(arguments: argparse.Namespace) -> "Case":
         changes.append(
             ("observations.files", [str(Path(file).absolute()) for file in arguments.observations])
         )
+    if arguments.free:
+        changes.append(("observations.assimilate", False))
     case = Case.load(arguments.case, changes)
+    if arguments.petsc:
+        options = f"{case.settings.petsc} {arguments.petsc}".strip()
+        case = Case.load(arguments.case, [*changes, ("petsc", options)])
     return case if arguments.only is None else case.only([name.strip() for name in arguments.only.split(",")])
+
+
+def case_words(arguments: argparse.Namespace) -> list[str]:
+    """Return the options of `add_case_arguments` as another command line would give them."""
+    words = [f"--set={change}" for change in arguments.set] + ["--free"] * arguments.free
+    words += [f"--observations={Path(file).absolute()}" for file in arguments.observations or ()]
+    return words + [f"--{name}={value}" for name in ("only", "petsc") if (value := getattr(arguments, name))]
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options that say how a run is carried out, and change none of its results."""
+    add = parser.add_argument
+    add("-n", dest="ranks", type=int, metavar="RANKS", help="ranks to start (default: one a core)")
+    add("--stop-after", type=duration, metavar="TIME", help="checkpoint and stop after this long, as in 8h")
+    add(
+        "--checkpoint-every",
+        type=duration,
+        metavar="TIME",
+        help="as in 10m, or 0 for every chance (default: as often as 1 %% of the time allows)",
+    )
+    add("--no-report", dest="report", action="store_false", help="do not write report.html")
+    add("--ignore-memory", action="store_true", help="start even if the memory looks too little")
+
+
+def join_ranks(arguments: argparse.Namespace, check: Callable[[], object]) -> tuple["MPI.Comm", Alarm]:
+    """Start MPI on the ranks asked for or given. `check` finds bad input before any are started."""
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # the ranks fill the cores
+    if launcher_rank() is None and arguments.ranks != 1:
+        check()
+    start_ranks(arguments.ranks, arguments.words)
+    alarm = Alarm(getattr(arguments, "stop_after", None))
+    alarm.listen()
+
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    alarm.listen()  # some MPIs set handlers of their own
+    check_world(world.size)
+    if world.rank == 0 and arguments.ranks not in (None, world.size):
+        print(f"mpido: -n is ignored, as the launcher has set the ranks at {world.size}", file=sys.stderr)
+    return world, alarm

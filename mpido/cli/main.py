@@ -4,6 +4,7 @@ import argparse
 import importlib
 import pkgutil
 import sys
+import time
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -40,7 +41,9 @@ def main(words: Sequence[str] | None = None) -> int:
         arguments.execute(arguments)
     except MpidoError as error:
         if not launcher_rank():
-            print(f"mpido: {error}", file=sys.stderr)
+            print(f"mpido: {error}", file=sys.stderr, flush=True)
+        elif isinstance(error, InputError):
+            time.sleep(1)  # a launcher may kill the first rank, before it has spoken, once this one ends
         return error.exit_status
     except KeyboardInterrupt:
         return 130

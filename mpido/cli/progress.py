@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from mpido.case.timetable import Timetable
 from mpido.parallel.launch import terminal_columns
 
 LINE_INTERVAL = 2.0  # seconds between plain lines
@@ -20,17 +21,18 @@ SHOWN = 10  # candidates
 class Progress:
     """Live bars on a terminal, and plain lines elsewhere."""
 
-    def __init__(self, cycles: int, shown: bool) -> None:
+    def __init__(self, timetable: Timetable, shown: bool, resuming: bool) -> None:
         columns = terminal_columns()
         self.console = Console(stderr=True, force_terminal=bool(columns), width=columns, quiet=not shown)
         self.live = (
             Live(console=self.console, transient=True, auto_refresh=False) if columns and shown else None
         )
-        self.cycles, self.printed = cycles, -math.inf
+        self.cycles, self.printed, self.resuming = len(timetable.times), -math.inf, resuming
+        self.frame = timetable.frame
         self.began: tuple[float, int] | None = None
 
     def __enter__(self) -> "Progress":
-        self.say("Making the priors")
+        self.say("Going on from what is stored" if self.resuming else "Making the priors")
         if self.live:
             self.live.start()
         return self
@@ -45,7 +47,9 @@ class Progress:
     def __call__(self, model_time: float, probabilities: dict[str, float], done: int) -> None:
         now = time.monotonic()
         self.began = self.began or (now, done)
-        heading = f"cycle {done}/{self.cycles}  t = {model_time:g}"
+        heading = (
+            f"cycle {done}/{self.cycles}  {'' if self.frame.origin else 't = '}{self.frame.label(model_time)}"
+        )
         if done > self.began[1]:
             left = (now - self.began[0]) / (done - self.began[1]) * (self.cycles - done)
             heading += f"  {timedelta(seconds=round(left))} left"

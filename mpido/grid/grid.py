@@ -47,12 +47,23 @@ def choose_split(cells: tuple[int, int], ranks: int) -> tuple[int, int]:
     return min(fitting, key=lambda split: split[X] * cells[Y] + split[Y] * cells[X])
 
 
+def choose_cuts(load: Array, parts: int) -> list[int]:
+    """Return where to cut a row of cells into parts of equal load, each of at least LEAST_CELLS."""
+    totals, cuts = np.cumsum(load), [0]
+    for part in range(1, parts):
+        even = int(np.searchsorted(totals * parts, totals[-1] * part, side="right"))
+        cuts.append(min(max(even, cuts[-1] + LEAST_CELLS), len(load) - LEAST_CELLS * (parts - part)))
+    return cuts
+
+
 class Grid:
     """Point (i, j) stands for a cell, its west and south faces, and the corner between them.
 
     A direction that is not periodic has one more point than cells, for the last faces. A field is a flat
     array over this rank's points and two rings of ghosts, with y running fastest, so that a stencil is a
     list of offsets.
+
+    `load` counts the wet cells in each column and in each line, so that ranks with more land get more cells.
     """
 
     def __init__(
@@ -62,11 +73,14 @@ class Grid:
         spacing: float,
         periodic: tuple[bool, bool] = (False, False),
         split: tuple[int, int] | None = None,
+        load: tuple[Array, Array] | None = None,
+        cuts: list[list[int]] | None = None,
     ) -> None:
         self.comm, self.team = comm, Ranks(comm)
         self.cells, self.spacing, self.periodic = cells, spacing, periodic
         self.points = (cells[X] + (not periodic[X]), cells[Y] + (not periodic[Y]))
         self.split = split or choose_split(cells, comm.size)
+        self.cuts = cuts or [choose_cuts(self._load(axis, load), self.split[axis]) for axis in (X, Y)]
         self.dm = self._decompose()
         self.ranges = self.dm.getRanges()[::-1]
         self.owned_shape = (self.ranges[X][1] - self.ranges[X][0], self.ranges[Y][1] - self.ranges[Y][0])
@@ -86,12 +100,12 @@ class Grid:
         self._forests: dict[int, PETSc.SF] = {}
         self._ghost_sources = self._find_ghost_sources()
 
+    def _load(self, axis: int, wet: tuple[Array, Array] | None) -> Array:
+        """Stencils sweep land too, and it takes memory; only the pressure solve passes it by."""
+        return np.full(self.cells[axis], self.cells[1 - axis]) + (0 if wet is None else wet[axis])
+
     def _decompose(self) -> PETSc.DMDA:
-        # Cuts at equal fractions keep a coarser grid's parts under this one's.
-        cuts = [
-            [self.cells[axis] * k // self.split[axis] for k in range(self.split[axis])] + [self.points[axis]]
-            for axis in (Y, X)
-        ]
+        cuts = [[*self.cuts[axis], self.points[axis]] for axis in (Y, X)]
         return PETSc.DMDA().create(
             dim=2,
             sizes=self.points[::-1],
@@ -161,10 +175,11 @@ class Grid:
         return whole[..., GHOSTS:-GHOSTS, GHOSTS : self.shape[Y] - GHOSTS]
 
     def halved(self) -> "Grid | None":
-        """Return the grid of twice the spacing, split alike, if the cells allow it."""
+        """Return the grid of twice the spacing, split alike, if the cells and the ranks allow it."""
         if self.cells[X] % 2 or self.cells[Y] % 2:
             return None
         cells = (self.cells[X] // 2, self.cells[Y] // 2)
-        if any(n < LEAST_CELLS * ranks for n, ranks in zip(cells, self.split, strict=True)):
-            raise InputError(f"the spin-up's grid of {cells[X]} x {cells[Y]} cells needs fewer ranks")
-        return Grid(self.comm, cells, 2 * self.spacing, self.periodic, self.split)
+        cuts = [[cut // 2 for cut in along] for along in self.cuts]  # each part lies under this grid's
+        if any(np.diff([*along, n]).min() < LEAST_CELLS for along, n in zip(cuts, cells, strict=True)):
+            return None
+        return Grid(self.comm, cells, 2 * self.spacing, self.periodic, self.split, cuts=cuts)

@@ -7,7 +7,8 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from mpido.arrays import Array
-from mpido.errors import Diverged, MpidoError
+from mpido.errors import Diverged, InputError, MpidoError
+from mpido.grid.factor import FactorSolver
 from mpido.grid.grid import FACES, GHOSTS, Grid, Place, X, Y
 from mpido.grid.transform import TransformSolver
 from mpido.kernels.compiling import kernel
@@ -16,8 +17,15 @@ from mpido.kernels.thin import pitch
 
 # The transform solver works on whole fields, with dense matrices as wide as the grid and the altered faces.
 TRANSFORM_LIMITS = {"cells": 1_000_000, "height": 1200, "faces": 2500, "ranks": 32}
-CHOLESKY_CELLS = 250_000
-TOLERANCE = 1e-11
+# So does the sparse factor, of which every rank holds a copy. Beyond these, multigrid takes over.
+FACTOR_LIMITS = {"cells": 1_000_000, "wet": 400_000, "ranks": 32}
+# One sweep down and one back up keep the cycle symmetric, at about half the cost of the default.
+HYPRE_OPTIONS = {
+    "pc_hypre_boomeramg_relax_type_down": "SOR/Jacobi",
+    "pc_hypre_boomeramg_relax_type_up": "backward-SOR/Jacobi",
+    "pc_hypre_boomeramg_no_CF": "true",
+}
+TOLERANCE = 1e-9  # of an iterative solve: the error left in a flow, as a share of that flow
 
 
 @kernel
@@ -48,7 +56,7 @@ def _subtract_gradient(
 class DealtSolver:
     """A preconditioner that deals whole right-hand sides out to the ranks, and solves each exactly."""
 
-    def __init__(self, grid: Grid, solver: TransformSolver) -> None:
+    def __init__(self, grid: Grid, solver: TransformSolver | FactorSolver) -> None:
         self.grid, self.solver = grid, solver
         self.parts = [tuple(slice(*span) for span in ranges) for ranges in grid.comm.allgather(grid.ranges)]
         self.plans: dict[int, tuple] = {}
@@ -89,15 +97,15 @@ class Projection:
     """Subtracts mobility * grad p from a flow so that no cell gains or loses any.
 
     `mobility` (2, point) is zero on faces whose flow is given. The pressure is zero beyond the others on the
-    domain's edge.
+    domain's edge. `anchors` marks one cell in each closed body of water, if there may be several.
     """
 
-    def __init__(self, grid: Grid, mobility: Array) -> None:
-        self.grid, self.mobility = grid, mobility
+    def __init__(self, grid: Grid, mobility: Array, anchors: Array | None = None) -> None:
+        self.grid, self.mobility, self.anchors = grid, mobility, anchors
         self.owned_mobility = aligned_zeros(2, grid.size)
         self.owned_mobility[:] = mobility * grid.owned
         self.cells = grid.inside(Place.CENTRE)
-        self.diagonal = sum(mobility[axis] + grid.shifted(mobility[axis], axis, 1) for axis in (X, Y))
+        self.diagonal = np.sum([mobility[a] + grid.shifted(mobility[a], a, 1) for a in (X, Y)], axis=0)
         self.wet = self.cells & (self.diagonal > 0)
         self.open_ends = tuple(
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
@@ -109,23 +117,29 @@ class Projection:
         faces = self.owned_mobility[axis, self.grid.index[axis] == index]
         return not self.grid.periodic[axis] and bool(self.grid.team.max(float(faces.any())))
 
-    def _matrix(self) -> PETSc.Mat:
-        grid, own = self.grid, np.flatnonzero(self.grid.owned)
-        columns, values = [grid.numbers[own]], [np.where(self.wet, self.diagonal, 1.0)[own]]
+    def _entries(self, numbers: Array) -> tuple[Array, Array, Array]:
+        """Return this rank's rows, columns and values, for points so numbered. Land has none."""
+        grid, own = self.grid, np.flatnonzero(self.grid.owned & self.wet)
+        columns, values = [numbers[own]], [self.diagonal[own]]
         for axis in (X, Y):
             for side in (-1, 1):
                 neighbour = own + side * grid.offset(axis)
-                weight = self.mobility[axis, np.maximum(own, neighbour)] * self.wet[own] * self.wet[neighbour]
-                columns.append(np.where(weight > 0, grid.numbers[neighbour], -1))
-                values.append(-weight)
-        if not np.any(self.open_ends):  # fixes the constant
-            first = grid.comm.allreduce(
-                grid.numbers[grid.owned & self.wet].min(initial=2**31 - 1), op=MPI.MIN
-            )
-            values[0] += columns[0] == first
-        matrix = PETSc.Mat().createAIJ(((len(own), None),) * 2, comm=grid.comm)
-        matrix.setPreallocationCOO(np.tile(columns[0], 5), np.concatenate(columns))
-        matrix.setValuesCOO(np.concatenate(values))
+                columns.append(numbers[neighbour])
+                values.append(-self.mobility[axis, np.maximum(own, neighbour)] * self.wet[neighbour])
+        if self.anchors is not None:
+            values[0] += self.anchors[own] * values[0]
+        elif not np.any(self.open_ends):  # fixes the constant
+            first = grid.comm.allreduce(columns[0].min(initial=2**31 - 1), op=MPI.MIN)
+            values[0] += (columns[0] == first) * values[0]
+        real = np.concatenate(values) != 0
+        return np.tile(columns[0], 5)[real], np.concatenate(columns)[real], np.concatenate(values)[real]
+
+    def _matrix(self) -> PETSc.Mat:
+        grid, (rows, columns, values) = self.grid, self._entries(self.grid.numbers)
+        land = grid.numbers[grid.owned & ~self.wet]
+        matrix = PETSc.Mat().createAIJ(((math.prod(grid.owned_shape), None),) * 2, comm=grid.comm)
+        matrix.setPreallocationCOO(np.r_[rows, land], np.r_[columns, land])
+        matrix.setValuesCOO(np.r_[values, np.ones(len(land))])
         matrix.setOption(PETSc.Mat.Option.SPD, True)
         return matrix
 
@@ -155,27 +169,51 @@ class Projection:
         behind, ahead, changes = (grid.team.gather(column) for column in mine)
         return TransformSolver(grid.cells, self.open_ends, grid.periodic[Y], (behind, ahead, changes))
 
-    def _solver(self) -> PETSc.KSP:
+    def _factor_solver(self) -> FactorSolver | None:
         grid = self.grid
+        sizes = {"cells": math.prod(grid.cells), "ranks": grid.comm.size}
+        sizes["wet"] = grid.comm.allreduce(np.count_nonzero(self.wet & grid.owned))
+        if any(sizes[name] > limit for name, limit in FACTOR_LIMITS.items()):
+            return None
+        numbers = grid.index[X] % grid.points[X] * grid.points[Y] + grid.index[Y] % grid.points[Y]
+        rows, columns, values = (grid.team.gather(column) for column in self._entries(numbers))
+        return FactorSolver(rows, columns, values, math.prod(grid.points))
+
+    def _solver(self) -> PETSc.KSP:
+        grid, options = self.grid, PETSc.Options()
         ksp = PETSc.KSP().create(grid.comm)
         ksp.setOperators(self._matrix())
-        ksp.setTolerances(rtol=TOLERANCE, max_it=1000)
+        ksp.setTolerances(rtol=1e-14, atol=TOLERANCE, max_it=1000)
         pc = ksp.getPC()
-        ksp.setType("cg")
-        if not PETSc.Options().hasName("pc_type"):
-            if solver := self._transform_solver():
-                ksp.setType("preonly")
-                pc.setType("python")
-                pc.setPythonContext(DealtSolver(grid, solver))
-            elif np.prod(grid.cells) <= CHOLESKY_CELLS and PETSc.Sys.hasExternalPackage("mumps"):
-                ksp.setType("preonly")
-                pc.setType("cholesky")
-                pc.setFactorSolverType("mumps")
-            else:
-                pc.setType("gamg")
-        ksp.setFromOptions()
-        ksp.setUp()
+        if not options.hasName("pc_type") and (solver := self._transform_solver() or self._factor_solver()):
+            ksp.setType("preonly")
+            pc.setType("python")
+            pc.setPythonContext(DealtSolver(grid, solver))
+        else:
+            ksp.setType("cg")
+            pc.setType("hypre" if PETSc.Sys.hasExternalPackage("hypre") else "gamg")
+            for name, value in (
+                HYPRE_OPTIONS.items() if options.getString("pc_type", pc.getType()) == "hypre" else ()
+            ):
+                if not options.hasName(name):
+                    options.setValue(name, value)
+        try:
+            ksp.setFromOptions()
+            if ksp.getType() == "cg" and not PETSc.Options().hasName("ksp_norm_type"):
+                ksp.setNormType(PETSc.KSP.NormType.NATURAL)  # the energy of the flow's error
+            ksp.setUp()
+        except PETSc.Error as error:
+            if not PETSc.Options().getAll():
+                raise
+            cause = str(error).splitlines()[-1].partition("] ")[2] or error
+            raise InputError(f"PETSc refused its options for the pressure: {cause}") from None
         return ksp
+
+    def _sizes(self, rows: Array) -> Array:
+        """Return the norm of each row's flow, or one where it has none."""
+        flows = (self.grid.block(rows[:, axis * self.grid.size :]) for axis in (X, Y))
+        squares = self.grid.team.sum(np.sum([np.einsum("ijk,ijk->i", flow, flow) for flow in flows], axis=0))
+        return np.sqrt(np.where(squares > 0, squares, 1.0))[:, None, None]
 
     def _room_for(self, rows: int) -> tuple:
         if rows not in self._room:
@@ -196,7 +234,12 @@ class Projection:
         _convergence(rows, grid.size, grid.stride, right)
         real = tuple(slice(grid.cells[axis] - grid.ranges[axis][0]) for axis in (X, Y))
         right[:, real[X].stop :] = right[:, :, real[Y].stop :] = 0
-        self.ksp.matSolve(*matrices)
+        if self.ksp.getType() == "preonly":
+            self.ksp.matSolve(*matrices)
+        else:
+            right /= (sizes := self._sizes(rows))
+            self.ksp.matSolve(*matrices)
+            solution *= sizes
         reason = self.ksp.getConvergedReason()
         if reason == PETSc.KSP.ConvergedReason.DIVERGED_NANORINF:
             raise Diverged("the pressure is no longer finite")

@@ -2,11 +2,13 @@
 
 import contextlib
 
+import numpy as np
 from mpi4py import MPI
 
 from mpido.case.build import build_dynamics
 from mpido.case.case import Case
 from mpido.case.timetable import plan_timetable
+from mpido.grid.factor import FactorSolver
 from mpido.kernels.compiling import CACHE
 from mpido.learning.learner import Learner
 from mpido.learning.observer import Observer
@@ -27,6 +29,7 @@ def compile_once(world: MPI.Comm) -> None:
         learner.cycle(
             learner.start(), Observer(case.settings, model, learner.dynamics, plan_timetable(case)), 0
         )
+        FactorSolver(np.arange(2), np.arange(2), np.ones(2), 2).solve(np.ones((2, 2)), np.ones((2, 2)))
         with contextlib.suppress(OSError):  # a site's installation may be read-only
             done.touch()
 

@@ -4,20 +4,18 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from mpi4py import MPI
 
 from mpido.arrays import Array
 from mpido.case.build import build_dynamics
 from mpido.case.case import Case
 from mpido.case.timetable import Timetable
 from mpido.dynamics.interface import Dynamics
-from mpido.errors import Diverged, MpidoError
-from mpido.learning.checkpoint import load_belief, save_belief
+from mpido.errors import Diverged, MpidoError, Stopped
+from mpido.learning.forecasts import scored_cycle
+from mpido.learning.keeper import DiskKeeper, Pace
 from mpido.learning.learner import Belief, Learner
 from mpido.learning.observer import Observer
-from mpido.learning.stopwatch import Stopwatch
 from mpido.learning.twin import simulate
-from mpido.parallel.schedule import Turn
 from mpido.storage.folder import Folder
 from mpido.storage.pieces import stored_failure, write_failure, write_piece
 from mpido.storage.records import Failure, Record
@@ -25,8 +23,9 @@ from mpido.storage.records import Failure, Record
 
 class Outcome(NamedTuple):
     candidate: str
-    result: Record | Failure
-    seconds: float
+    cycles: int  # that it has now finished
+    result: Record | Failure | None  # None: it stands at its prior or at a checkpoint
+    seconds: float = 0.0
 
 
 def maps_of(dynamics: Dynamics, rows: Array) -> dict[str, Array]:
@@ -41,94 +40,113 @@ def maps_of(dynamics: Dynamics, rows: Array) -> dict[str, Array]:
 
 
 class Worker:
-    """Every method is collective over the group."""
+    """Every method is collective over the group. Once it has been told to stop, it starts no more work."""
 
-    def __init__(self, case: Case, folder: Folder, comm: MPI.Comm, watch: Stopwatch) -> None:
-        self.case, self.folder, self.comm, self.watch = case, folder, comm, watch
+    def __init__(self, case: Case, folder: Folder, pace: Pace) -> None:
+        self.case, self.folder, self.pace, self.comm, self.watch = case, folder, pace, pace.comm, pace.watch
         self.learners: dict[str, Learner] = {}
         self.observers: dict[str, Observer] = {}
         self.beliefs: dict[str, Belief] = {}
+        self.keepers: dict[str, DiskKeeper] = {}
+        self.stopped = False
 
     def learner(self, name: str) -> Learner:
         if name not in self.learners:
             model = self.case.candidates[name]
             with self.watch("prior"):
-                self.learners[name] = Learner(
-                    self.case.settings, model, build_dynamics(model, self.comm), self.watch
-                )
+                dynamics = build_dynamics(model, self.comm)
+            self.learners[name] = Learner(self.case.settings, model, dynamics, self.watch)
         return self.learners[name]
 
-    def simulate_truth(self, timetable: Timetable) -> Array:
-        def keep(cycle: int, rows: Array) -> None:
-            with self.watch("write"):
-                write_piece(
-                    self.comm, self.folder.piece(None, cycle), dynamics.canvas, maps_of(dynamics, rows)
-                )
+    def simulate_truth(self, timetable: Timetable) -> Array | None:
+        """Return the values of a twin's readings, or None if told to stop first."""
 
+        def store(cycle: int, rows: Array) -> None:
+            with self.watch("write"):
+                path = self.folder.piece(None, cycle)
+                write_piece(self.comm, path, dynamics.canvas, maps_of(dynamics, rows))
+
+        if self.stopped:
+            return None
+        keeper, values = DiskKeeper(self.pace, self.folder.checkpoints(None)), None
         with self.watch("truth"):
             dynamics = build_dynamics(self.case.truth, self.comm)
+            keeper.restore(dynamics)
             try:
-                values = simulate(self.case.settings, self.case.truth, dynamics, timetable, keep)
+                values = simulate(self.case.settings, self.case.truth, dynamics, timetable, store, keeper)
             except Diverged as error:
                 raise MpidoError(f"the twin's truth diverged: {error}") from None
-        if not np.isfinite(values).all():
+            except Stopped:
+                self.stopped = True
+        keeper.close()
+        if values is not None and not np.isfinite(values).all():
             raise MpidoError("the twin's readings are not all finite: check the quantities' formulas")
         return values
 
-    def start(self, name: str) -> list[Outcome]:
-        try:
-            self.beliefs[name] = self.learner(name).start()
-        except Diverged as error:
-            return [self._fail(name, Failure(self.case.settings.time.start, f"in its prior, {error}"))]
-        return []
-
-    def run(self, turn: Turn, timetable: Timetable) -> list[Outcome]:
-        name = turn.candidate
-        outcomes: list[Outcome] = []
-        if name not in self.beliefs:  # it failed in another group's turn
+    def take_up(self, name: str) -> list[Outcome]:
+        """Load a candidate from its checkpoint, or else make its prior."""
+        if self.stopped or self.comm.bcast(self.comm.rank == 0 and stored_failure(self.folder, name)):
             return []
         learner = self.learner(name)
-        if name not in self.observers:
-            self.observers[name] = Observer(self.case.settings, learner.model, learner.dynamics, timetable)
-        for cycle in turn.cycles:
+        learner.stepper.keeper = keeper = DiskKeeper(self.pace, self.folder.checkpoints(name))
+        self.keepers[name] = keeper
+        try:
+            if (belief := keeper.restore(learner.dynamics)) is None:
+                keeper.keep(learner.dynamics, belief := learner.start())
+            self.beliefs[name] = belief
+        except Diverged as error:
+            return [self._fail(name, Failure(self.case.settings.time.start, f"in its prior, {error}"))]
+        except Stopped:
+            self.stopped = True
+        return [Outcome(name, keeper.mark.cycles, None)]
+
+    def run(self, name: str, cycles: int, timetable: Timetable) -> list[Outcome]:
+        """Carry a candidate on until it has finished so many cycles."""
+        outcomes = []
+        while (
+            not self.stopped and name in self.beliefs and (cycle := self.keepers[name].mark.cycles) < cycles
+        ):
             began = time.perf_counter()
             try:
-                self.beliefs[name], record, details = learner.cycle(
-                    self.beliefs[name], self.observers[name], cycle
-                )
+                record = self._cycle(name, cycle, timetable)
+                outcomes.append(Outcome(name, cycle + 1, record, time.perf_counter() - began))
             except Diverged as error:
-                return [*outcomes, self._fail(name, Failure(float(timetable.times[cycle]), str(error)))]
-            with self.watch("write"):
-                maps = maps_of(learner.dynamics, self.beliefs[name].state.fields)
-                write_piece(
-                    self.comm,
-                    self.folder.piece(name, cycle),
-                    learner.dynamics.canvas,
-                    maps,
-                    (record, details),
-                )
-            outcomes.append(Outcome(name, record, time.perf_counter() - began))
+                outcomes.append(self._fail(name, Failure(float(timetable.times[cycle]), str(error))))
+            except Stopped:
+                self.stopped = True
         return outcomes
 
+    def _cycle(self, name: str, cycle: int, timetable: Timetable) -> Record:
+        learner, keeper = self.learners[name], self.keepers[name]
+        if name not in self.observers:
+            self.observers[name] = Observer(self.case.settings, learner.model, learner.dynamics, timetable)
+        belief, record, details = scored_cycle(learner, self.beliefs[name], self.observers[name], cycle)
+        with self.watch("write"):
+            path, maps = self.folder.piece(name, cycle), maps_of(learner.dynamics, belief.state.fields)
+            write_piece(self.comm, path, learner.dynamics.canvas, maps, (record, details))
+        self.beliefs[name] = belief
+        keeper.keep_analysis(learner.dynamics, belief)
+        return record
+
     def _fail(self, name: str, failure: Failure) -> Outcome:
-        self.beliefs.pop(name, None)
+        keeper = self.keepers[name]
+        keeper.forget()
+        self.put_down(name)
+        self.learners.pop(name)
+        self.observers.pop(name, None)
         if self.comm.rank == 0:
+            self.folder.cut_back(name, keeper.mark.cycles)
             write_failure(self.folder, name, failure)
-        return Outcome(name, failure, 0.0)
+        return Outcome(name, keeper.mark.cycles, failure)
 
-    def hand_over(self, name: str, cycles_done: int) -> None:
-        """Leave a candidate on disk for another group."""
-        if belief := self.beliefs.pop(name, None):
-            with self.watch("write"):
-                save_belief(
-                    self.comm, self.folder.checkpoint(name, cycles_done), self.learner(name).dynamics, belief
-                )
+    def put_down(self, name: str) -> None:
+        """Leave a candidate on disk, for another group or another run."""
+        self.beliefs.pop(name, None)
+        if keeper := self.keepers.pop(name, None):
+            keeper.close()
 
-    def take_over(self, name: str, cycles_done: int) -> None:
-        if not stored_failure(self.folder, name):
-            path = self.folder.checkpoint(name, cycles_done)
-            with self.watch("write"):
-                self.beliefs[name] = load_belief(path, self.learner(name).dynamics)
-            self.comm.Barrier()
-            if self.comm.rank == 0:
-                path.unlink()
+    def close(self) -> None:
+        for name in list(self.keepers):
+            self.put_down(name)
+        self.learners.clear()
+        self.observers.clear()

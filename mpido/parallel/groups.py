@@ -1,10 +1,12 @@
 """The one place where ranks are split into groups. Importing this module starts MPI."""
 
+import time
 from collections.abc import Sequence
 
 from mpi4py import MPI
 
 from mpido.parallel.schedule import group_sizes
+from mpido.parallel.world import POLL_SECONDS, wait_for_all
 
 
 class Groups:
@@ -18,3 +20,15 @@ class Groups:
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    def tell(self, group: int, tag: int) -> None:
+        """Let another group go on from `wait_for`."""
+        if self.comm.rank == 0:
+            self.world.send(None, self.leaders[group], tag)
+
+    def wait_for(self, group: int, tag: int) -> None:
+        if self.comm.rank == 0:
+            while not self.world.Iprobe(self.leaders[group], tag):
+                time.sleep(POLL_SECONDS)
+            self.world.recv(source=self.leaders[group], tag=tag)
+        wait_for_all(self.comm)

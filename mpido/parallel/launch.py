@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mpido.errors import InputError
+from mpido.parallel.machine import core_numbers
 
 RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID")
 TERMINAL_VARIABLE = "MPIDO_TERMINAL_COLUMNS"
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 MAX_LOCAL_RANKS = 1024
 
 
@@ -22,7 +24,7 @@ def launcher_rank() -> int | None:
 
 def cores() -> int:
     """Return the number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(core_numbers())
 
 
 def terminal_columns() -> int | None:
@@ -32,24 +34,39 @@ def terminal_columns() -> int | None:
     return shutil.get_terminal_size().columns if sys.stderr.isatty() else None
 
 
+def check_ranks(ranks: int | None, most: int = MAX_LOCAL_RANKS) -> None:
+    if ranks is not None and not 1 <= ranks <= most:
+        raise InputError(f"-n: the number of ranks must be between 1 and {most:,}, not {ranks}")
+
+
+def own_command() -> list[str]:
+    """Return the words that start this installation of mpido."""
+    return [sys.executable, "-P", "-m", "mpido"]
+
+
+def local_launch(ranks: int) -> tuple[list[str], dict[str, str]]:
+    """Return the words that start so many ranks on this machine, and the variables to give them."""
+    beside_python = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
+    mpiexec = shutil.which("mpiexec", path=beside_python)
+    if mpiexec is None:
+        raise InputError("mpiexec is not on PATH: load your MPI, or use -n 1")
+    variables = {**os.environ, **dict.fromkeys(THREAD_VARIABLES, "1")}
+    if ranks > cores():
+        variables.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
+        variables.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
+    return [mpiexec, "-n", str(ranks)], variables
+
+
 def start_ranks(ranks: int | None, words: Sequence[str]) -> None:
     """Replace this process by `mpido WORDS` on that many ranks, by default one a core.
 
     Returns at once if one rank will do, or if a launcher has already started the ranks.
     """
-    if ranks is not None and not 1 <= ranks <= MAX_LOCAL_RANKS:
-        raise InputError(f"-n: the number of ranks must be between 1 and {MAX_LOCAL_RANKS}, not {ranks}")
+    check_ranks(ranks)
     ranks = ranks or cores()
     if ranks == 1 or launcher_rank() is not None:
         return
-    beside_python = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"
-    mpiexec = shutil.which("mpiexec", path=beside_python)
-    if mpiexec is None:
-        raise InputError("mpiexec is not on PATH: load your MPI, or use -n 1")
-    variables = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
-    if ranks > cores():
-        variables.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
-        variables.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
+    launcher, variables = local_launch(ranks)
     if columns := terminal_columns():  # the ranks see only a pipe
         variables[TERMINAL_VARIABLE] = str(columns)
-    os.execve(mpiexec, [mpiexec, "-n", str(ranks), sys.executable, "-P", "-m", "mpido", *words], variables)
+    os.execve(launcher[0], [*launcher, *own_command(), *words], variables)

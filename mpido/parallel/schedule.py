@@ -14,6 +14,11 @@ class Turn(NamedTuple):
     cycles: range
 
 
+class Stage(NamedTuple):
+    cycles: int  # that the candidate has finished when it leaves
+    group: int
+
+
 def group_sizes(ranks: int, costs: Sequence[float]) -> list[int]:
     """Give each candidate a rank, and each further rank to whichever would finish last."""
     sizes = [1] * min(ranks, len(costs))
@@ -45,3 +50,12 @@ def share_cycles(costs: Mapping[str, float], cycles: range, groups: int) -> list
             left, group, load = left - load, group + 1, (len(cycles) - here) * cost
             plan[group].append(Turn(name, cycles[: len(cycles) - here]))
     return plan
+
+
+def itineraries(plan: Sequence[Sequence[Turn]], homes: Mapping[str, int]) -> dict[str, list[Stage]]:
+    """Return the groups that each candidate visits in a round, starting from its home."""
+    routes = {name: [Stage(0, home)] for name, home in homes.items()}
+    for group, turns in enumerate(plan):
+        for turn in turns:
+            routes[turn.candidate].append(Stage(turn.cycles.stop, group))
+    return {name: sorted(route) for name, route in routes.items()}

@@ -1,5 +1,6 @@
 """Acting and failing together. Importing this module starts MPI."""
 
+import os
 import sys
 import time
 import traceback
@@ -14,7 +15,8 @@ from mpido.errors import MpidoError
 
 T = TypeVar("T")
 POLL_SECONDS = 0.002
-GRACE_SECONDS = 5.0
+GRACE_SECONDS = 3.0
+STAGGER_SECONDS = 0.4  # between ranks, so that the first to abort is the only one to speak
 
 
 def wait_for_all(comm: MPI.Comm, patience: float = float("inf")) -> bool:
@@ -25,13 +27,6 @@ def wait_for_all(comm: MPI.Comm, patience: float = float("inf")) -> bool:
             return False
         time.sleep(POLL_SECONDS)
     return True
-
-
-def wait_for_word(comm: MPI.Comm, source: int, tag: int) -> None:
-    """Sleep until a rank sends an empty message."""
-    while not comm.Iprobe(source, tag):
-        time.sleep(POLL_SECONDS)
-    comm.recv(source=source, tag=tag)
 
 
 def on_root(comm: MPI.Comm, job: Callable[[], T]) -> T:
@@ -61,10 +56,12 @@ def together(comm: MPI.Comm) -> Iterator[None]:
             yield
     except BaseException as error:
         known = isinstance(error, MpidoError)
-        if comm.size == 1 or (known and wait_for_all(failures, GRACE_SECONDS)):
+        patience = GRACE_SECONDS + STAGGER_SECONDS * (comm.rank % 32)
+        if comm.size == 1 or (known and wait_for_all(failures, patience)):
             raise
         print(f"mpido: {error}" if known else traceback.format_exc(), file=sys.stderr, flush=True)
         time.sleep(0.1)  # lets the launcher pass the message on
-        comm.Abort(getattr(error, "exit_status", 1))
+        comm.Abort(status := getattr(error, "exit_status", 1))
+        os._exit(status)  # MPI_Abort may return before the launcher has acted
     finally:
         failures.Free()

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +10,15 @@ import h5py
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.dynamics.interface import Canvas
 from mpido.errors import InputError
 from mpido.storage.folder import Folder, write_json
 from mpido.storage.records import Details, Failure, Record
-from mpido.storage.shared import FORMAT, check_format, write_together
+from mpido.storage.shared import FORMAT, check_format, write_together, write_window
 
 if TYPE_CHECKING:
     from mpi4py import MPI
+
+    from mpido.dynamics.interface import Canvas
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Manifest:
     observations: dict[str, Any]  # counts: read, used and rejected
     observed: list[str]  # the variables that readings depend on
     truth: dict[str, Any] | None  # the model and the parameters of a twin
+    frame: dict[str, Any] = field(default_factory=dict)  # the date of t = 0, the map and the units
+    forecast: dict[str, Any] | None = None  # the leads to score, and the cycles of training
 
     def write(self, folder: Folder) -> None:
         write_json(folder.manifest, {"format": FORMAT, **vars(self)})
@@ -53,7 +56,7 @@ class Manifest:
 def write_piece(
     comm: "MPI.Comm",
     path: Path,
-    canvas: Canvas,
+    canvas: "Canvas",
     maps: Mapping[str, Array],
     report: tuple[Record, Details] | None = None,
 ) -> None:
@@ -68,20 +71,23 @@ def write_piece(
                 file.create_dataset(f"maps/{name}", (len(canvas.y), len(canvas.x)), "f4")
             if report:
                 file["record"] = json.dumps(asdict(report[0]))
-                file["samples"], file["scores"] = report[1]
+                for name, values in report[1]._asdict().items():
+                    file[name] = values
 
     def fill(file: h5py.File) -> None:
+        corner = tuple(span.start or 0 for span in canvas.window[::-1])
         for name, values in maps.items():
-            dataset = file[f"maps/{name}"]
-            if values.size:
-                dataset[canvas.window[::-1]] = np.where(canvas.wet, values, np.nan).T.astype("f4", order="C")
+            write_window(file[f"maps/{name}"], corner, np.where(canvas.wet, values, np.nan).T)
 
     write_together(comm, path, define, fill)
 
 
 def open_piece(path: Path) -> h5py.File:
-    file = h5py.File(path, "r", locking=False)
-    check_format(file.attrs["format"], path)
+    try:
+        file = h5py.File(path, "r", locking=False)
+    except OSError as error:
+        raise InputError(f"{path}: this piece of the run is missing or damaged ({error})") from None
+    check_format(file.attrs.get("format"), path)
     return file
 
 

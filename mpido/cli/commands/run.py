@@ -3,41 +3,48 @@
 import argparse
 from pathlib import Path
 
-from mpido.cli.arguments import add_case_arguments, load_case
+from mpido.cli.arguments import add_case_arguments, add_run_arguments, join_ranks, load_case
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("case", metavar="CASE", help="a TOML file or a built-in name")
     parser.add_argument(
-        "-n", dest="ranks", type=int, metavar="RANKS", help="ranks to start (default: one a core)"
-    )
-    parser.add_argument(
         "--out", type=Path, metavar="DIR", help="the folder for results (default: a new one in runs/)"
     )
-    parser.add_argument("--overwrite", action="store_true", help="replace the results that DIR holds")
+    stored = parser.add_mutually_exclusive_group()
+    stored.add_argument("--overwrite", action="store_true", help="replace the results that DIR holds")
+    stored.add_argument("--resume", action="store_true", help="go on from DIR's checkpoints")
     add_case_arguments(parser)
+    add_run_arguments(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from mpido.case.timetable import plan_timetable
-    from mpido.parallel.launch import launcher_rank, start_ranks
-    from mpido.storage.folder import Folder
+    def check() -> None:
+        from mpido.case.timetable import plan_timetable
+        from mpido.storage.folder import Folder
 
-    if launcher_rank() is None and arguments.ranks != 1:  # bad input need not wait for MPI
-        plan_timetable(load_case(arguments))
+        case = load_case(arguments)
+        if not arguments.resume:  # which may change where time starts
+            plan_timetable(case)
         if arguments.out:
-            Folder(arguments.out).check_free(arguments.overwrite)
-    start_ranks(arguments.ranks, arguments.words)
-    _run(arguments)
+            Folder(arguments.out).check_free(arguments.overwrite or arguments.resume)
 
-
-def _run(arguments: argparse.Namespace) -> None:
-    from mpi4py import MPI
+    world, alarm = join_ranks(arguments, check)
 
     from mpido.parallel.world import on_root, together
-    from mpido.running import run_case
 
-    world = MPI.COMM_WORLD
     with together(world):
+        from mpido.running import run_case
+
         case = on_root(world, lambda: load_case(arguments))
-    run_case(case, world, arguments.out, arguments.overwrite)
+    run_case(
+        case,
+        world,
+        arguments.out,
+        arguments.overwrite,
+        resume=arguments.resume,
+        report=arguments.report,
+        alarm=alarm,
+        checkpoint_every=arguments.checkpoint_every,
+        check_memory=not arguments.ignore_memory,
+    )

@@ -1,0 +1,132 @@
+"""What a case will cost in time and memory, from its settings alone. Nothing here starts MPI.
+
+The constants are fitted to `benchmarks/large_domain.py` and the built-in cases, on one core of 2026.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.case.case import Case
+from mpido.case.model import Model
+from mpido.case.seas import depth_of
+from mpido.formulas import Formula
+from mpido.parallel.schedule import group_sizes
+
+START_UP_BYTES = 300e6  # of a rank: Python, MPI and the libraries
+GRID_BYTES = 900.0  # a cell: masks, stencils and the pressure solver
+COPIES = 8  # of the rows, during a step
+PERTURBATIONS, SNAPSHOTS = 100, 21
+ROW_SECONDS, PAIR_SECONDS, SAMPLE_SECONDS = 2.5e-8, 1.5e-9, 2e-10  # a step, for each value
+DIRECT_SECONDS, MULTIGRID_SECONDS, DIRECT_CELLS = 1e-8, 4e-7, 1_000_000  # a cell and pressure solve
+STEP_SECONDS = 1e-3
+GRAVITY, OCEAN_SCALE = 9.81, 3 * 3600.0
+FILTER_SECONDS = 3e-7  # a sample and pair of modes
+SPIN_UP_SCALES = 25.0  # on the model's own grid, or their worth on coarser ones
+EFFICIENCY = 0.7  # of ranks that share a grid
+
+
+class Estimate(NamedTuple):
+    seconds: float
+    rank_bytes: list[float]  # the peak of each rank
+    sizes: list[int]  # of the groups
+
+
+def cells(model: Model) -> int:
+    return math.prod(model.grid.cells) if model.grid else 1
+
+
+def _entries(model: Model) -> int:
+    return model.system.size if model.system else cells(model) * len(model.variables)
+
+
+def _rows(model: Model) -> int:
+    rank = max(model.do.modes, model.do.max_modes) if model.do.tolerance else model.do.modes
+    return 1 + min(rank, _entries(model) + len(model.uncertain))
+
+
+def time_scale(model: Model) -> float:
+    if model.flow:
+        return model.time_scale or model.flow.length / model.flow.speed
+    return model.time_scale or (
+        model.system.time_scale if model.system else OCEAN_SCALE if model.ocean else 1.0
+    )
+
+
+def _typical(model: Model, formula: Formula) -> float:
+    medians = {name: prior.distribution.quantile(np.array(0.5)) for name, prior in model.uncertain.items()}
+    return float(formula.evaluate(dict.fromkeys(formula.names, 0.0) | medians))
+
+
+def _wave_speed(model: Model) -> float:
+    if not (ocean := model.ocean) or not ocean.has_surface or not model.grid:
+        return 0.0
+    x, y = (np.linspace(0, length, 200) for length in model.grid.size)
+    gravity = GRAVITY if ocean.reduced_gravity is None else _typical(model, ocean.reduced_gravity)
+    return math.sqrt(max(gravity, 0) * depth_of(model, x[:, None], y).max())
+
+
+def time_step(model: Model) -> float:
+    """Return a guess at the step, for a flow that reaches twice its typical speed."""
+    step = time_scale(model) / 5
+    if model.grid and (fluid := model.flow or model.ocean):
+        decay = 8 * _typical(model, fluid.viscosity) / model.grid.width**2
+        frequency = (2.2 * fluid.speed + 2.8 * _wave_speed(model)) / model.grid.width
+        step = min(2.6 / max(math.hypot(frequency, decay / 2), decay), step if model.ocean else math.inf)
+    return min(step, model.max_step or math.inf)
+
+
+def _row_seconds(model: Model) -> float:
+    """Return the time of one step for one row."""
+    solves = 4 if model.flow or (model.ocean and model.ocean.layer == "rigid_lid") else 0
+    pressure = DIRECT_SECONDS if cells(model) <= DIRECT_CELLS else MULTIGRID_SECONDS
+    return ROW_SECONDS * _entries(model) + solves * pressure * cells(model)
+
+
+def step_seconds(model: Model) -> float:
+    rows, curved = _rows(model), not model.ocean or model.ocean.advection
+    pairs = (PAIR_SECONDS * _entries(model) + SAMPLE_SECONDS * model.do.samples * rows) * rows**2
+    return STEP_SECONDS + rows * _row_seconds(model) + pairs * (1 if curved else 1 / rows)
+
+
+def candidate_costs(case: Case) -> dict[str, float]:
+    """Return the seconds that each chosen candidate takes for a unit of time."""
+    models = {name: case.candidates[name] for name in case.chosen}
+    return {name: step_seconds(model) / time_step(model) for name, model in models.items()}
+
+
+def run_seconds(model: Model, span: float, cycles: int) -> float:
+    """Return one rank's time for one candidate."""
+    prior, spin_up = model.prior, 0.0
+    if prior.kind == "spun_up":
+        given = math.inf if prior.spin_up is None else prior.spin_up + (prior.window or 0)
+        spin_up = min(given, SPIN_UP_SCALES * time_scale(model)) * prior.members * _row_seconds(model)
+    filtering = cycles * FILTER_SECONDS * model.do.samples * _rows(model) ** 2
+    return (spin_up + (span + prior.settle) * step_seconds(model)) / time_step(model) + filtering
+
+
+def _memory(model: Model) -> tuple[float, float]:
+    """Return the bytes that a candidate keeps, and those that it takes for a while on top."""
+    row, prior = 8.0 * _entries(model), model.prior
+    families = (len(model.variables) - 1 if model.flow else len(model.tracers) + 2) * bool(model.grid)
+    noise = model.filter.noise_shapes * model.filter.process_noise * families
+    kept = GRID_BYTES * cells(model) + row * (COPIES * _rows(model) + noise)
+    shots = (1 if model.ocean else SNAPSHOTS) * prior.members * (prior.kind == "spun_up")
+    shapes = (PERTURBATIONS if model.flow else model.filter.noise_shapes) * families
+    samples = 8.0 * model.do.samples * (COPIES * _rows(model) + model.filter.max_components)
+    making_prior = GRID_BYTES * cells(model) + row * max(2 * shapes, 1.3 * shots)
+    return kept, samples + max(making_prior - kept, row * noise)
+
+
+def estimate(case: Case, span: float, cycles: int, ranks: int) -> Estimate:
+    models = [case.candidates[name] for name in case.chosen]
+    sizes = group_sizes(ranks, list(candidate_costs(case).values()))
+    seconds, memory = [run_seconds(model, span, cycles) for model in models], [_memory(m) for m in models]
+    if ranks < len(models):  # each rank serves several, and one more at each end of its share
+        served = sorted(kept for kept, _ in memory)[-(math.ceil(len(models) / ranks) + 2) :]
+        peak = START_UP_BYTES + sum(served) + max(extra for _, extra in memory)
+        return Estimate(max(sum(seconds) / ranks, *seconds), [peak] * ranks, sizes)
+    slowest = max(alone / max(size * EFFICIENCY, 1) for alone, size in zip(seconds, sizes, strict=True))
+    peaks = [START_UP_BYTES + sum(needs) / size for needs, size in zip(memory, sizes, strict=True)]
+    return Estimate(slowest, np.repeat(peaks, sizes).tolist(), sizes)

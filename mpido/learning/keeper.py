@@ -1,0 +1,126 @@
+"""When one candidate's checkpoints are written, and which of them are kept."""
+
+import math
+import sys
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from mpi4py import MPI
+
+from mpido.dynamics.interface import Dynamics
+from mpido.dynamics.stepping import Keeper, Snapshot
+from mpido.errors import Diverged, Stopped
+from mpido.learning import checkpoint
+from mpido.learning.learner import Belief
+from mpido.learning.stopwatch import Stopwatch
+from mpido.parallel.stopping import Alarm
+from mpido.storage.folder import Mark, checkpoint_path, stored_marks
+
+SHARE = 0.01  # of a group's time that goes to checkpoints
+KEPT = 2
+LEAST_COST, BYTES_PER_SECOND = 0.02, 2e8  # a guess at the cost, until one has been written
+
+
+@dataclass
+class Pace:
+    """What the keepers of one group share."""
+
+    comm: MPI.Comm
+    alarm: Alarm
+    watch: Stopwatch
+    every: float | None = None  # seconds between checkpoints, in place of a share of the time
+    anchors: Collection[int] = ()  # counts of cycles after which a checkpoint is always written, and stays
+    costs: dict[Path, float] = field(default_factory=dict)  # seconds for each keeper's checkpoint
+
+    @property
+    def cost(self) -> float:
+        return sum(self.costs.values())
+
+    def anywhere(self, here: bool) -> bool:
+        return here if self.comm.size == 1 else self.comm.allreduce(here, op=MPI.LOR)
+
+
+class Held(NamedTuple):
+    dynamics: Dynamics
+    place: checkpoint.Place
+    mark: Mark
+
+
+class DiskKeeper(Keeper):
+    """Holds the latest place of a candidate or the truth, and saves it when due. Collective over a group."""
+
+    def __init__(self, pace: Pace, directory: Path) -> None:
+        self.pace, self.comm, self.directory = pace, pace.comm, directory
+        self.mark, self.saved_at = Mark(0, 0), time.monotonic()
+        self.held: Held | None = None
+        self.snapshot: tuple[Path, checkpoint.Header] | None = None  # an earlier run's, yet to be recalled
+
+    def pulse(self) -> None:
+        if self.pace.anywhere(bool(self.pace.alarm.reason(self.pace.cost))):
+            raise Stopped
+
+    def keep(self, dynamics: Dynamics, place: checkpoint.Place) -> None:
+        self._hold(dynamics, place, self.mark._replace(stretches=self.mark.stretches + 1))
+
+    def keep_analysis(self, dynamics: Dynamics, belief: Belief) -> None:
+        """Take the belief at the end of a cycle."""
+        self._hold(dynamics, belief, Mark(self.mark.cycles + 1, 0))
+        if self.mark.cycles in self.pace.anchors:
+            self.save()
+
+    def _hold(self, dynamics: Dynamics, place: checkpoint.Place, mark: Mark) -> None:
+        pace, self.mark, self.held, self.snapshot = self.pace, mark, Held(dynamics, place, mark), None
+        blocks = [place.state.fields] if isinstance(place, Belief) else place.blocks
+        pace.costs.setdefault(self.directory, LEAST_COST + sum(b.nbytes for b in blocks) / BYTES_PER_SECOND)
+        interval = pace.cost / SHARE if pace.every is None else pace.every
+        if pace.anywhere(time.monotonic() >= self.saved_at + interval):
+            self.save()
+
+    def forget(self) -> None:
+        self.held = None
+
+    def save(self) -> None:
+        """Write the latest place, unless it is on disk already, and then remove older ones."""
+        if self.held is None:
+            return
+        (dynamics, place, mark), began = self.held, time.monotonic()
+        with self.pace.watch("write"):
+            checkpoint.save(self.comm, checkpoint_path(self.directory, mark), dynamics, place)
+            for old in stored_marks(self.directory)[:-KEPT] if self.comm.rank == 0 else ():
+                if old.stretches or old.cycles not in self.pace.anchors:
+                    checkpoint_path(self.directory, old).unlink()
+        self.held, self.saved_at = None, time.monotonic()
+        self.pace.costs[self.directory] = self.saved_at - began
+
+    def close(self) -> None:
+        self.save()
+        self.pace.costs.pop(self.directory, None)
+
+    def restore(self, dynamics: Dynamics) -> Belief | None:
+        """Go back to the newest sound checkpoint. Return it if it is a belief; a snapshot awaits `recall`."""
+        marks = self.comm.bcast(stored_marks(self.directory) if self.comm.rank == 0 else None)
+        with self.pace.watch("write"):
+            while marks:
+                path = checkpoint_path(self.directory, mark := marks.pop())
+                if header := checkpoint.verified(self.comm, path):
+                    self.mark, self.snapshot = mark, None if "belief" in header else (path, header)
+                    return None if self.snapshot else checkpoint.load(path, header, dynamics)  # type: ignore[return-value]
+                if self.comm.rank == 0:
+                    instead = "the checkpoint before it" if marks else "the beginning"
+                    print(f"mpido: {path} is damaged: going back to {instead}", file=sys.stderr, flush=True)
+                    path.unlink(missing_ok=True)
+        return None
+
+    def recall(self, dynamics: Dynamics, caution: float, since: float = -math.inf) -> Snapshot | None:
+        if self.snapshot is None:
+            return None
+        path, header = self.snapshot
+        if caution < header["caution"]:
+            raise Diverged("it blew up at this time step before the checkpoint")
+        if caution > header["caution"] or header["time"] < since or not checkpoint.fits(header, dynamics):
+            return None
+        with self.pace.watch("write"):
+            return checkpoint.load(path, header, dynamics)  # type: ignore[return-value]

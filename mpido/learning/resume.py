@@ -1,0 +1,149 @@
+"""Beginning a run in a folder: afresh, or from what is stored there if the case is still the same."""
+
+import io
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mpido.case.case import Case, merged
+from mpido.case.timetable import Timetable
+from mpido.errors import InputError
+from mpido.learning.fingerprint import case_changes, fingerprint
+from mpido.learning.manifest import describe_run
+from mpido.learning.session import Beginning
+from mpido.observations.read import read_observations
+from mpido.observations.readings import Readings, join
+from mpido.observations.source import Source
+from mpido.observations.write import write_table
+from mpido.storage.folder import Folder, read_json, write_json
+from mpido.storage.ledger import Ledger
+from mpido.storage.pieces import Manifest, stored_failure, stored_records
+from mpido.storage.records import Record
+from mpido.storage.shared import writing
+
+
+def stored_origin(folder: Folder) -> datetime | None:
+    origin = folder.manifest.exists() and Manifest.read(folder).frame.get("origin")
+    return datetime.fromisoformat(origin) if origin else None
+
+
+def starting_at(case: Case, origin: datetime | None) -> Case:
+    """Return the case with a stored run's date for t = 0, if it would take that from its first reading."""
+    if origin in (None, case.truth.origin) or "start" in case.tables.get("time", {}):
+        return case
+    tables = merged(case.tables, {"time": {"start": origin}})
+    return Case.from_tables(tables, case.name, case.folder).only(case.chosen)
+
+
+def stored_readings(folder: Folder, geographic: bool) -> Readings:
+    return read_observations([Source.model_validate({"path": folder.readings, "geographic": geographic})])
+
+
+def _with_earlier(timetable: Timetable, folder: Folder, times: list[float]) -> Timetable:
+    """Put the stored readings in front of those given, if only the latest were given."""
+    if not len(timetable.readings) or times[0] >= (first := timetable.times[0]):
+        return timetable
+    stored = stored_readings(folder, timetable.readings.geographic)
+    if stored.dated != timetable.readings.dated or not len(stored):
+        return timetable
+    seconds = timetable.frame.seconds(stored)
+    earlier = replace(stored.take(np.flatnonzero(seconds < first)), rejected={})
+    times = np.r_[np.unique(seconds[seconds < first]), timetable.times].tolist()
+    return replace(timetable, times=np.array(times), readings=join([earlier, timetable.readings]))
+
+
+def _as_text(table: Path | io.StringIO) -> pd.DataFrame:
+    return pd.read_csv(table, dtype=str, keep_default_na=False)
+
+
+def _reading_changes(stored: pd.DataFrame, timetable: Timetable, twin: bool) -> Iterator[str]:
+    """The stored readings must still be the first, and the others must come after them."""
+    write_table(timetable.readings, stream := io.StringIO())
+    given, count = _as_text(io.StringIO(stream.getvalue())), len(stored)
+    names = [name for name in stored if not (twin and name == "value")]
+    old, new = stored[names][: len(given)], given.reindex(columns=names, fill_value="")[:count]
+    for row in np.flatnonzero((old != new).any(axis=1))[:1]:
+        name = next(name for name in names if old[name][row] != new[name][row])
+        yield (
+            f"the readings have changed: at {timetable.readings.origin(row)}, {name} is {new[name][row]} "
+            f"where the run had {old[name][row]}"
+        )
+    if len(given) < count:
+        yield f"time.end or the files leave out the run's readings at time {stored['time'][len(given)]}"
+    if 0 < count < len(given) and given["time"][count] == stored["time"][count - 1]:
+        yield f"{timetable.readings.origin(count)} is a new reading for a time that the run already has"
+
+
+def _refuse(folder: Folder, changes: Iterator[str]) -> None:
+    if change := next(changes, None):
+        raise InputError(f"{folder.path}: cannot resume, since {change}. Undo that, or choose another --out")
+
+
+def _readable(folder: Folder, name: str) -> Iterator[Record]:
+    with suppress(InputError, OSError, KeyError, ValueError):  # from a damaged piece on, it runs again
+        yield from stored_records(folder, name)
+
+
+def _record(case: Case, timetable: Timetable, folder: Folder, manifest: Manifest) -> None:
+    for note in (folder.finished, folder.stopped):
+        note.unlink(missing_ok=True)
+    manifest.write(folder)
+    if not case.is_twin:
+        with writing(folder.readings):
+            write_table(timetable.readings, folder.readings)
+    last = timetable.frame.seconds(timetable.readings) if len(timetable.readings) else timetable.times
+    write_json(folder.settings, fingerprint(case, float(last[-1])))
+
+
+def begin(case: Case, timetable: Timetable, folder: Folder, overwrite: bool) -> Beginning:
+    folder.claim(overwrite, timetable.readings.files)
+    _record(case, timetable, folder, manifest := describe_run(case, timetable))
+    return Beginning(Ledger(manifest), timetable)
+
+
+def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
+    """Go on from what is stored. Nothing there is touched if the case has changed."""
+    if (settings := read_json(folder.settings)) is None:  # no work was stored
+        killed_early = folder.manifest.exists() and not folder.summary.exists()
+        return begin(case, timetable, folder, overwrite=killed_early)
+    _refuse(folder, case_changes(settings, case))
+    old, simulated = Manifest.read(folder), np.zeros(0)
+    if folder.readings.exists():
+        stored = _as_text(folder.readings)
+        if case.is_twin:
+            simulated = np.array([float(value) for value in stored["value"]])
+        elif len(stored):
+            timetable = _with_earlier(timetable, folder, old.times)
+        _refuse(folder, _reading_changes(stored, timetable, case.is_twin))
+    if timetable.times[-1] < old.times[-1] and not len(timetable.readings):
+        _refuse(folder, iter([f"time.end was {old.times[-1]:g} and is now {timetable.times[-1]:g}"]))
+    ledger = _ledger(folder, old, replace(describe_run(case, timetable), weights=old.weights))
+    _record(case, timetable, folder, ledger.manifest)
+    return Beginning(ledger, timetable, simulated)
+
+
+def _ledger(folder: Folder, old: Manifest, new: Manifest) -> Ledger:
+    """Read what still holds, and remove the rest: a forecast that new readings overtake, or damage."""
+    pairs, ledger = zip(old.times, new.times, strict=False), Ledger(new)
+    same = next((k for k, (was, now) in enumerate(pairs) if was != now), min(len(old.times), len(new.times)))
+    fresh = [
+        k for k in range(same) if old.starts[k + 1] != new.starts[k + 1]
+    ]  # readings at a forecast's time
+    same = min(same, *fresh) if fresh else same
+    if same < len(old.times):  # a twin's truth has passed times at which it must now be read
+        shutil.rmtree(folder.checkpoints(None), ignore_errors=True)
+    for name in old.weights:
+        records = ledger.records[name] = list(_readable(folder, name))[:same]
+        if folder.piece(name, len(records)).exists() or len(records) == same < len(old.times):
+            folder.failure(name).unlink(missing_ok=True)
+            folder.cut_back(name, len(records))
+        elif failure := stored_failure(folder, name):
+            ledger.failures[name] = failure
+        folder.drop_checkpoints(name, after=len(records))
+    return ledger

@@ -1,0 +1,30 @@
+import pytest
+from cluster.cases import DECAY
+from mpi4py import MPI
+
+from mpido.case.case import Case
+from mpido.running import run_case
+
+
+@pytest.fixture(scope="session")
+def decay(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("decay") / "decay.toml").write_text(DECAY)
+    return path
+
+
+@pytest.fixture(scope="session")
+def twin(run_here, decay):
+    """The folder of an uninterrupted run. Tests copy it if they change it."""
+    return run_here(decay, {}, decay.with_name("twin"))
+
+
+@pytest.fixture(scope="session")
+def run_here():
+    """Run a case on this process alone, which saves starting one."""
+
+    def run(source, changes, out, only=None, **options):
+        case = Case.load(source, changes)
+        run_case(case.only(only) if only else case, MPI.COMM_SELF, out, quiet=True, report=False, **options)
+        return out
+
+    return run
