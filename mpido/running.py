@@ -14,9 +14,9 @@ from mpido.case.timetable import Timetable, plan_timetable
 from mpido.cli.conclusion import print_conclusion
 from mpido.cli.progress import Progress
 from mpido.errors import MpidoError, Stopped
-from mpido.grid.grid import choose_split
 from mpido.learning import resume as beginnings
-from mpido.learning.cost import estimate
+from mpido.learning.cost import check_fit, peak_bytes
+from mpido.learning.fingerprint import starting_at, stored_origin
 from mpido.learning.session import Beginning, Session
 from mpido.parallel.mistakes import check_nodes
 from mpido.parallel.stopping import Alarm
@@ -40,15 +40,10 @@ def petsc_options(text: str) -> Iterator[None]:
             options.setValue(name, value)
 
 
-def check_launch(case: Case, timetable: Timetable, world: MPI.Comm, memory: bool, warn: bool) -> None:
+def check_launch(case: Case, world: MPI.Comm, memory: bool, warn: bool) -> None:
     """Refuse ranks that the grids cannot take, or that lack the memory."""
-    needs = estimate(case, 1.0, len(timetable.times), world.size)
-    sizes = needs.sizes + [1] * (len(case.chosen) - len(needs.sizes))
-    grids = [case.candidates[name].grid for name in case.chosen]
-    for grid, ranks in [*zip(grids, sizes, strict=True), (case.is_twin and case.truth.grid, sizes[0])]:
-        if grid:
-            choose_split(grid.cells, ranks)
-    check_nodes(world, needs.rank_bytes[world.rank] * memory, warn)
+    check_fit(case, world.size)
+    check_nodes(world, peak_bytes(case, world.size)[world.rank] * memory, warn)
 
 
 def run_case(
@@ -74,9 +69,9 @@ def run_case(
             Folder(out) if out else on_root(world, lambda: default_folder(case.name, overwrite or resume))
         )
         if resume:
-            case = beginnings.starting_at(case, on_root(world, lambda: beginnings.stored_origin(folder)))
+            case = starting_at(case, on_root(world, lambda: stored_origin(folder)))
         plan = timetable or on_root(world, lambda: plan_timetable(case))
-        check_launch(case, plan, world, check_memory, not quiet)
+        check_launch(case, world, check_memory, not quiet)
         on_root(world, lambda: folder.check_free(overwrite or resume))
 
         def begin() -> Beginning:

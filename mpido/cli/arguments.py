@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpido.parallel.launch import THREAD_VARIABLES, launcher_rank, start_ranks
+from mpido.parallel.launch import THREAD_VARIABLES, check_ranks, launcher_rank, start_ranks
 from mpido.parallel.mistakes import check_world
 from mpido.parallel.stopping import Alarm
 
@@ -83,9 +83,18 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ignore-memory", action="store_true", help="start even if the memory looks too little")
 
 
-def join_ranks(arguments: argparse.Namespace, check: Callable[[], object]) -> tuple["MPI.Comm", Alarm]:
+def add_site_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--site", type=Path, metavar="FILE", help="(default: $MPIDO_SITE, or ~/.config/mpido/site.toml)"
+    )
+
+
+def join_ranks(
+    arguments: argparse.Namespace, check: Callable[[], object] = lambda: None
+) -> tuple["MPI.Comm", Alarm]:
     """Start MPI on the ranks asked for or given. `check` finds bad input before any are started."""
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))  # the ranks fill the cores
+    check_ranks(arguments.ranks)
     if launcher_rank() is None and arguments.ranks != 1:
         check()
     start_ranks(arguments.ranks, arguments.words)
@@ -97,6 +106,6 @@ def join_ranks(arguments: argparse.Namespace, check: Callable[[], object]) -> tu
     world = MPI.COMM_WORLD
     alarm.listen()  # some MPIs set handlers of their own
     check_world(world.size)
-    if world.rank == 0 and arguments.ranks not in (None, world.size):
+    if world.rank == 0 and (arguments.ranks or 0) > world.size:
         print(f"mpido: -n is ignored, as the launcher has set the ranks at {world.size}", file=sys.stderr)
     return world, alarm

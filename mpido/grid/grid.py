@@ -8,13 +8,12 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from mpido.arrays import Array
-from mpido.errors import InputError
+from mpido.grid.splitting import LEAST_CELLS, choose_cuts, choose_split
 from mpido.kernels.simd import TILE, whole_tiles
-from mpido.parallel.team import Ranks
+from mpido.parallel.team import TRAFFIC, Ranks
 
 X, Y = 0, 1
 GHOSTS = 2
-LEAST_CELLS = 3  # of a rank, in each direction
 
 
 class Place(Enum):
@@ -27,33 +26,6 @@ class Place(Enum):
 
 
 FACES = (Place.WEST, Place.SOUTH)  # by the axis that crosses them
-
-
-def choose_split(cells: tuple[int, int], ranks: int) -> tuple[int, int]:
-    """Return the ranks along x and y that cut the fewest faces, unless PETSc's options say."""
-    asked = [PETSc.Options().getInt(f"da_processors_{axis}", 0) for axis in "xy"]
-    splits = [(along, ranks // along) for along in range(ranks, 0, -1) if ranks % along == 0]
-    splits = [
-        split for split in splits if all(a in (0, s) for a, s in zip(asked, split, strict=True))
-    ] or splits
-    fitting = [
-        split for split in splits if all(n >= LEAST_CELLS * s for n, s in zip(cells, split, strict=True))
-    ]
-    if not fitting:
-        raise InputError(
-            f"a grid of {cells[X]} x {cells[Y]} cells cannot be split over {ranks} ranks, each of which "
-            f"needs {LEAST_CELLS} x {LEAST_CELLS}: use fewer ranks"
-        )
-    return min(fitting, key=lambda split: split[X] * cells[Y] + split[Y] * cells[X])
-
-
-def choose_cuts(load: Array, parts: int) -> list[int]:
-    """Return where to cut a row of cells into parts of equal load, each of at least LEAST_CELLS."""
-    totals, cuts = np.cumsum(load), [0]
-    for part in range(1, parts):
-        even = int(np.searchsorted(totals * parts, totals[-1] * part, side="right"))
-        cuts.append(min(max(even, cuts[-1] + LEAST_CELLS), len(load) - LEAST_CELLS * (parts - part)))
-    return cuts
 
 
 class Grid:
@@ -79,7 +51,8 @@ class Grid:
         self.comm, self.team = comm, Ranks(comm)
         self.cells, self.spacing, self.periodic = cells, spacing, periodic
         self.points = (cells[X] + (not periodic[X]), cells[Y] + (not periodic[Y]))
-        self.split = split or choose_split(cells, comm.size)
+        along_x, along_y = (PETSc.Options().getInt(f"da_processors_{axis}", 0) for axis in "xy")
+        self.split = split or choose_split(cells, comm.size, (along_x, along_y))
         self.cuts = cuts or [choose_cuts(self._load(axis, load), self.split[axis]) for axis in (X, Y)]
         self.dm = self._decompose()
         self.ranges = self.dm.getRanges()[::-1]
@@ -99,6 +72,8 @@ class Grid:
         )
         self._forests: dict[int, PETSc.SF] = {}
         self._ghost_sources = self._find_ghost_sources()
+        foreign = self._ghost_sources[1][self._ghost_sources[1] != comm.rank]
+        self._neighbours, self._foreign_ghosts = len(np.unique(foreign)), len(foreign)
 
     def _load(self, axis: int, wet: tuple[Array, Array] | None) -> Array:
         """Stencils sweep land too, and it takes memory; only the pressure solve passes it by."""
@@ -135,6 +110,8 @@ class Grid:
         if self.comm.size == 1 and not any(self.periodic):
             return
         count = fields.size // self.size
+        sent = 8 * count * self._foreign_ghosts
+        TRAFFIC.update(exchanges=1, fields=count, messages=self._neighbours, bytes=sent)
         if count not in self._forests:
             ghosts, owners, there, sizes = self._ghost_sources
             field = np.arange(count)[:, None]

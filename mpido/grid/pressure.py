@@ -14,11 +14,13 @@ from mpido.grid.transform import TransformSolver
 from mpido.kernels.compiling import kernel
 from mpido.kernels.simd import TILE, aligned_zeros, load, store
 from mpido.kernels.thin import pitch
+from mpido.parallel.team import TRAFFIC
 
 # The transform solver works on whole fields, with dense matrices as wide as the grid and the altered faces.
 TRANSFORM_LIMITS = {"cells": 1_000_000, "height": 1200, "faces": 2500, "ranks": 32}
 # So does the sparse factor, of which every rank holds a copy. Beyond these, multigrid takes over.
 FACTOR_LIMITS = {"cells": 1_000_000, "wet": 400_000, "ranks": 32}
+MULTIGRID = "hypre" if PETSc.Sys.hasExternalPackage("hypre") else "gamg"
 # One sweep down and one back up keep the cycle symmetric, at about half the cost of the default.
 HYPRE_OPTIONS = {
     "pc_hypre_boomeramg_relax_type_down": "SOR/Jacobi",
@@ -75,6 +77,9 @@ class DealtSolver:
         if rows not in self.plans:
             self.plans[rows] = self._plan(rows)
         whole, pieces, buffer, received, sent = self.plans[rows]
+        TRAFFIC.update(
+            messages=2 * (grid.comm.size - 1), bytes=2 * (right.nbytes - pieces[grid.comm.rank].nbytes)
+        )
         grid.comm.Alltoallv([right, sent], [buffer, received])
         for piece, part in zip(pieces, self.parts, strict=True):
             whole[:, *part] = piece
@@ -191,7 +196,7 @@ class Projection:
             pc.setPythonContext(DealtSolver(grid, solver))
         else:
             ksp.setType("cg")
-            pc.setType("hypre" if PETSc.Sys.hasExternalPackage("hypre") else "gamg")
+            pc.setType(MULTIGRID)
             for name, value in (
                 HYPRE_OPTIONS.items() if options.getString("pc_type", pc.getType()) == "hypre" else ()
             ):
@@ -240,6 +245,9 @@ class Projection:
             right /= (sizes := self._sizes(rows))
             self.ksp.matSolve(*matrices)
             solution *= sizes
+            iterations = len(rows) * self.ksp.getIterationNumber()  # PETSc tells of the last row only
+            TRAFFIC.update(iterations=iterations, reductions=2 * iterations * (grid.comm.size > 1))
+        TRAFFIC["solves"] += len(rows)
         reason = self.ksp.getConvergedReason()
         if reason == PETSc.KSP.ConvergedReason.DIVERGED_NANORINF:
             raise Diverged("the pressure is no longer finite")

@@ -4,15 +4,22 @@ The constants are fitted to `benchmarks/large_domain.py` and the built-in cases,
 """
 
 import math
-from typing import NamedTuple
+from datetime import timedelta
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mpido.case.case import Case
 from mpido.case.model import Model
 from mpido.case.seas import depth_of
+from mpido.errors import InputError
 from mpido.formulas import Formula
+from mpido.grid.splitting import choose_split
+from mpido.parallel.machine import gigabytes
 from mpido.parallel.schedule import group_sizes
+
+if TYPE_CHECKING:
+    from mpido.case.timetable import Timetable
 
 START_UP_BYTES = 300e6  # of a rank: Python, MPI and the libraries
 GRID_BYTES = 900.0  # a cell: masks, stencils and the pressure solver
@@ -31,6 +38,16 @@ class Estimate(NamedTuple):
     seconds: float
     rank_bytes: list[float]  # the peak of each rank
     sizes: list[int]  # of the groups
+    disk_bytes: float
+
+    def __str__(self) -> str:
+        groups = " + ".join(map(str, self.sizes[:12])) + " + ..." * (len(self.sizes) > 12)
+        layout = f" ({groups})" if 1 < len(self.sizes) < len(self.rank_bytes) else ""
+        time = timedelta(seconds=round(min(self.seconds + 1, 1e12)))
+        return (
+            f"On {len(self.rank_bytes)} rank(s){layout}, expect roughly {time}, "
+            f"{gigabytes(max(self.rank_bytes))} of memory a rank and {gigabytes(self.disk_bytes)} on disk."
+        )
 
 
 def cells(model: Model) -> int:
@@ -119,14 +136,44 @@ def _memory(model: Model) -> tuple[float, float]:
     return kept, samples + max(making_prior - kept, row * noise)
 
 
-def estimate(case: Case, span: float, cycles: int, ranks: int) -> Estimate:
-    models = [case.candidates[name] for name in case.chosen]
-    sizes = group_sizes(ranks, list(candidate_costs(case).values()))
-    seconds, memory = [run_seconds(model, span, cycles) for model in models], [_memory(m) for m in models]
-    if ranks < len(models):  # each rank serves several, and one more at each end of its share
-        served = sorted(kept for kept, _ in memory)[-(math.ceil(len(models) / ranks) + 2) :]
-        peak = START_UP_BYTES + sum(served) + max(extra for _, extra in memory)
-        return Estimate(max(sum(seconds) / ranks, *seconds), [peak] * ranks, sizes)
-    slowest = max(alone / max(size * EFFICIENCY, 1) for alone, size in zip(seconds, sizes, strict=True))
-    peaks = [START_UP_BYTES + sum(needs) / size for needs, size in zip(memory, sizes, strict=True)]
-    return Estimate(slowest, np.repeat(peaks, sizes).tolist(), sizes)
+def _sizes(case: Case, ranks: int) -> list[int]:
+    return group_sizes(ranks, list(candidate_costs(case).values()))
+
+
+def peak_bytes(case: Case, ranks: int) -> list[float]:
+    """Return the most memory that each rank will hold."""
+    memory = [_memory(case.candidates[name]) for name in case.chosen]
+    if ranks < len(memory):  # each rank serves its share, and one more at each end of that
+        served = sorted(kept for kept, _ in memory)[-(math.ceil(len(memory) / ranks) + 2) :]
+        return [START_UP_BYTES + sum(served) + max(extra for _, extra in memory)] * ranks
+    sizes = _sizes(case, ranks)
+    return np.repeat(START_UP_BYTES + np.sum(memory, axis=1) / sizes, sizes).tolist()
+
+
+def check_fit(case: Case, ranks: int) -> None:
+    """Refuse more ranks than the grids or the samples can be split over."""
+    sizes, models = _sizes(case, ranks), [case.candidates[name] for name in case.chosen]
+    truth = [(case.truth, sizes[len(models) % len(sizes)])] * case.is_twin
+    for model, size in [*zip(models, sizes, strict=False), *truth]:
+        if model.grid:
+            choose_split(model.grid.cells, size)
+        if size > model.do.samples:
+            raise InputError(f"{size} ranks cannot share {model.do.samples} samples: use fewer ranks")
+
+
+def fits(case: Case, ranks: int) -> bool:
+    try:
+        check_fit(case, ranks)
+    except InputError:
+        return False
+    return True
+
+
+def estimate(case: Case, timetable: "Timetable", ranks: int) -> Estimate:
+    models, sizes = [case.candidates[name] for name in case.chosen], _sizes(case, ranks)
+    span, cycles = float(timetable.times[-1]) - case.settings.time.start, len(timetable.times)
+    alone = [run_seconds(model, span, cycles) for model in models]
+    shared = (seconds / max(size * EFFICIENCY, 1) for seconds, size in zip(alone, sizes, strict=False))
+    # Each cycle's means and spreads are stored twice, in single precision, beside a few checkpoints.
+    disk = sum(_entries(m) * (16 * (1 + 1 / len(models)) * cycles + 24 * _rows(m)) for m in models)
+    return Estimate(max(sum(alone) / ranks, *shared), peak_bytes(case, ranks), sizes, disk)

@@ -5,16 +5,20 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
-from mpido.case.case import Case
+from mpido.case.case import Case, merged
 from mpido.case.model import Model
+from mpido.errors import InputError
 from mpido.formulas import Formula
 from mpido.observations.source import Source
+from mpido.storage.folder import Folder, read_json
+from mpido.storage.pieces import Manifest
 from mpido.storage.shared import FORMAT
 
 # These may change, or show in the models or in the readings, which are compared by themselves.
@@ -56,7 +60,7 @@ def _spelt(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_spelt(inner) for inner in value]
     if isinstance(value, Formula):
-        return str(value.tree)
+        return value.text if value.constant is None else value.constant
     if isinstance(value, np.ndarray):
         return f"an array with the checksum {hashlib.sha256(value.tobytes()).hexdigest()[:16]}"
     if value is None or isinstance(value, int | float):
@@ -105,3 +109,29 @@ def case_changes(old: dict[str, Any], case: Case) -> Iterator[str]:
     if bool(old["truth"]) != bool(new["truth"]):
         yield "the readings came from " + ("a twin's truth" if old["truth"] else "observations.files")
     yield from (f"{change}, in the truth" for change in _changes(old["truth"] or {}, new["truth"] or {}))
+
+
+def stored_origin(folder: Folder) -> datetime | None:
+    origin = folder.manifest.exists() and Manifest.read(folder).frame.get("origin")
+    return datetime.fromisoformat(origin) if origin else None
+
+
+def starting_at(case: Case, origin: datetime | None) -> Case:
+    """Return the case with a stored run's date for t = 0, if it would take that from its first reading."""
+    if origin in (None, case.truth.origin) or "start" in case.tables.get("time", {}):
+        return case
+    tables = merged(case.tables, {"time": {"start": origin}})
+    return Case.from_tables(tables, case.name, case.folder).only(case.chosen)
+
+
+def refuse(folder: Folder, changes: Iterator[str]) -> None:
+    if change := next(changes, None):
+        raise InputError(f"{folder.path}: cannot resume, since {change}. Undo that, or choose another --out")
+
+
+def check_unchanged(case: Case, folder: Folder) -> Case:
+    """Return the case as it would be resumed, or refuse it."""
+    case = starting_at(case, stored_origin(folder))
+    if stored := read_json(folder.settings):
+        refuse(folder, case_changes(stored, case))
+    return case

@@ -5,16 +5,15 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from mpido.case.case import Case, merged
+from mpido.case.case import Case
 from mpido.case.timetable import Timetable
 from mpido.errors import InputError
-from mpido.learning.fingerprint import case_changes, fingerprint
+from mpido.learning.fingerprint import case_changes, fingerprint, refuse
 from mpido.learning.manifest import describe_run
 from mpido.learning.session import Beginning
 from mpido.observations.read import read_observations
@@ -26,19 +25,6 @@ from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest, stored_failure, stored_records
 from mpido.storage.records import Record
 from mpido.storage.shared import writing
-
-
-def stored_origin(folder: Folder) -> datetime | None:
-    origin = folder.manifest.exists() and Manifest.read(folder).frame.get("origin")
-    return datetime.fromisoformat(origin) if origin else None
-
-
-def starting_at(case: Case, origin: datetime | None) -> Case:
-    """Return the case with a stored run's date for t = 0, if it would take that from its first reading."""
-    if origin in (None, case.truth.origin) or "start" in case.tables.get("time", {}):
-        return case
-    tables = merged(case.tables, {"time": {"start": origin}})
-    return Case.from_tables(tables, case.name, case.folder).only(case.chosen)
 
 
 def stored_readings(folder: Folder, geographic: bool) -> Readings:
@@ -80,11 +66,6 @@ def _reading_changes(stored: pd.DataFrame, timetable: Timetable, twin: bool) -> 
         yield f"{timetable.readings.origin(count)} is a new reading for a time that the run already has"
 
 
-def _refuse(folder: Folder, changes: Iterator[str]) -> None:
-    if change := next(changes, None):
-        raise InputError(f"{folder.path}: cannot resume, since {change}. Undo that, or choose another --out")
-
-
 def _readable(folder: Folder, name: str) -> Iterator[Record]:
     with suppress(InputError, OSError, KeyError, ValueError):  # from a damaged piece on, it runs again
         yield from stored_records(folder, name)
@@ -112,7 +93,7 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
     if (settings := read_json(folder.settings)) is None:  # no work was stored
         killed_early = folder.manifest.exists() and not folder.summary.exists()
         return begin(case, timetable, folder, overwrite=killed_early)
-    _refuse(folder, case_changes(settings, case))
+    refuse(folder, case_changes(settings, case))
     old, simulated = Manifest.read(folder), np.zeros(0)
     if folder.readings.exists():
         stored = _as_text(folder.readings)
@@ -120,9 +101,9 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
             simulated = np.array([float(value) for value in stored["value"]])
         elif len(stored):
             timetable = _with_earlier(timetable, folder, old.times)
-        _refuse(folder, _reading_changes(stored, timetable, case.is_twin))
+        refuse(folder, _reading_changes(stored, timetable, case.is_twin))
     if timetable.times[-1] < old.times[-1] and not len(timetable.readings):
-        _refuse(folder, iter([f"time.end was {old.times[-1]:g} and is now {timetable.times[-1]:g}"]))
+        refuse(folder, iter([f"time.end was {old.times[-1]:g} and is now {timetable.times[-1]:g}"]))
     ledger = _ledger(folder, old, replace(describe_run(case, timetable), weights=old.weights))
     _record(case, timetable, folder, ledger.manifest)
     return Beginning(ledger, timetable, simulated)

@@ -1,10 +1,14 @@
 """The ranks that share one candidate."""
 
+from collections import Counter
+
 import numpy as np
 from mpi4py import MPI
 
 from mpido.arrays import Array
 from mpido.dynamics.space import Team
+
+TRAFFIC: Counter[str] = Counter()  # what this rank has sent and solved so far, for scaling studies
 
 
 class Ranks(Team):
@@ -14,11 +18,13 @@ class Ranks(Team):
     def sum(self, local: Array) -> Array:
         if self.size == 1:
             return local
+        TRAFFIC["reductions"] += 1
         total = np.array(local, order="C")
         self.comm.Allreduce(MPI.IN_PLACE, total)
         return total
 
     def max(self, local: float) -> float:
+        TRAFFIC["reductions"] += self.size > 1
         return local if self.size == 1 else self.comm.allreduce(local, op=MPI.MAX)
 
     def gather(self, local: Array) -> Array:

@@ -1,5 +1,5 @@
 import pytest
-from cluster.cases import DECAY
+from cluster.cases import DECAY, SHAPES
 from mpi4py import MPI
 
 from mpido.case.case import Case
@@ -28,3 +28,9 @@ def run_here():
         return out
 
     return run
+
+
+@pytest.fixture(scope="session")
+def shapes(run_here, tmp_path_factory):
+    """The folder of the five shapes' run on one rank."""
+    return run_here("obstacle", SHAPES, tmp_path_factory.mktemp("shapes"))

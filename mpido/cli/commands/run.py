@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mpido.cli.arguments import add_case_arguments, add_run_arguments, join_ranks, load_case
+from mpido.parallel.launch import cores
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +22,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     def check() -> None:
         from mpido.case.timetable import plan_timetable
+        from mpido.learning.cost import check_fit
         from mpido.storage.folder import Folder
 
         case = load_case(arguments)
+        check_fit(case, arguments.ranks or cores())
         if not arguments.resume:  # which may change where time starts
             plan_timetable(case)
         if arguments.out:

@@ -1,0 +1,154 @@
+"""Measure how one candidate scales with the number of ranks, here or as SLURM jobs.
+
+Each point takes a few steps, an analysis and a checkpoint, from a prior that needs no spin-up.
+"""
+
+import argparse
+import math
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mpido.cli.arguments import add_case_arguments, add_site_argument, case_words, join_ranks, load_case
+from mpido.errors import InputError, MpidoError
+from mpido.parallel.launch import MAX_LOCAL_RANKS, MAX_RANKS, check_ranks, cores, local_launch, own_command
+
+if TYPE_CHECKING:
+    from mpido.case.case import Case
+
+MAX_POINTS = 50
+
+
+def counts(text: str) -> list[int]:
+    return sorted({int(word) for word in text.replace(",", " ").split()})
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("case", metavar="CASE", help="a TOML file or a built-in name")
+    add(
+        "-n",
+        "--ranks",
+        dest="counts",
+        type=counts,
+        metavar="1,2,4",
+        help="(default: doubling up to the cores)",
+    )
+    add("--weak", action="store_true", help="refine the grid so that each rank keeps its number of cells")
+    add("--steps", type=int, default=5, help="time steps to measure (default: 5)")
+    add("--out", type=Path, metavar="DIR", help="(default: a new folder in runs/)")
+    add("--slurm", action="store_true", help="submit a job for each number of ranks")
+    add("--dry-run", action="store_true", help="print those jobs' scripts, and submit nothing")
+    add("--part", choices=("measure", "plot"), help="do one part only, as the study's own jobs do")
+    add_site_argument(parser)
+    add_case_arguments(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    if not 2 <= arguments.steps <= 10_000:
+        raise InputError("--steps must be between 2 and 10,000")
+    if arguments.part and not arguments.out:
+        raise InputError("--part needs --out")
+    if arguments.part:
+        return _measure(arguments) if arguments.part == "measure" else _plot(arguments.out)
+
+    from mpido.storage.folder import default_folder
+
+    out = (arguments.out or default_folder(f"scale-{Path(arguments.case).stem}").path).absolute()
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not an empty folder: choose another --out")
+    points = _points(arguments, queued := arguments.slurm or arguments.dry_run)
+    common = ["scale", f"--out={out}", f"--steps={arguments.steps}", *case_words(arguments)]
+    words = {n: [*common, *more, "--part=measure", "--", arguments.case] for n, (_, more) in points.items()}
+    if queued:
+        plot = shlex.join([*own_command(), *common[:2], "--part=plot", "--", arguments.case])
+        return _submit(arguments, out, {n: (case, words[n]) for n, (case, _) in points.items()}, plot)
+    for ranks in points:
+        print(f"Measuring on {ranks} rank(s)", file=sys.stderr, flush=True)
+        launcher, variables = local_launch(ranks)
+        if subprocess.run([*launcher, *own_command(), *words[ranks]], env=variables).returncode:
+            raise MpidoError(f"the measurement on {ranks} rank(s) failed; any earlier ones are in {out}")
+    _plot(out)
+
+
+def _points(arguments: argparse.Namespace, queued: bool) -> dict[int, tuple["Case", list[str]]]:
+    """Return, for each number of ranks, its case and the further words that make it."""
+    from mpido.case.timetable import plan_timetable
+    from mpido.learning.cost import check_fit
+
+    plan_timetable(case := load_case(arguments))
+    grid, points = case.candidates[case.chosen[0]].grid, {}
+    numbers = arguments.counts or [2**k for k in range(cores().bit_length())]
+    if len(numbers) > MAX_POINTS:
+        raise InputError(f"-n: a study may have {MAX_POINTS} points at most")
+    if arguments.weak and not grid:
+        raise InputError(f"--weak: {case.name} has no grid to refine")
+    for ranks in numbers:
+        check_ranks(ranks, MAX_RANKS if queued else MAX_LOCAL_RANKS)
+        finer = (
+            [f"grid.spacing={grid.width * math.sqrt(numbers[0] / ranks):.6g}"]
+            if arguments.weak and grid
+            else []
+        )
+        own = load_case(argparse.Namespace(**vars(arguments) | {"set": arguments.set + finer}))
+        check_fit(own := own.only(own.chosen[:1]), ranks)
+        points[ranks] = own, [f"--set={change}" for change in finer]
+    return points
+
+
+def _submit(
+    arguments: argparse.Namespace, out: Path, points: dict[int, tuple["Case", list[str]]], plot: str
+) -> None:
+    from mpido.cluster import job as jobs
+    from mpido.cluster.site import find_site, read_site
+    from mpido.learning.cost import peak_bytes, step_seconds
+
+    site = read_site(find_site(arguments.site))
+    for ranks, (case, words) in points.items():
+        seconds = (arguments.steps + 20) * step_seconds(case.candidates[case.chosen[0]]) / ranks
+        job = jobs.Job(
+            f"scale-{ranks}", ranks, jobs.time_limit(seconds, site), max(peak_bytes(case, ranks)), out
+        )
+        text = jobs.script(job, site, f"{jobs.launch(site, words)}\n{plot}")
+        print(text if arguments.dry_run else "Submitted {} as job {}".format(*jobs.submit(out, text)))
+
+
+def _measure(arguments: argparse.Namespace) -> None:
+    arguments.ranks = 1
+    world, _ = join_ranks(arguments)
+
+    from mpido.case.timetable import plan_timetable
+    from mpido.cluster.probe import measure
+    from mpido.parallel.world import on_root, together
+    from mpido.running import check_launch, petsc_options
+
+    with together(world):
+        case = on_root(world, lambda: load_case(arguments))
+        timetable, scratch = (
+            on_root(world, lambda: plan_timetable(case)),
+            arguments.out / f".ranks-{world.size}",
+        )
+        with petsc_options(case.settings.petsc):
+            check_launch(case.only(case.chosen[:1]), world, memory=True, warn=True)
+            point = measure(case, timetable, world, scratch, arguments.steps)
+        if world.rank == 0:
+            point.write(arguments.out)
+            shutil.rmtree(scratch)
+
+
+def _plot(out: Path) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    from mpido.cluster.scaling import write_study
+    from mpido.report.page import cell_text
+
+    measured = write_study(out)
+    table = Table(*measured.header, box=None)
+    for row in measured.rows:
+        table.add_row(*map(cell_text, row))
+    Console(width=200).print(table)
+    print(f"The tables and plots are in {out / 'scaling.html'}")

@@ -1,0 +1,64 @@
+"""Write a SLURM script for a case, and submit it.
+
+The job checkpoints before its time limit, and queues itself again until the run is done.
+"""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from mpido.cli.arguments import add_case_arguments, add_site_argument, case_words, duration, load_case
+from mpido.parallel.launch import MAX_RANKS, check_ranks
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("case", metavar="CASE", help="a TOML file or a built-in name")
+    add("--out", type=Path, metavar="DIR", help="the folder for results (default: a new one in runs/)")
+    add("--resume", action="store_true", help="go on from DIR's checkpoints")
+    add("-n", dest="ranks", type=int, metavar="RANKS", help="(default: chosen from the grids' sizes)")
+    add("--time", type=duration, metavar="TIME", help="each job's limit, as in 4h (default: estimated)")
+    add("--name", "--job-name", help="the job's name (default: the case's)")
+    add("--dry-run", action="store_true", help="print the script, and write and submit nothing")
+    add_site_argument(parser)
+    add_case_arguments(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from mpido.case.timetable import plan_timetable
+    from mpido.cluster import job as jobs
+    from mpido.cluster.site import find_site, read_site
+    from mpido.learning.cost import check_fit, estimate
+    from mpido.learning.fingerprint import check_unchanged
+    from mpido.storage.folder import Folder, default_folder, write_json
+    from mpido.storage.shared import FORMAT
+
+    check_ranks(arguments.ranks, MAX_RANKS)
+    site, case = read_site(find_site(arguments.site)), load_case(arguments)
+    folder = Folder(arguments.out) if arguments.out else default_folder(case.name, arguments.resume)
+    folder.check_free(arguments.resume)
+    case = check_unchanged(case, folder) if arguments.resume else case
+    timetable = plan_timetable(case)
+    check_fit(case, ranks := arguments.ranks or jobs.choose_ranks(case, timetable, site))
+    needs = estimate(case, timetable, ranks)
+
+    name = arguments.name or re.sub(r"[^\w.+-]", "_", Path(case.name).stem)[:60]
+    limit = arguments.time or jobs.time_limit(needs.seconds, site)
+    job = jobs.Job(name, ranks, limit, max(needs.rank_bytes), folder.path)
+    words = [
+        "run",
+        "--resume",
+        f"--out={folder.path.absolute()}",
+        *case_words(arguments),
+        "--",
+        arguments.case,
+    ]
+    text = jobs.script(job, site, jobs.with_requeue(folder.stopped, jobs.launch(site, words)))
+    print(needs, file=sys.stderr)
+    if arguments.dry_run:
+        print(text, end="")
+        return
+    path, number = jobs.submit(folder.path, text)
+    write_json(folder.job, {"format": FORMAT, "job": number})
+    print(f"Submitted {path} as job {number}. Follow it with: mpido status {folder.path}")

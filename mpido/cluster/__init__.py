@@ -1,0 +1,1 @@
+"""SLURM jobs, checks of an installation, and scaling studies."""

@@ -1,0 +1,34 @@
+"""How a grid's cells are shared out over ranks. Nothing here starts MPI."""
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.errors import InputError
+
+LEAST_CELLS = 3  # of a rank, in each direction
+
+
+def choose_split(cells: tuple[int, int], ranks: int, asked: tuple[int, int] = (0, 0)) -> tuple[int, int]:
+    """Return the ranks along x and y that cut the fewest faces, unless others are asked for."""
+    splits = [(along, ranks // along) for along in range(ranks, 0, -1) if ranks % along == 0]
+    splits = [
+        split for split in splits if all(a in (0, s) for a, s in zip(asked, split, strict=True))
+    ] or splits
+    fitting = [
+        split for split in splits if all(n >= LEAST_CELLS * s for n, s in zip(cells, split, strict=True))
+    ]
+    if not fitting:
+        raise InputError(
+            f"a grid of {cells[0]} x {cells[1]} cells cannot be split over {ranks} ranks, each of which "
+            f"needs {LEAST_CELLS} x {LEAST_CELLS}: use fewer ranks"
+        )
+    return min(fitting, key=lambda split: split[0] * cells[1] + split[1] * cells[0])
+
+
+def choose_cuts(load: Array, parts: int) -> list[int]:
+    """Return where to cut a row of cells into parts of equal load, each of at least LEAST_CELLS."""
+    totals, cuts = np.cumsum(load), [0]
+    for part in range(1, parts):
+        even = int(np.searchsorted(totals * parts, totals[-1] * part, side="right"))
+        cuts.append(min(max(even, cuts[-1] + LEAST_CELLS), len(load) - LEAST_CELLS * (parts - part)))
+    return cuts

@@ -1,0 +1,60 @@
+"""The layout of ranks changes no result."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from cluster.cases import SHAPES, as_words, evidences, results_of, summary_of
+from support import mpido, on_ranks
+
+from mpido.storage.folder import Folder, stored_marks
+
+HERE = Path(__file__).parent
+RUN = ["run", "obstacle", *as_words(SHAPES), "--no-report"]
+
+
+@pytest.fixture(scope="module")
+def layouts(tmp_path_factory):
+    """Starting a rank costs more than its share of these runs, so one launch serves them all."""
+    on_ranks(10, HERE / "on_fewer_ranks.py", folder := tmp_path_factory.mktemp("layouts"), 2, 3, 5, 7, 10)
+    return folder
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 5, 7, 10])
+def test_any_number_of_ranks_gives_the_evidences_and_maps_of_one(shapes, layouts, ranks):
+    assert np.ptp(evidences(shapes)) > 0.01
+    np.testing.assert_allclose(evidences(layouts / str(ranks)), evidences(shapes), rtol=0, atol=1e-4)
+    with h5py.File(shapes / "results.nc") as one, h5py.File(layouts / str(ranks) / "results.nc") as many:
+        for name in ("model_u_mean", "model_v_std", "u_truth"):
+            np.testing.assert_allclose(many[name], one[name], atol=1e-5)
+
+
+def test_checkpoints_from_split_grids_go_on_on_one_rank(run_here, shapes, layouts, tmp_path):
+    longer = SHAPES | {"time.end": 0.5}
+    split, whole = (shutil.copytree(run, tmp_path / run.name) for run in (layouts / "10", shapes))
+    for out in (split, whole):
+        first = Folder(out).piece("square", 0).stat().st_mtime_ns
+        run_here("obstacle", longer, out, resume=True)
+        assert Folder(out).piece("square", 0).stat().st_mtime_ns == first
+    np.testing.assert_allclose(evidences(split), evidences(whole), rtol=0, atol=1e-4)
+
+
+def test_multigrid_on_two_by_two_ranks(shapes, tmp_path):
+    options = "-pc_type gamg -da_processors_x 2 -ksp_converged_reason"
+    done = mpido(*RUN, "--only", "circle", "-n", 4, "--petsc", options, "--out", tmp_path)
+    assert "converged due to CONVERGED_ATOL" in done.stdout
+    np.testing.assert_allclose(evidences(tmp_path), evidences(shapes)[:1], rtol=0, atol=1e-4)
+
+
+def test_a_signal_to_one_rank_stops_a_split_grid_which_then_goes_on_exactly(tmp_path):
+    longer = [*RUN, "--only=circle", "--set=time.end=0.75", "--out"]
+    on_ranks(2, "-m", "mpido", *longer, tmp_path / "whole")
+    fault = [HERE / "faulty.py", 1, "mpido.learning.worker:Worker._cycle", 2, "SIGUSR1"]
+    done = on_ranks(2, *fault, *longer, tmp_path / "cut", status=75)
+    assert done.stderr.count("stopped on SIGUSR1, after cycle 1 of 3") == 1
+    assert summary_of(tmp_path / "cut")["times"] == [0.25]
+    assert stored_marks(Folder(tmp_path / "cut").checkpoints("circle"))[-1] == (1, 0)
+    on_ranks(2, "-m", "mpido", *longer, tmp_path / "cut", "--resume")
+    assert results_of(tmp_path / "cut") == results_of(tmp_path / "whole")
