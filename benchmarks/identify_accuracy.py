@@ -100,14 +100,16 @@ def kuramoto():
         for method in (perfect_model, dmd):
             forecast = projection.expand(method(reduced[:50], 8).forecast(reduced, 50)[-1])
             print(f"  {method.__name__} {forecast.var(ddof=1):.4g}")
-        for stationary in (False, True):
-            settings = Settings(priors=Priors(stationary=stationary), **SHORT)
+        steady = Priors(stationary=True)
+        runs = {"stationary": Settings(priors=steady, **SHORT), "default prior": Settings(**SHORT)}
+        if protocol == "all":
+            runs = {f"stationary, seed {n}": Settings(priors=steady, seed=n, **SHORT) for n in range(3)}
+            runs |= {f"default settings, seed {n}": Settings(seed=n) for n in range(3)}
+        for name, settings in runs.items():
             fit = identify(record[:50], 8, settings, step=0.4, projection=projection)
-            prediction = fit.predict(record, known=50)
-            for residual in (False, True):
-                quantiles = np.quantile(prediction.draws(-1, residual).var(axis=1, ddof=1), [0.05, 0.5, 0.95])
-                print(f"  {stationary=}, {residual=}: " + ", ".join(f"{value:.4g}" for value in quantiles))
-            print(f"    {fit.convergence}")
+            variances = fit.predict(record, known=50).draws(-1).var(axis=1, ddof=1)
+            quantiles = ", ".join(f"{value:.4g}" for value in np.quantile(variances, [0.05, 0.5, 0.95]))
+            print(f"  {name}: {quantiles}; R-hat {fit.convergence['eigenvalues'].r_hat:.2f}", flush=True)
 
 
 def sippy_error(method, states, estimation, validation, known):
@@ -134,7 +136,7 @@ def tanks():
     estimation, validation = Record(table.yEst, table.uEst), Record(table.yVal, table.uVal)
     methods = ("N4SID", "MOESP", "CVA", "PARSIM-P", "PARSIM-S", "PARSIM-K")
     exact = Settings(fixed={"Q": 0}, sampler="none")
-    for states in range(1, 7):
+    for states in range(1, 5):
         fit = identify(estimation, states, Settings(**SHORT), step=4.0)
         forecasts = {
             "posterior": fit.predict(validation, known).median(),

@@ -13,7 +13,7 @@ from mpido.identify.subspace import subspace_guess, with_observation_matrix
 from mpido.identify.team import Team
 from mpido.randomness import generator
 
-HORIZONS = (5, 1, 15, 2, 30, 9)  # samples beyond the fewest that can show every state
+HORIZONS = (15, 2, 40, 5, 1, 9)  # samples beyond the fewest that can show every state
 SCOUTING_ROUNDS = 5
 FINAL_ROUNDS = 25
 SCOUTING_TOLERANCE = 0.05

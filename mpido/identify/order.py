@@ -13,7 +13,7 @@ from mpido.identify.settings import Settings
 from mpido.identify.team import Team
 
 MOST_STATES = 12
-PATIENCE = 2  # an oscillation takes two states, so one more may gain nothing
+PATIENCE = 3  # an oscillation takes two states, so one more may gain nothing
 HELD_OUT = 0.3
 STARTS = 3
 

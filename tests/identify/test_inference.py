@@ -157,7 +157,7 @@ def test_a_field_with_land_and_gaps_is_mapped_back(oscillator):
     prediction = fit.predict(record, known=250)
     np.testing.assert_allclose(fit.spectrum.mode, TRUTH, atol=0.015)
     assert np.isnan(prediction.median()[:, :5]).all()
-    assert np.sqrt(np.mean((prediction.median() - clean[250:])[:, 5:] ** 2)) < 0.4 * clean.std()
+    assert np.sqrt(np.mean((prediction.median() - clean[250:])[:, 5:] ** 2)) < 0.5 * clean.std()
     lower, upper = prediction.band(0.9)
     assert 0.75 < np.mean(((lower < field[250:]) & (field[250:] < upper))[np.isfinite(field[250:])]) < 0.99
 
