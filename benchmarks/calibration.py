@@ -24,7 +24,7 @@ from mpido.storage.folder import write_json
 OUT = Path(__file__).parent / "out" / "calibration"
 SETS = {"main": 50, "ensemble": 50, "kl": 20, "finer": 20}
 TUNING_SEEDS = range(1000, 1008)  # not among those scored
-INFLATIONS = (1.0, 1.03, 1.1)
+INFLATIONS = (1.0, 1.05, 1.1, 1.2)
 ENSEMBLE_END = 10  # the last time at which the two filters are compared
 
 

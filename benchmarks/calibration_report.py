@@ -89,10 +89,9 @@ def report(results, path):
     for name, twins in results.items():
         marks = [mark for mark in MARKS if mark in twins[0]]
         columns = [figures(twins, mark) for mark in marks]
+        shapes = dict(Counter(twin["shape"] for twin in twins))
         seconds = np.mean([twin["seconds"] for twin in twins])
-        print(
-            f"\n{LABELS[name]}: {len(twins)} twins of {seconds:.1f} CPU s, {dict(Counter(t['shape'] for t in twins))}\n"
-        )
+        print(f"\n{LABELS[name]}: {len(twins)} twins of {seconds:.1f} CPU s, {shapes}\n")
         print("| | " + " | ".join(f"t = {mark}" for mark in marks) + " |\n|---|" + "---|" * len(marks))
         for row in columns[0]:
             print(f"| {row} | " + " | ".join(str(column[row]) for column in columns) + " |")
@@ -100,7 +99,5 @@ def report(results, path):
         for mark in MARKS[:2]:
             gains = log_true(results["main"], mark) - log_true(results["ensemble"], mark)
             error = gains.std(ddof=1) / np.sqrt(len(gains))
-            print(
-                f"\nt = {mark}: mpido's log P(true) less the ensemble filter's is {gains.mean():.3f} +- {error:.3f}"
-            )
+            print(f"\nt = {mark}: mpido's lead in log P(true) is {gains.mean():.3f} +- {error:.3f}")
     reliability({name: results[name] for name in ("main", "ensemble") if name in results} or results, path)

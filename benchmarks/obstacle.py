@@ -1,4 +1,4 @@
-"""The obstacle experiments at full size: python3 run.py python benchmarks/obstacle.py [paper] [record] [kl]"""
+"""The obstacle experiments: python3 run.py python benchmarks/obstacle.py [paper] [record] [kl]"""
 
 import sys
 
@@ -12,7 +12,8 @@ def table(found):
         reynolds = model["parameters"]["Re"]
         print(
             f"| {name} | {model['log_evidence'][-1]:.1f} +- {model['log_evidence_noise'][-1]:.1f} | "
-            f"{reynolds['mean'][-1]:.2f} +- {reynolds['std'][-1]:.2f} | {model['modes'][-1]} | {model['adequate']} |"
+            f"{reynolds['mean'][-1]:.2f} +- {reynolds['std'][-1]:.2f} | "
+            f"{model['modes'][-1]} | {model['adequate']} |"
         )
 
 

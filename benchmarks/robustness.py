@@ -1,4 +1,4 @@
-"""What should, and should not, change the obstacle case's answer: python3 run.py python benchmarks/robustness.py"""
+"""What should and should not change the answer: python3 run.py python benchmarks/robustness.py"""
 
 from functools import partial
 

@@ -33,7 +33,7 @@ def evolve(stepper: Stepper, state: Expansion, time: float, end: float, rule: Ra
     with np.errstate(all="ignore"):
         while time < end:
             steps = list(stepper.plan(batch, time, end))
-            together = max(1, int(dynamics.slow_step / (steps[0][1] - steps[0][0])))
+            together = max(1, int(min(dynamics.slow_step, stepper.max_step) / (steps[0][1] - steps[0][0])))
             for group in (steps[k : k + together] for k in range(0, len(steps), together)):
                 middle = (time + group[-1][1]) / 2
                 step_coefficients(dynamics, state, batch, time, middle - coefficients_time)

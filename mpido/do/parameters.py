@@ -1,6 +1,6 @@
-"""Prior distributions of parameters, and keeping samples within them."""
+"""Prior distributions of parameters."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -42,11 +42,3 @@ def stratified(priors: Mapping[str, Distribution], count: int, seed: int, purpos
 
     draws = [prior.draw(name, shares) for name, prior in priors.items()]
     return np.reshape(draws, (len(priors), count))
-
-
-def reflected(values: Array, priors: Sequence[Distribution]) -> Array:
-    """Mirror values (parameter, sample) into their supports, which keeps a flat density flat at a bound."""
-    low, high = np.reshape([prior.support for prior in priors], (-1, 2)).T[:, :, None]
-    values = np.where(values < low, 2 * low - values, values)
-    values = np.where(values > high, 2 * high - values, values)
-    return np.clip(values, low, high)

@@ -124,7 +124,7 @@ def ensemble_prior(
     mean = z.mean(axis=1)
     reduced = reduce_span(dynamics, span, mean, np.atleast_2d(np.cov(z, bias=True)), request.rule)
     draws = reduced.coordinates @ (z - mean[:, None])
-    return expand(reduced, draws, list(request.parameters.values()), dynamics.space.team)
+    return expand(reduced, draws, dynamics.space.team)
 
 
 def _between_members(tracks: Array, tried: Array, wanted: Array, rng: np.random.Generator) -> Array:

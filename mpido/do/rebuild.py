@@ -7,7 +7,6 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.do.expansion import Expansion, cholesky, mean_products
-from mpido.do.parameters import Distribution, reflected
 from mpido.do.rank import RankRule, truncate
 from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.space import Team
@@ -50,20 +49,20 @@ def reduce_span(dynamics: Dynamics, span: Span, mean: Array, covariance: Array, 
     return Reduced(fields, parameters, kept @ whitener, lost)
 
 
-def expand(reduced: Reduced, draws: Array, priors: Sequence[Distribution], team: Team) -> Expansion:
-    """Return the expansion with these draws (mode, sample), corrected to be white and within bounds."""
-    samples, fixed = draws.shape[1], 1 + len(priors)
-    mine = draws[:, team.share(samples)]
+def expand(reduced: Reduced, draws: Array, team: Team) -> Expansion:
+    """Return the expansion with these draws (mode, sample), corrected to be exactly white."""
+    samples, mine = draws.shape[1], draws[:, team.share(draws.shape[1])]
     a = np.vstack([np.ones(mine.shape[1]), mine])
     a[1:] = multiply(cholesky(mean_products(a, a, samples, team))[1][1:], a)
-    state = Expansion(reduced.fields, reduced.parameters, a, samples)
-    values = state.parameter_samples()
-    moves = reflected(values, priors) - values
+    return Expansion(reduced.fields, reduced.parameters, a, samples)
+
+
+def move_parameters(state: Expansion, moves: Array, team: Team) -> None:
+    """Add moves (parameter, sample) to the parameters. Each state follows its regression on them."""
+    a, fixed, samples = state.coefficients, state.fixed, state.samples
     if team.max(float(moves.any())):
-        # Moving a parameter's coefficient moves the state along its regression on that parameter.
         a[1:fixed] += np.linalg.solve(state.parameters[1:fixed].T, moves)
         factor, whitener = cholesky(mean_products(a, a, samples, team))
         a[1:] = multiply(whitener[1:], a)
         multiply(factor.T, state.fields, out=state.fields)
         state.parameters = factor.T @ state.parameters
-    return state

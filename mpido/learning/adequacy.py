@@ -15,7 +15,7 @@ TOLERATED_WILD = 0.02  # a share of wild readings that may be the instruments' f
 MAX_SENSORS = 10_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Tally:
     """Running sums over all the readings so far."""
 
@@ -25,15 +25,15 @@ class Tally:
     log_noise_factor: float = 0.0
     sensors: dict[str, tuple[int, float]] = field(default_factory=dict)  # the count and sum of each one's
 
-    def add(self, white: Array, sensors: list[str], wild: int, log_noise_factor: float) -> None:
-        self.count += len(white)
-        self.wild += wild
-        self.squares += float(white @ white)
-        self.log_noise_factor += log_noise_factor
+    def plus(self, white: Array, sensors: list[str], wild: int, log_noise_factor: float) -> "Tally":
+        """Return the sums with one more cycle's whitened innovations, which these sensors gave."""
+        sums = dict(self.sensors)
         for sensor, value in zip(sensors, white.tolist(), strict=True):
-            if sensor in self.sensors or len(self.sensors) < MAX_SENSORS:
-                count, total = self.sensors.get(sensor, (0, 0.0))
-                self.sensors[sensor] = count + 1, total + value
+            if sensor in sums or len(sums) < MAX_SENSORS:
+                count, total = sums.get(sensor, (0, 0.0))
+                sums[sensor] = count + 1, total + value
+        squares, factor = self.squares + float(white @ white), self.log_noise_factor + log_noise_factor
+        return Tally(self.count + len(white), self.wild + wild, squares, factor, sums)
 
     def p_values(self) -> dict[str, float]:
         """Return how often a true model would do as badly in each test."""

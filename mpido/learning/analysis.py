@@ -6,143 +6,43 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.do.expansion import Expansion, mean_products, principal_axes
+from mpido.do.bounds import Marginal, confined
+from mpido.do.expansion import Expansion
 from mpido.do.parameters import Distribution
 from mpido.do.rank import RankRule
-from mpido.do.rebuild import Span, expand, reduce_span
+from mpido.do.rebuild import Span, expand, move_parameters, reduce_span
 from mpido.dynamics.interface import Dynamics
-from mpido.dynamics.sensors import Network, Sensors
+from mpido.dynamics.sensors import Network
+from mpido.errors import Diverged
+from mpido.learning.view import Noise, View, look
 from mpido.mixture.fit import Fit, refit_halves
 from mpido.mixture.ladder import Ladder
 from mpido.mixture.mixture import Mixture, draw
 from mpido.mixture.outliers import screen
 from mpido.mixture.scores import Scores, score, whitened_innovations
-from mpido.mixture.update import Condensed, Observed, Prediction, condense, log_sum
+from mpido.mixture.update import Prediction, log_sum
 
-MAX_CURVED = 8  # extra coordinates for what is not linear in the readings
-LEAST_CURVED = 1e-3  # the variance, in squared errors, that earns one
-BLOCK_VALUES = 2_000_000
-
-
-class Noise(NamedTuple):
-    """The directions in which the state is widened: the model's own forcing, then the process noise."""
-
-    rows: Array
-    gram: Array
-    forced: int  # how many are the model's own
-
-    @classmethod
-    def of(cls, dynamics: Dynamics, shapes: int) -> "Noise":
-        forcing = dynamics.random_forcing()
-        rows = dynamics.noise_basis(shapes) if shapes else dynamics.zeros(0)
-        rows = np.vstack([forcing, rows]) if len(forcing) else rows
-        return cls(rows, dynamics.space.inner(rows, rows), len(forcing))
-
-    def sizes(self, elapsed: float, time_scale: float) -> Array:
-        """Return each direction's standard deviation after some time, at a level of one."""
-        return np.sqrt(elapsed / np.where(np.arange(len(self.rows)) < self.forced, 1.0, time_scale))
-
-
-class View(NamedTuple):
-    """The readings as linear functions of some white coordinates, of which the coefficients come first."""
-
-    observed: Observed
-    samples: Array  # (coordinate, sample)
-    errors: Array  # (reading,) the units of `observed`
-
-
-def look(
-    state: Expansion, noise: Noise, sizes: Array, network: Network, values: Array, errors: Array
-) -> View:
-    """Linearise the readings. What is not linear in the coefficients becomes a few more coordinates."""
-
-    def linearise(sensors: Sensors) -> Array:
-        quiet = np.zeros((len(noise.rows), state.fixed - 1))
-        inputs = np.vstack(
-            [sensors.inputs(state.fields, state.parameters), sensors.inputs(noise.rows, quiet)]
-        )
-        step = 1.0 if sensors.is_linear else 1e-5
-        centre = sensors.read(inputs[:1])
-        return np.vstack([centre, (sensors.read(inputs[0] + step * inputs[1:]) - centre) / step])
-
-    rows = len(state.fields)
-    linear = network.collect(linearise, rows + len(noise.rows))
-    expected, pushed, samples = linear[:rows], linear[rows:].T * sizes, state.coefficients[1:]
-    if curved := [(places, sensors) for places, sensors in network.groups if not sensors.is_linear]:
-        expected, samples, errors = _with_curvature(state, curved, expected, errors)
-    # Errors that readings share act like forcing, but never enter the state.
-    modes, pushed = expected[1:].T / errors[:, None], np.hstack([network.shared, pushed]) / errors[:, None]
-    known = network.shared.shape[1] + noise.forced
-    observed = Observed((values - expected[0]) / errors, modes, *np.split(pushed, [known], axis=1))
-    return View(observed, samples, errors)
-
-
-def _with_curvature(
-    state: Expansion, groups: Sequence[tuple[Array, Sensors]], expected: Array, errors: Array
-) -> tuple[Array, Array, Array]:
-    a, team = state.coefficients, groups[0][1].dynamics.space.team
-    places, parts = np.concatenate([places for places, _ in groups]), []
-    for _, sensors in groups:
-        inputs = sensors.inputs(state.fields, state.parameters)
-        blocks = np.array_split(a, 1 + a.shape[1] * inputs.shape[1] // BLOCK_VALUES, axis=1)
-        parts.append(np.vstack([sensors.read(block.T @ inputs) for block in blocks]).T)
-    readings = np.vstack(parts)
-    regression = team.sum(readings @ a.T) / state.samples
-    rest = (readings - regression @ a) / errors[places, None]
-    # A few random combinations of the readings span the leading part of the rest.
-    sketch = np.random.default_rng(0).standard_normal((min(2 * MAX_CURVED, len(rest)), len(rest))) @ rest
-    variances, axes = principal_axes(mean_products(sketch, sketch, state.samples, team))
-    real = variances > 1e-12 * max(variances[0], 1)
-    white = (axes[:, real] / np.sqrt(variances[real])).T @ sketch
-    loadings = team.sum(rest @ white.T) / state.samples
-    variances, axes = principal_axes(loadings.T @ loadings)
-    axes = axes[:, variances > LEAST_CURVED][:, :MAX_CURVED]
-    loadings = loadings @ axes
-    unexplained = team.sum((rest**2).sum(axis=1)) / state.samples - (loadings**2).sum(axis=1)
-    expected, widened = np.pad(expected, ((0, axes.shape[1]), (0, 0))), errors.copy()
-    expected[:, places] = np.hstack([regression, loadings * errors[places, None]]).T
-    widened[places] *= np.sqrt(1 + np.maximum(unexplained, 0))
-    return expected, np.vstack([a[1:], axes.T @ white]), widened
+Readings = tuple[Network, Array, Array]  # with their values and errors
+NO_READINGS: Readings = (Network([], 0, np.zeros((0, 0))), np.zeros(0), np.zeros(0))
 
 
 class Verdict(NamedTuple):
-    """What the readings say of the forecast."""
+    """What the readings say of the forecast. The defaults are for readings that are not assimilated."""
 
-    log_likelihood: float  # in the readings' own units
-    numerical_noise: float  # its standard error from sampling and fitting
-    log_noise_factor: float  # the log Bayes factor of the ladder against no process noise
-    wild: Array
+    log_likelihood: float = 0.0  # in the readings' own units
+    numerical_noise: float = 0.0  # its standard error from sampling and fitting
+    log_noise_factor: float = 0.0  # the log Bayes factor of the ladder against no process noise
+    wild: Array = np.zeros(0, bool)
+    white: Array = np.zeros(0)  # the other readings' whitened innovations
+
+
+class Analysis(NamedTuple):
+    state: Expansion
+    lost: float  # the share of the variance that was cut off
+    components: int
+    ladder: Ladder
     scores: Scores  # in the readings' own units
-    white: Array  # the tame readings' whitened innovations
-    ladder: Ladder  # given the readings
-    posterior: Mixture  # of the view's coordinates, then the noise's
-
-
-def judge(view: View, fit: Fit, halves: Sequence[Mixture], ladder: Ladder, outlier_rate: float) -> Verdict:
-    """Weigh the readings against the forecast's mixture, at every level of process noise."""
-    wild, log_factor = screen(fit.mixture, view.observed, *ladder, outlier_rate)
-    condensed = condense(view.observed.only(~wild))
-    prediction = Prediction(fit.mixture, condensed)
-    joint = prediction.log_joint(ladder.levels)
-    by_level = log_sum(joint, axis=1)
-    after, evidence = ladder.given(by_level)
-    weights = np.exp(log_sum(ladder.log_weights[:, None] + joint, axis=0) - evidence)
-    first, second, rival = (_evidence(mixture, condensed, ladder) for mixture in (*halves, fit.rival))
-    innovation, spread, pit, crps = score(fit.mixture, view.observed, ladder.level)
-    return Verdict(
-        evidence + log_factor - float(np.log(view.errors).sum()),
-        float(np.hypot(first - second, rival - evidence) / 2),
-        evidence - float(by_level[0]),
-        wild,
-        Scores(innovation * view.errors, spread * view.errors, pit, crps * view.errors),
-        whitened_innovations(fit.mixture, condensed),
-        after,
-        prediction.posterior(weights, after.level),
-    )
-
-
-def _evidence(mixture: Mixture, condensed: Condensed, ladder: Ladder) -> float:
-    return ladder.given(Prediction(mixture, condensed).log_likelihoods(ladder.levels))[1]
+    verdict: Verdict = Verdict()
 
 
 class Analyst(NamedTuple):
@@ -155,26 +55,81 @@ class Analyst(NamedTuple):
     fit: Callable[[Array, Array], Fit]  # takes samples, and how much each coordinate matters
     outlier_rate: float
 
-    def assess(self, state: Expansion, view: View, ladder: Ladder) -> tuple[Verdict, Array, int]:
-        """Return the verdict, the Gram matrix of the modes, and the number of components."""
-        space = self.dynamics.space
-        gram = space.inner(state.fields[1:], state.fields[1:])
+    def assimilate(
+        self, state: Expansion, elapsed: float, ladder: Ladder, readings: Readings, rng: np.random.Generator
+    ) -> Analysis:
+        """Weigh the readings against the forecast at every level of process noise, and update it."""
+        view, gram, fit = self._survey(state, elapsed, readings)
+        wild, log_factor, prediction = screen(fit.mixture, view.observed, *ladder, self.outlier_rate)
+        joint = prediction.log_joint(ladder.levels)
+        by_level = log_sum(joint, axis=1)
+        after, evidence = ladder.given(by_level)
+        verdict = Verdict(
+            evidence + log_factor - float(np.log(view.errors).sum()),
+            self._numerical_noise(state, view, fit, prediction, ladder, evidence),
+            evidence - float(by_level[0]),
+            wild,
+            whitened_innovations(fit.mixture, prediction.condensed),
+        )
+        if not np.isfinite(verdict.log_likelihood):
+            raise Diverged("its predictions of the readings are not finite")
+        weights = np.exp(log_sum(ladder.log_weights[:, None] + joint, axis=0) - evidence)
+        posterior = prediction.posterior(weights, after.level)
+        size, shapes = posterior.means.shape[1], len(self.noise.rows)
+        posterior = posterior.marginal(np.r_[: state.rank, size - shapes : size])
+        new, lost = self._rebuild(state, gram, posterior, elapsed, after.level, rng)
+        self._confine(new, state, fit.mixture, posterior)
+        return Analysis(new, lost, len(weights), after, _scores(fit.mixture, view, ladder.level), verdict)
+
+    def coast(
+        self, state: Expansion, elapsed: float, ladder: Ladder, readings: Readings, rng: np.random.Generator
+    ) -> Analysis:
+        """Score the readings, if there are any, but only add the noise to the forecast."""
+        view, gram, fit = self._survey(state, elapsed, readings)
+        scores, new, lost = _scores(fit.mixture, view, ladder.level), state, 0.0
+        if ladder.level or self.noise.forced:
+            widened = fit.mixture.marginal(np.arange(state.rank)).with_normals(len(self.noise.rows))
+            new, lost = self._rebuild(state, gram, widened, elapsed, ladder.level, rng)
+            self._confine(new, state, widened, widened)
+        return Analysis(new, lost, len(fit.mixture.weights), ladder, scores)
+
+    def _survey(self, state: Expansion, elapsed: float, readings: Readings) -> tuple[View, Array, Fit]:
+        """Return the readings' view, the Gram matrix of the modes, and the forecast's mixture."""
+        view = look(state, self.noise, self.noise.sizes(elapsed, self.dynamics.time_scale), *readings)
+        gram = self.dynamics.space.inner(state.fields[1:], state.fields[1:])
         sizes = np.zeros(len(view.samples))
         sizes[: state.rank] = np.sqrt(gram.diagonal())
-        fit = self.fit(view.samples, np.maximum(sizes / (sizes.max() or 1), 1e-3))
-        first = np.arange(state.samples)[space.team.share(state.samples)] % 2 == 0
-        halves = refit_halves(view.samples, first, fit.mixture, space.team.sum)
-        return judge(view, fit, halves, ladder, self.outlier_rate), gram, len(fit.mixture.weights)
+        return view, gram, self.fit(view.samples, np.maximum(sizes / (sizes.max() or 1), 1e-3))
 
-    def update(
-        self, state: Expansion, gram: Array, posterior: Mixture, sizes: Array, rng: np.random.Generator
+    def _numerical_noise(
+        self, state: Expansion, view: View, fit: Fit, prediction: Prediction, ladder: Ladder, evidence: float
+    ) -> float:
+        """Compare the evidence between fits to each half of the samples, and with the rival size's."""
+
+        def under(mixture: Mixture) -> float:
+            return ladder.given(Prediction(mixture, prediction.condensed).log_likelihoods(ladder.levels))[1]
+
+        team, size, sampling = self.dynamics.space.team, len(fit.mixture.weights), 0.0
+        if size > 1:  # one Gaussian needs only the mean and covariance, which draws are made to match
+            first = np.arange(state.samples)[team.share(state.samples)] % 2 == 0
+            one, other = refit_halves(view.samples, first, fit.mixture, team.sum)
+            sampling = under(one) - under(other)
+        fitting = under(fit.rival) - evidence if len(fit.rival.weights) != size else 0.0
+        return float(np.hypot(sampling, fitting) / 2)
+
+    def _rebuild(
+        self,
+        state: Expansion,
+        gram: Array,
+        mixture: Mixture,
+        elapsed: float,
+        level: float,
+        rng: np.random.Generator,
     ) -> tuple[Expansion, float]:
-        """Return new samples of the posterior, cut back to few modes, and the share of variance cut off.
-
-        The posterior is over the coefficients, any extra coordinates, and the noise's directions at `sizes`.
-        """
-        space, noise, total = self.dynamics.space, self.noise, posterior.means.shape[1]
-        posterior = posterior.mapped(np.eye(total)[np.r_[: state.rank, total - len(sizes) : total]])
+        """Return new samples of a mixture over the coefficients and the noise, and the share cut off."""
+        space, noise = self.dynamics.space, self.noise
+        sizes = noise.sizes(elapsed, self.dynamics.time_scale)
+        sizes[noise.forced :] *= np.sqrt(level)
         across = space.inner(state.fields[1:], noise.rows)
         span = Span(
             state.fields[0],
@@ -183,6 +138,24 @@ class Analyst(NamedTuple):
             np.r_[np.ones(state.rank), sizes],
             state.parameters[: state.fixed],
         )
-        reduced = reduce_span(self.dynamics, span, posterior.mean, posterior.covariance, self.rule)
-        draws = draw(posterior.mapped(reduced.coordinates), state.samples, rng)
-        return expand(reduced, draws, self.priors, space.team), reduced.lost
+        reduced = reduce_span(self.dynamics, span, mixture.mean, mixture.covariance, self.rule)
+        draws = draw(mixture.mapped(reduced.coordinates), state.samples, rng)
+        return expand(reduced, draws, space.team), reduced.lost
+
+    def _confine(self, new: Expansion, old: Expansion, forecast: Mixture, posterior: Mixture) -> None:
+        """Move the new samples' parameters within their bounds. The mixtures are of the old coefficients."""
+
+        def marginal(mixture: Mixture, k: int) -> Marginal:
+            loadings, centre = old.parameters[None, 1 : old.fixed, k], old.parameters[0, k]
+            weights, means, variances = mixture.marginal(np.arange(old.fixed - 1)).mapped(loadings, centre)
+            return weights, means.ravel(), np.sqrt(variances.ravel())
+
+        moves = new.parameter_samples()
+        for k, (values, prior) in enumerate(zip(moves, self.priors, strict=True)):
+            moves[k] = confined(values, marginal(forecast, k), marginal(posterior, k), prior.support) - values
+        move_parameters(new, moves, self.dynamics.space.team)
+
+
+def _scores(mixture: Mixture, view: View, level: float) -> Scores:
+    innovation, spread, pit, crps = score(mixture, view.observed, level)
+    return Scores(innovation * view.errors, spread * view.errors, pit, crps * view.errors)

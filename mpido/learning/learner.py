@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -20,13 +19,13 @@ from mpido.do.evolution import evolve
 from mpido.do.expansion import Expansion
 from mpido.do.rank import RankRule
 from mpido.dynamics.interface import Batch, Dynamics
-from mpido.dynamics.sensors import Network
 from mpido.dynamics.stepping import Stepper
 from mpido.errors import Diverged
 from mpido.learning.adequacy import Tally, failed_tests
-from mpido.learning.analysis import Analyst, Noise, Verdict, View, look
+from mpido.learning.analysis import NO_READINGS, Analysis, Analyst, Readings
 from mpido.learning.observer import Observer
 from mpido.learning.stopwatch import Stopwatch
+from mpido.learning.view import Noise
 from mpido.mixture.fit import Fit, fit_mixture, fit_with_scikit_learn
 from mpido.mixture.ladder import Ladder
 from mpido.randomness import generator
@@ -155,72 +154,54 @@ class Learner:
             if leg < legs:
                 with self.watch("filter"):
                     rng = generator(self.settings.seed, f"forcing {leg}", cycle)
-                    state = self._analyse(belief.state, elapsed, belief.ladder, None, rng)[0]
+                    state = self._coast(belief, elapsed, NO_READINGS, rng).state
                 self.stepper.keeper.keep(self.dynamics, belief := replace(belief, state=state))
         with self.watch("filter"):
             return self._conclude(belief, elapsed, observer, cycle)
 
-    def _look(self, state: Expansion, elapsed: float, readings: tuple[Network, Array, Array] | None) -> View:
-        noise = self.analyst.noise
-        network, values, errors = readings or (Network([], 0, np.zeros((0, 0))), np.zeros(0), np.zeros(0))
-        return look(state, noise, noise.sizes(elapsed, self.dynamics.time_scale), network, values, errors)
-
-    def _analyse(
-        self,
-        state: Expansion,
-        elapsed: float,
-        ladder: Ladder,
-        readings: tuple[Network, Array, Array] | None,
-        rng: np.random.Generator,
-    ) -> tuple[Expansion, Verdict, int, float]:
-        """Return the posterior, the verdict, the number of components and the share of variance cut off."""
-        verdict, gram, components = self.analyst.assess(state, self._look(state, elapsed, readings), ladder)
-        sizes = self.analyst.noise.sizes(elapsed, self.dynamics.time_scale)
-        sizes[self.analyst.noise.forced :] *= np.sqrt(verdict.ladder.level)
-        state, lost = self.analyst.update(state, gram, verdict.posterior, sizes, rng)
-        return state, verdict, components, lost
+    def _coast(
+        self, belief: Belief, elapsed: float, readings: Readings, rng: np.random.Generator
+    ) -> Analysis:
+        # Until readings have set its level, process noise is only a guess, and is left out.
+        ladder = belief.ladder if belief.tally.count else Ladder.start(learned=False)
+        return self.analyst.coast(belief.state, elapsed, ladder, readings, rng)
 
     def _conclude(
         self, belief: Belief, elapsed: float, observer: Observer, cycle: int
     ) -> tuple[Belief, Record, Details]:
         values, errors, log_jacobian = observer.values(cycle)
-        readings, tally = (observer.network(cycle), values, errors), deepcopy(belief.tally)
-        rng = generator(self.settings.seed, "analysis", cycle)
-        if learning := bool(self.settings.observations.assimilate and len(values)):
-            state, verdict, components, lost = self._analyse(
-                belief.state, elapsed, belief.ladder, readings, rng
+        readings, rng = (
+            (observer.network(cycle), values, errors),
+            generator(self.settings.seed, "analysis", cycle),
+        )
+        if self.settings.observations.assimilate and len(values):
+            analysis = self.analyst.assimilate(belief.state, elapsed, belief.ladder, readings, rng)
+            verdict = analysis.verdict
+            sensors = observer.sensor_names(cycle)[~verdict.wild].tolist()
+            tally = belief.tally.plus(
+                verdict.white, sensors, int(verdict.wild.sum()), verdict.log_noise_factor
             )
-            names = observer.sensor_names(cycle)[~verdict.wild].tolist()
-            tally.add(verdict.white, names, int(verdict.wild.sum()), verdict.log_noise_factor)
-            ladder = verdict.ladder.later()
+            belief = replace(belief, state=analysis.state, ladder=analysis.ladder.later(), tally=tally)
         else:
-            # Until readings have set its level, process noise is only a guess, and is left out.
-            state, lost, ladder = belief.state, 0.0, belief.ladder
-            widening = ladder if tally.count else Ladder.start(learned=False)
-            verdict, _, components = self.analyst.assess(
-                state, self._look(state, elapsed, readings), widening
-            )
-            if widening.level or self.analyst.noise.forced:
-                state, _, _, lost = self._analyse(state, elapsed, widening, None, rng)
-        if not np.isfinite(verdict.log_likelihood):
-            raise Diverged("its predictions of the readings are not finite")
+            analysis, log_jacobian = self._coast(belief, elapsed, readings, rng), 0.0
+            belief = replace(belief, state=analysis.state)
 
         low, high = np.reshape([prior.support for prior in self.priors.values()], (-1, 2)).T[:, :, None]
-        samples = np.clip(self.dynamics.space.team.gather(state.parameter_samples()), low, high)
-        p_values = tally.p_values()
+        samples = np.clip(self.dynamics.space.team.gather(belief.state.parameter_samples()), low, high)
+        p_values = belief.tally.p_values()
         record = Record(
             time=belief.time,
-            log_likelihood=verdict.log_likelihood + log_jacobian if learning else 0.0,
-            evidence_noise=verdict.numerical_noise if learning else 0.0,
-            modes=state.rank,
-            truncation=lost,
-            components=components,
-            noise_level=verdict.ladder.level,
+            log_likelihood=analysis.verdict.log_likelihood + log_jacobian,
+            evidence_noise=analysis.verdict.numerical_noise,
+            modes=belief.state.rank,
+            truncation=analysis.lost,
+            components=analysis.components,
+            noise_level=analysis.ladder.level,
             parameters={
                 name: (float(v.mean()), float(v.std())) for name, v in zip(self.priors, samples, strict=True)
             },
             p_values=p_values,
             failed_tests=failed_tests(p_values),
-            outliers=(np.flatnonzero(verdict.wild) + observer.timetable.starts[cycle]).tolist(),
+            outliers=(np.flatnonzero(analysis.verdict.wild) + observer.timetable.starts[cycle]).tolist(),
         )
-        return Belief(state, belief.time, ladder, tally), record, Details(samples, np.array(verdict.scores))
+        return belief, record, Details(samples, np.array(analysis.scores))

@@ -1,7 +1,7 @@
 """Fitting a mixture by expectation-maximisation, with the number of components chosen by BIC.
 
-The search grows one fit by splitting its widest components until BIC turns, and then merges while that
-helps. It costs some sweeps at the final size, where fitting every size costs thousands.
+The search grows one fit by splitting its widest components until BIC turns, and then merges
+components while that helps. That takes a small fraction of the sweeps that fitting every size would.
 """
 
 import math
@@ -21,6 +21,8 @@ VARIANCE_FLOOR = 1e-6  # of a component, as a share of the samples' own in each 
 GROWTH = 1.5
 SETTLED = 0.05  # a sweep that gains less than this share of a component's BIC penalty is the last
 MAX_SWEEPS = 20
+GROWING_SWEEPS = 10
+K_MEANS_ROUNDS = 5
 
 Total = Callable[[Array], Array]  # adds an array up over all who hold samples
 
@@ -28,6 +30,15 @@ Total = Callable[[Array], Array]  # adds an array up over all who hold samples
 class Fit(NamedTuple):
     mixture: Mixture
     rival: Mixture  # the size that came second
+
+
+class Scored(NamedTuple):
+    mixture: Mixture
+    score: float  # -BIC / 2
+
+    @property
+    def size(self) -> int:
+        return len(self.mixture.weights)
 
 
 class Cloud:
@@ -50,18 +61,18 @@ class Cloud:
         supported = sums[:-1, 0] >= min(2 * (self.size + 1), sums[:-1, 0].max())
         return from_sums(sums[:-1][supported], self.size), float(sums[-1, 0])
 
-    def settle(self, mixture: Mixture, to_beat: float) -> tuple[Mixture, float]:
-        """Sweep until little is gained, or little hope is left, and return the mixture and -BIC / 2."""
+    def settle(
+        self, mixture: Mixture, to_beat: float = -np.inf, enough: float = SETTLED, sweeps: int = MAX_SWEEPS
+    ) -> Scored:
+        """Sweep until little is gained, or little hope is left of beating a score."""
         last = -np.inf
-        for sweep in range(MAX_SWEEPS):
+        for sweep in range(sweeps):
             mixture, likelihood = self.sweep(mixture)
             gain, last = likelihood - last, likelihood
             score = likelihood - len(mixture.weights) * self.penalty
-            if sweep >= 3 and (
-                gain < SETTLED * self.penalty or score + gain * (MAX_SWEEPS - sweep) < to_beat
-            ):
+            if sweep >= 3 and (gain < enough * self.penalty or score + gain * (sweeps - sweep) < to_beat):
                 break
-        return mixture, score
+        return Scored(mixture, score)
 
 
 def log_density_forms(mixture: Mixture) -> Array:
@@ -89,7 +100,7 @@ def from_sums(sums: Array, size: int) -> Mixture:
 def split(mixture: Mixture, extra: int, metric: Array) -> Mixture:
     """Halve the `extra` components that hold most variance along their longest axes, keeping the moments."""
     variances, axes = np.linalg.eigh(metric @ mixture.covariances @ metric.T)
-    chosen = np.argsort(-mixture.weights * variances[:, -1] ** 0.5, kind="stable")[:extra]
+    chosen = np.argsort(-mixture.weights * variances[:, -1], kind="stable")[:extra]
     longest = axes[chosen, :, -1] @ metric
     longest *= np.where(longest @ np.sin(np.arange(1.0, len(metric.T) + 1) ** 2) < 0, -1, 1)[:, None]
     shifts = (
@@ -132,33 +143,50 @@ def least_gaussian(cloud: Cloud) -> Array:
     return np.linalg.eigh(excess @ excess + np.outer(skew, skew))[1].T[-1:]
 
 
-def search(cloud: Cloud, metric: Array, most: int) -> Fit:
-    """Grow a mixture of white samples while BIC improves. `metric` maps them to where distances matter."""
-    best = Mixture(np.ones(1), np.zeros((1, cloud.size)), np.eye(cloud.size)[None])
-    best_score = -cloud.count * cloud.size * np.log(2 * np.pi * np.e) / 2 - cloud.penalty
-    rival, stride = best, 1
-    while (size := len(best.weights)) < most:
-        stride = min(stride, most - size)
-        trial, score = cloud.settle(split(best, stride, metric), best_score)
-        if score <= best_score and size == 1:
-            other = least_gaussian(cloud) + 1e-3 * np.eye(cloud.size)
-            trial, score = cloud.settle(split(best, 1, other), best_score)
-        if score <= best_score and size <= 2 and 2 * size + 2 <= most:  # a ring gains little from one cut
-            trial, score = cloud.settle(split(trial, len(trial.weights), metric), best_score)
-        if score > best_score and len(trial.weights) > size:
-            best, best_score, rival = trial, score, best
-            stride = math.ceil(len(best.weights) * (GROWTH - 1))
-        elif stride > 1:
-            stride //= 2
+def grow(cloud: Cloud, metric: Array, most: int) -> tuple[Scored, Scored]:
+    """Split while BIC improves, in strides that shorten when it does not. Return the best, and a rival."""
+    gaussian = Mixture(np.ones(1), np.zeros((1, cloud.size)), np.eye(cloud.size)[None])
+    best = rival = Scored(gaussian, -cloud.count * cloud.size * np.log(2 * np.pi * np.e) / 2 - cloud.penalty)
+    stride = 1
+    while stride := min(stride, most - best.size):
+        trial = cloud.settle(split(best.mixture, stride, metric), best.score, sweeps=GROWING_SWEEPS)
+        if trial.score <= best.score and best.size == 1:
+            trial = cloud.settle(
+                split(gaussian, 1, least_gaussian(cloud) + 1e-3 * np.eye(cloud.size)), best.score
+            )
+        if trial.score <= best.score and best.size <= 2 and 2 * trial.size <= most:
+            trial = cloud.settle(
+                split(trial.mixture, trial.size, metric), best.score
+            )  # one cut does little for a ring
+        if trial.score > best.score and trial.size > best.size:
+            best, rival, stride = trial, best, math.ceil(trial.size * (GROWTH - 1))
         else:
-            rival = trial
+            rival, stride = trial, stride // 2
+    return best, rival
+
+
+def evened_out(cloud: Cloud, mixture: Mixture) -> Mixture:
+    """Return the mixture after some rounds of k-means, which can undo a poor early split."""
+    for _ in range(K_MEANS_ROUNDS):
+        count = len(mixture.weights)
+        balls = np.tile(0.05 * np.eye(cloud.size), (count, 1, 1))
+        mixture = cloud.sweep(Mixture(np.full(count, 1 / count), mixture.means, balls))[0]
+    return mixture
+
+
+def search(cloud: Cloud, metric: Array, most: int) -> Fit:
+    """Fit white samples. `metric` maps them to where distances matter."""
+    best, rival = grow(cloud, metric, most)
+    if best.size > 1:
+        best = cloud.settle(best.mixture, enough=SETTLED / 3)
+    if best.size > 8:
+        best = max(best, cloud.settle(evened_out(cloud, best.mixture), best.score), key=lambda fit: fit.score)
+    while best.size > 3:  # splitting several at once may have cut a Gaussian in two
+        trial = cloud.settle(merge_closest(best.mixture), best.score, sweeps=4)
+        if trial.score <= best.score:
             break
-    while len(best.weights) > 3:  # splitting several at once may have cut a Gaussian in two
-        trial, score = cloud.settle(merge_closest(best), best_score)
-        if score <= best_score:
-            break
-        best, best_score, rival = trial, score, best
-    return Fit(best, rival)
+        best, rival = trial, best
+    return Fit(best.mixture, rival.mixture)
 
 
 def whiten(samples: Array, total: Total) -> tuple[Cloud, Array, Array]:

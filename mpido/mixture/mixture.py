@@ -29,6 +29,17 @@ class Mixture(NamedTuple):
         """Return the distribution of matrix @ x + shift."""
         return Mixture(self.weights, self.means @ matrix.T + shift, matrix @ self.covariances @ matrix.T)
 
+    def marginal(self, coordinates: Array) -> "Mixture":
+        covariances = self.covariances.take(coordinates, axis=1).take(coordinates, axis=2)
+        return Mixture(self.weights, self.means[:, coordinates], covariances)
+
+    def with_normals(self, count: int) -> "Mixture":
+        """Return the joint distribution with some more coordinates, independent and standard normal."""
+        components, size = self.means.shape
+        covariances = np.tile(np.eye(size + count), (components, 1, 1))
+        covariances[:, :size, :size] = self.covariances
+        return Mixture(self.weights, np.pad(self.means, ((0, 0), (0, count))), covariances)
+
     def only(self, chosen: Array) -> "Mixture":
         weights = self.weights[chosen]
         return Mixture(weights / weights.sum(), self.means[chosen], self.covariances[chosen])

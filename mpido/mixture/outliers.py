@@ -19,12 +19,12 @@ MAX_ROUNDS = 30
 class Screening(NamedTuple):
     wild: Array  # (reading,) bool
     log_factor: float  # the evidence is this factor times the other readings' Gaussian evidence
+    prediction: Prediction  # of those others
 
 
-def log_left_out(gaussian: Mixture, observed: Observed, levels: Array, log_weights: Array) -> Array:
+def log_left_out(prediction: Prediction, levels: Array, log_weights: Array) -> Array:
     """Return the log density of each reading given all the others, under one Gaussian and a ladder."""
-    condensed = condense(observed)
-    prediction = Prediction(gaussian, condensed)
+    condensed = prediction.condensed
     directions = condensed.basis @ prediction.whiteners[0].T
     weights = 1 / (1 + levels * prediction.variances[0][:, None])  # (axis, level)
     precisions = np.maximum(1 - (condensed.basis**2).sum(axis=1), 0)[:, None] + directions**2 @ weights
@@ -38,7 +38,7 @@ def screen(prior: Mixture, observed: Observed, levels: Array, log_weights: Array
     """Find the wild readings, if a share `rate` of all readings are."""
     wild = np.zeros(len(observed.innovations), bool)
     if not rate:
-        return Screening(wild, 0.0)
+        return Screening(wild, 0.0, Prediction(prior, condense(observed)))
     gaussian = prior.collapsed()
     errors = observed.innovations - observed.modes @ gaussian.means[0]
     log_wild = np.log(rate / (np.pi * WILD_WIDTH)) - 2 * np.log(np.hypot(1, errors / WILD_WIDTH))
@@ -47,15 +47,15 @@ def screen(prior: Mixture, observed: Observed, levels: Array, log_weights: Array
     widest += 1 + (observed.forcing**2).sum(axis=1) + levels.max() * (observed.noise**2).sum(axis=1)
     wild = np.abs(errors) > 100 * np.sqrt(widest)
     log_odds = np.full(len(wild), np.inf)
-    for _ in range(MAX_ROUNDS):
+    for rounds_left in reversed(range(MAX_ROUNDS)):
         tame = np.flatnonzero(~wild)
-        if not len(tame):
-            break
-        log_tame = np.log1p(-rate) + log_left_out(gaussian, observed.only(tame), levels, log_weights)
-        log_odds[tame] = log_wild[tame] - log_tame
-        if (worst := log_odds[tame].max()) <= 0:
+        prediction = Prediction(gaussian, condense(observed.only(tame)))
+        log_odds[tame] = log_wild[tame] - np.log1p(-rate) - log_left_out(prediction, levels, log_weights)
+        if (worst := log_odds[tame].max(initial=0)) <= 0 or not rounds_left:
             break
         # A wild reading makes its neighbours look wrong too, so only the worst go in each round.
         wild[tame] = log_odds[tame] >= (worst if len(tame) < MAX_ROUNDS else worst / 2)
     log_factor = log_wild[wild].sum() + np.count_nonzero(~wild) * np.log1p(-rate)
-    return Screening(wild, float(log_factor + np.logaddexp(0, -np.abs(log_odds)).sum()))
+    if len(prior.weights) > 1:
+        prediction = Prediction(prior, prediction.condensed)
+    return Screening(wild, float(log_factor + np.logaddexp(0, -np.abs(log_odds)).sum()), prediction)

@@ -10,6 +10,7 @@ where x follows the mixture, and f, w and e are standard normal.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from mpido.arrays import Array
 from mpido.mixture.mixture import Mixture
@@ -60,7 +61,7 @@ class Prediction:
         self.covariances = expected.covariances + seen.forcing @ seen.forcing.T + np.eye(len(seen.modes))
         factors = np.linalg.cholesky(self.covariances)
         self.volumes = np.log(np.einsum("kii->ki", factors)).sum(axis=1)
-        whiteners = np.linalg.inv(factors)
+        whiteners = np.array([lapack.dtrtri(f, lower=True)[0] for f in factors]) if factors.size else factors
         noise = whiteners @ seen.noise
         variances, axes = np.linalg.eigh(noise @ noise.mT)
         self.variances = np.maximum(variances, 0)  # (component, axis) that a level of 1 adds
@@ -81,11 +82,8 @@ class Prediction:
     def posterior(self, weights: Array, level: float) -> Mixture:
         """Return the mixture of (x, f, w) given the readings, with these weights: equation (25)."""
         kept, seen = weights > NEGLIGIBLE_WEIGHT, self.condensed.observed
-        prior, size = self.prior.only(kept), self.prior.means.shape[1]
         operator = np.hstack([seen.modes, seen.forcing, np.sqrt(level) * seen.noise])
-        means = np.pad(prior.means, ((0, 0), (0, operator.shape[1] - size)))
-        covariances = np.tile(np.eye(operator.shape[1]), (len(means), 1, 1))
-        covariances[:, :size, :size] = prior.covariances
+        _, means, covariances = self.prior.only(kept).with_normals(operator.shape[1] - seen.modes.shape[1])
         shrink = (1 + level * self.variances[kept]) ** -0.5
         gains = shrink[:, :, None] * (self.whiteners[kept] @ operator @ covariances)
         means += np.einsum("ki,kij->kj", shrink * self.white_errors[kept], gains)

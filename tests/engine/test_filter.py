@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.linalg import expm
 
 from mpido.case.case import Case
-from mpido.do.parameters import Distribution, reflected
+from mpido.do.bounds import confined
 from mpido.dynamics.system import System
 from mpido.learning.adequacy import Tally, failed_tests
 
@@ -96,12 +96,16 @@ def test_truncation_and_useless_readings_leave_a_parameters_prior_alone():
     assert_allclose([samples.mean(), samples.std()], [75, 50 / np.sqrt(12)], atol=0.35)
 
 
-@given(st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=20))
-def test_reflection_stays_in_the_support_and_leaves_the_inside_alone(values):
-    values = np.array([values])
-    out = reflected(values, [Distribution("uniform", -3, 40)])
-    assert ((out >= -3) & (out <= 40)).all()
-    assert ((out == values) == ((values >= -3) & (values <= 40))).all()
+@given(st.floats(-0.5, 1.5), st.floats(0.02, 2))
+def test_a_uniform_parameter_gets_the_cut_likelihood_as_its_posterior(reading, error):
+    """One Gaussian stands for the flat prior, which is as poor a fit as there can be."""
+    one, variance = np.ones(1), 1 / (12 + error**-2)
+    posterior = one, one * variance * (6 + reading / error**2), one * variance**0.5
+    draws = stats.norm(*posterior[1:]).ppf((np.arange(5000) + 0.5) / 5000)
+    out = confined(draws, (one, one / 2, one / 12**0.5), posterior, (0, 1))
+    exact = stats.truncnorm(-reading / error, (1 - reading) / error, reading, error)
+    assert 0 <= out.min() < out.max() <= 1
+    assert_allclose([out.mean(), out.std()], [exact.mean(), exact.std()], atol=0.03 * exact.std())
 
 
 @pytest.mark.parametrize(
@@ -110,7 +114,6 @@ def test_reflection_stays_in_the_support_and_leaves_the_inside_alone(values):
 def test_adequacy_has_few_false_alarms_and_catches_scatter_and_bias(scale, bias, least, most):
     rng, alarms = np.random.default_rng(0), []
     for _ in range(1000):
-        tally = Tally()
-        tally.add(bias + scale * rng.standard_normal(540), list("abcdefghijklmnopqr") * 30, 0, 0.0)
+        tally = Tally().plus(bias + scale * rng.standard_normal(540), list("abcdefghijklmnopqr") * 30, 0, 0.0)
         alarms.append(bool(failed_tests(tally.p_values())))
     assert least <= np.mean(alarms) <= most

@@ -102,8 +102,8 @@ def test_heavy_tailed_evidence_matches_the_sum_over_all_sets_of_outliers(wild):
         + log_density(predictive(prior, seen.only(tame), 0.3), seen.innovations[tame])
         for tame in np.array(list(product([True, False], repeat=8)))[:-1]
     ]
-    found, log_factor = screen(prior, seen, level, np.zeros(1), rate)
-    evidence = log_factor + Prediction(prior, condense(seen.only(~found))).log_likelihoods(level)[0]
+    found, log_factor, prediction = screen(prior, seen, level, np.zeros(1), rate)
+    evidence = log_factor + prediction.log_likelihoods(level)[0]
     assert evidence == pytest.approx(logsumexp(terms), abs=0.02)
     if wild == 0 or wild >= 30:
         assert np.flatnonzero(found).tolist() == [2] * (wild > 0)
