@@ -81,6 +81,10 @@ class Folder:
         return self.pieces / "finished.json"
 
     @property
+    def retirements(self) -> Path:
+        return self.pieces / "retirements.json"
+
+    @property
     def job(self) -> Path:
         """The number of the SLURM job that was last submitted."""
         return self.path / "job.json"

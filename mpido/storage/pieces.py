@@ -39,6 +39,7 @@ class Manifest:
     truth: dict[str, Any] | None  # the model and the parameters of a twin
     frame: dict[str, Any] = field(default_factory=dict)  # the date of t = 0, the map and the units
     forecast: dict[str, Any] | None = None  # the leads to score, and the cycles of training
+    added: dict[str, Any] = field(default_factory=dict)  # for each later candidate, the tables of its case
 
     def write(self, folder: Folder) -> None:
         write_json(folder.manifest, {"format": FORMAT, **vars(self)})
