@@ -55,7 +55,8 @@ class OceanBuilder:
             for field in equations.fields
         ]
         for name, given in ocean.random.items():
-            process = Process(name, **{**dict(given), "length": given.length or self.length})
+            defaults = {"length": given.length or self.length, "memory": given.memory or math.inf}
+            process = Process(name, **dict(given) | defaults)
             equations += random_process(basin, flow, process, ocean.density)
         equations += self.tracers()
         lid = (
@@ -63,10 +64,19 @@ class OceanBuilder:
             if self.rigid
             else None
         )
-        memories = [process.memory / 2 for process in ocean.random.values()]
+        memories = [process.memory / 2 for process in ocean.random.values() if process.memory]
         time_scale = model.time_scale or min(self.length / ocean.speed, LONGEST_TIME_SCALE, *memories)
         parameters = list(model.uncertain)
-        return OceanDynamics(basin, equations, parameters, time_scale, lid, self.currents, model.prior.spread)
+        return OceanDynamics(
+            basin,
+            equations,
+            parameters,
+            time_scale,
+            lid,
+            self.currents,
+            model.prior.spread,
+            model.filter.noise_shapes,
+        )
 
     def velocity(self, axis: int) -> Field:
         basin, name = self.basin, "uv"[axis]

@@ -59,10 +59,15 @@ class OceanSide(Section):
     def _from_kind(cls, given: Any) -> Any:
         return {"kind": given} if isinstance(given, str) else given
 
+    @property
+    def given(self) -> list[str]:
+        """The settings that say something of the outside."""
+        return [name for name, value in self if name != "kind" and value not in (ZERO, {}, None)]
+
     @model_validator(mode="after")
     def _only_if_open(self) -> Self:
-        if self.kind != "open" and (given := sorted(self.model_fields_set - {"kind"})):
-            raise ValueError(f"only an open side takes {given[0]}")
+        if self.kind != "open" and self.given:
+            raise ValueError(f"only an open side takes {self.given[0]}")
         return self
 
 
@@ -102,7 +107,7 @@ class RandomProcess(Section):
         ..., "A stress on the surface, a current that adds to the flow, or the level beyond the open sides."
     )
     size: PositiveFloat = setting(..., "The standard deviation of each component.")
-    memory: Duration = setting(..., "The time over which it forgets.")
+    memory: Duration | None = setting(None, "The time over which it forgets. By default it never does.")
     period: Duration | None = setting(None, "Makes it an oscillation whose amplitude and phase wander.")
     length: PositiveFloat | None = setting(
         None, "The distance over which it is alike; by default ocean.length."

@@ -189,7 +189,7 @@ def check_ocean(model: Model) -> None:
     for name, side in model.sides.items():
         _check_side(model, side, side_key(ocean, name))
     waters = Waters.of(model)
-    forced = [name for name in waters.touching if model.sides[name].model_fields_set - {"kind"}]
+    forced = [name for name in waters.touching if model.sides[name].given]
     if forced and not any(waters.touching[name] for name in forced):
         raise Mistake(side_key(ocean, forced[0]), "this side is all land, so nothing can enter through it")
     for name, bodies in waters.touching.items() if ocean.layer == "rigid_lid" else ():
@@ -207,10 +207,8 @@ def _check_side(model: Model, side: OceanSide, key: Key) -> None:
     assert model.ocean
     for name in side.tracers.keys() - model.tracers.keys():
         raise Mistake((*key, "tracers", name), f"no such tracer; {suggestion(name, model.tracers)}")
-    if model.ocean.layer == "slab" and (given := sorted(side.model_fields_set - {"kind", "tracers"})):
-        raise Mistake(
-            (*key, given[0]), 'a slab has no pressure to feel this: give it boundaries.default = "open"'
-        )
+    if model.ocean.layer == "slab" and (given := [name for name in side.given if name != "tracers"]):
+        raise Mistake((*key, given[0]), "a slab has no pressure, so it would not feel this")
 
 
 def frame_of(model: Model) -> Frame:

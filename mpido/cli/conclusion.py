@@ -54,7 +54,7 @@ def forecast_table(forecast: dict[str, Any]) -> Table:
         "training_mean": "training mean",
     }
     table = Table(
-        Text(f"forecast of {' and '.join(forecast['variables'])}"),
+        f"forecast of {' and '.join(forecast['variables'])}",
         *titles.values(),
         "in 90 % interval",
         box=None,

@@ -65,7 +65,7 @@ def _survey(settings: MeshSettings, like: Chart | None) -> tuple[Cells, Array, A
             )
         box = settings.box or _box_of(bottom or mask)
         chart = chart_for(box, settings.resolution, inside=not settings.box)
-        if like and like.projection.partition("+x_0")[0] == chart.projection.partition("+x_0")[0]:
+        if like and _cover_alike(like, chart):
             nx, ny = (round(length / chart.spacing) for length in like.extent)
             chart = Chart(like.projection, chart.spacing, (nx, ny))
         cells = Cells(chart, box)
@@ -83,6 +83,13 @@ def _survey(settings: MeshSettings, like: Chart | None) -> tuple[Cells, Array, A
         cells.notes.append(f"coasts: {coast}, with {land.sum():,} cells of land")
         wet &= ~land
     return cells, wet, depth
+
+
+def _cover_alike(one: Chart, other: Chart) -> bool:
+    """Say whether two grids' corners are the same but for rounding to cells, and their maps' differences."""
+    corners = other.to_xy(*one.to_lonlat([0, one.extent[0]], [0, one.extent[1]]))
+    slack = 2 * max(one.spacing, other.spacing) + 0.02 * max(one.extent)
+    return bool(np.abs(np.array(corners) - np.outer(other.extent, [0, 1])).max() < slack)
 
 
 def _water(bottom: Raster | CurvedGrid, cells: Cells) -> tuple[Array, Array]:

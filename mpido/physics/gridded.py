@@ -50,9 +50,8 @@ class GridDynamics(Dynamics):
         self.forcings = [ForcingTerm(layout, term, parameters) for term in equations.forcings]
         self.imposed = [ForcingTerm(layout, term, parameters, imposed=True) for term in equations.imposed]
         self.projection, wet = self._pressure()
-        self.linear = not any(isinstance(term, Product) for term in equations.terms) and not any(
-            term.formulas.curved for term in self.pointwise
-        )
+        self.advects = any(isinstance(term, Product) for term in equations.terms)
+        self.linear = not self.advects and not any(len(term.formulas.curved) for term in self.pointwise)
 
         # With the points' masses in the inner product, the projection is orthogonal.
         mobility = layout.mobility
@@ -106,8 +105,10 @@ class GridDynamics(Dynamics):
 
     def stable_step(self, batch: Batch, time: float) -> float:
         grid, flow = self.grid, self.equations.fields[:2]
-        u, v = (batch.largest(batch.fields[:, self.layout.whole(field.name)]) for field in flow)
-        speed = np.max((u + v)[grid.owned], initial=flow[X].scale)
+        speed = flow[X].scale
+        if self.advects:
+            u, v = (batch.largest(batch.fields[:, self.layout.whole(field.name)]) for field in flow)
+            speed = np.max((u + v)[grid.owned], initial=speed)
         damping = dict(zip(self.variables, self._damping.copy(), strict=True))
         for term in self.pointwise:
             term.add_stiffness(batch, time, damping)
@@ -140,12 +141,22 @@ class GridDynamics(Dynamics):
         rows *= np.sqrt(len(shapes) / (self.grid.team.sum(np.array([squares]))[0] or 1))
         return rows
 
+    def _joined(self, families: list[Array]) -> Array:
+        """Stack rows, and empty the list as they are copied: untouched zeros take no memory."""
+        if len(families) == 1:
+            return families[0]
+        out, end = self.zeros(total := sum(map(len, families))), total
+        while families:
+            out[end - len(families[-1]) : end] = families[-1]
+            end -= len(families.pop())
+        return out
+
     def noise_basis(self, count: int) -> Array:
-        return np.vstack([self._rows_of(make(count)) for make in self.equations.shapes])
+        return self._joined([self._rows_of(make(count)) for make in self.equations.shapes])
 
     def random_forcing(self) -> Array:
-        families = (self._rows_of(field.shapes()) * field.strength for field in self.equations.random)
-        return np.vstack([self.zeros(0), *families])
+        driven = (field for field in self.equations.random if field.strength)
+        return self._joined([self._rows_of(field.shapes()) * field.strength for field in driven])
 
     def perturbations(self) -> Array:
         return self.noise_basis(PERTURBATION_SHAPES)

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from mpido.arrays import Array
+from mpido.dynamics.interface import Batch
 from mpido.grid.grid import Place
 from mpido.grid.pressure import Projection
-from mpido.physics.gridded import GridDynamics
+from mpido.physics.gridded import TURN_PER_STEP, GridDynamics
 from mpido.physics.ocean.basin import Basin, reciprocal
 from mpido.physics.terms import Equations
 
@@ -32,7 +33,7 @@ class OceanDynamics(GridDynamics):
     """The state's vectors lie along the grid's axes, and maps show them eastward and northward.
 
     `currents` name the random processes that add to u and v wherever those are read. `spread` is the
-    factor that the prior will put on the perturbations.
+    factor that the prior will put on the perturbations, of which each field has so many `shapes`.
     """
 
     def __init__(
@@ -44,8 +45,9 @@ class OceanDynamics(GridDynamics):
         lid: RigidLid | None = None,
         currents: Sequence[str] = (),
         spread: float = 1.0,
+        shapes: int = 60,
     ) -> None:
-        self.basin, self.lid, self.spread = basin, lid, spread
+        self.basin, self.lid, self.spread, self.shapes = basin, lid, spread, shapes
         super().__init__(basin.grid, lambda _: equations, parameters, time_scale)
         self.parts = {name: [name, *(f"{current}_{name}" for current in currents)] for name in "uv"}
         along_x, along_y = (
@@ -58,10 +60,16 @@ class OceanDynamics(GridDynamics):
     def _pressure(self) -> tuple[RigidLid | None, Array]:
         return self.lid, self.basin.wet
 
+    def stable_step(self, batch: Batch, time: float) -> float:
+        """Without waves the drag may set the step, and a decay at the limit of stability is far too slow."""
+        step = super().stable_step(batch, time) / (1 if self.equations.waves else 2)
+        return min(step, TURN_PER_STEP * self.time_scale)
+
     def perturbations(self) -> Array:
         """Random processes start at their own full size."""
-        processes = (self._rows_of(field.shapes()) / self.spread for field in self.equations.random)
-        return np.vstack([super().perturbations(), *processes])
+        families = [self._rows_of(make(self.shapes)) for make in self.equations.shapes]
+        families += [self._rows_of(field.shapes()) / self.spread for field in self.equations.random]
+        return self._joined(families)
 
     def probe(self, variable: str, x: Array, y: Array) -> sparse.csr_array:
         first, *others = (
