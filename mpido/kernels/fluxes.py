@@ -9,7 +9,7 @@ from mpido.kernels.simd import LANES, TILE, load, splat, store
 from mpido.kernels.taps import Taps, apply_stencil, run_stencil
 from mpido.kernels.thin import add_dots, multiply_tile, pitch
 
-CHUNK = 512  # points whose fluxes stay in cache until they are differenced
+CHUNK = 512  # points of a field that are updated at once
 RUN = 256  # points whose factors are formed at once
 
 
@@ -25,7 +25,8 @@ class Program(NamedTuple):
     first: int  # the points to update, a whole number of tiles
     points: int
     reach: int  # how far a divergence looks behind
-    window: int  # points kept of each flux
+    window: int  # points kept of each flux, which stay in cache until they are differenced
+    overlap: int  # those that the next window has too
 
 
 class Room(NamedTuple):
@@ -44,6 +45,25 @@ def _factors(program: Program, flux: int, rows: Array, first: int, count: int, r
 
 
 @inlined
+def _member_fluxes(taps: Taps, flux: int, rows: Array, first: int, count: int, out: Array, at: int) -> None:
+    """Write the products of two factors that have two uniform taps each, as most fluxes do."""
+    tap = taps.starts[2 * flux]
+    a, b, c, d = taps.offsets[tap], taps.offsets[tap + 1], taps.offsets[tap + 2], taps.offsets[tap + 3]
+    wa, wb = splat(taps.weights[tap]), splat(taps.weights[tap + 1])
+    wc, wd = splat(taps.weights[tap + 2]), splat(taps.weights[tap + 3])
+    for i in range(len(rows)):
+        for k in range(0, count, TILE):
+            p = i * pitch(rows) + first + k
+            left = wa * load(rows, p + a) + wb * load(rows, p + b)
+            store(out, i * pitch(out) + at + k, left * (wc * load(rows, p + c) + wd * load(rows, p + d)))
+
+
+@inlined
+def _is_simple(taps: Taps, stencil: int) -> bool:
+    return taps.varying[stencil] == taps.starts[stencil + 1] == taps.starts[stencil] + 2
+
+
+@inlined
 def _fill_window(
     program: Program,
     flux: int,
@@ -55,8 +75,12 @@ def _fill_window(
     pairs: Array,
 ) -> None:
     left, right, fluxes = room.left, room.left if program.squares[flux] else room.right, room.fluxes
+    start, factors = LANES + flux * program.window, program.factors
+    if not len(moments) and _is_simple(factors, 2 * flux) and _is_simple(factors, 2 * flux + 1):
+        _member_fluxes(factors, flux, rows, first + span[0], span[1] - span[0], fluxes, start + span[0])
+        return
     for done in range(span[0], span[1], RUN):
-        count, at = min(RUN, span[1] - done), LANES + flux * program.window + done
+        count, at = min(RUN, span[1] - done), start + done
         _factors(program, flux, rows, first + done, count, room)
         if len(moments):
             for c in range(0, count, TILE):
@@ -67,6 +91,24 @@ def _fill_window(
                 for c in range(0, count, TILE):
                     product = load(left, i * pitch(left) + c) * load(right, i * pitch(right) + c)
                     store(fluxes, i * pitch(fluxes) + at + c, product)
+
+
+@inlined
+def _update(
+    program: Program, start: Array, rows: Array, step: float, room: Room, span: tuple, out: Array
+) -> None:
+    """Update `count` points from `first` on, whose fluxes lie `inset` into the windows."""
+    first, count, inset = span
+    size, fluxes, rate = program.mobility.shape[1], room.fluxes, room.rate
+    for field in range(len(program.mobility)):
+        for i in range(len(rows)):
+            own = i * pitch(fluxes) + LANES + program.reach + inset
+            run_stencil(program.linear, field, rows, i * pitch(rows) + first, first, count, rate, 0, False)
+            run_stencil(program.divergence, field, fluxes, own, first, count, rate, 0, True)
+            for c in range(0, count, TILE):
+                at = field * size + first + c
+                change = splat(step) * load(program.mobility, at) * load(rate, c)
+                store(out, i * pitch(out) + at, load(start, i * pitch(start) + at) + change)
 
 
 @kernel
@@ -81,29 +123,20 @@ def euler_step(
     out: Array,
 ) -> None:
     """out = start + step * rate(rows). Without moments, each row is a state of its own."""
-    size, overlap, fluxes, rate = program.mobility.shape[1], program.window - CHUNK, room.fluxes, room.rate
-    for done in range(0, program.points, CHUNK):
-        count, first = min(CHUNK, program.points - done), program.first + done
+    overlap, advance, fluxes = program.overlap, program.window - program.overlap, room.fluxes
+    for done in range(0, program.points, advance):
+        count, first = min(advance, program.points - done), program.first + done
+        known = overlap if done else 0  # from the window before
         for flux in range(len(program.squares)):
-            known = overlap if done else 0  # from the chunk before
             for i in range(len(rows)):
                 at = i * pitch(fluxes) + LANES + flux * program.window
                 for c in range(at, at + known, TILE):
-                    store(fluxes, c, load(fluxes, c + CHUNK))
+                    store(fluxes, c, load(fluxes, c + advance))
             _fill_window(
                 program, flux, rows, first - program.reach, (known, overlap + count), moments, room, pairs
             )
-        for field in range(len(program.mobility)):
-            for i in range(len(rows)):
-                own = i * pitch(fluxes) + LANES + program.reach
-                run_stencil(
-                    program.linear, field, rows, i * pitch(rows) + first, first, count, rate, 0, False
-                )
-                run_stencil(program.divergence, field, fluxes, own, first, count, rate, 0, True)
-                for c in range(0, count, TILE):
-                    at = field * size + first + c
-                    change = splat(step) * load(program.mobility, at) * load(rate, c)
-                    store(out, i * pitch(out) + at, load(start, i * pitch(start) + at) + change)
+        for inset in range(0, count, CHUNK):
+            _update(program, start, rows, step, room, (first + inset, min(CHUNK, count - inset), inset), out)
 
 
 @kernel
@@ -111,7 +144,7 @@ def add_tested_fluxes(
     program: Program, rows: Array, tests: Array, room: Room, pairs: Array, out: Array
 ) -> None:
     """out[test, pair] += the dot product of each test with the divergence of each pair's fluxes."""
-    first, total = program.first - program.reach, program.points + program.window - CHUNK
+    first, total = program.first - program.reach, program.points + program.overlap
     for done in range(0, total, RUN):
         count = min(RUN, total - done)
         for flux in range(len(program.squares)):

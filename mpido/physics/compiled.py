@@ -45,7 +45,8 @@ class PolynomialTerms:
             sum((term.stencil for term in terms if isinstance(term, Linear) and term.into == name), nothing)
             for name in layout.fields
         ]
-        window = fluxes.CHUNK + whole_tiles(2 * grid.stride)
+        overlap = whole_tiles(2 * grid.stride)
+        window = overlap + max(2 * fluxes.CHUNK, 2 * overlap)
         divergences = [
             Stencil(
                 grid,
@@ -71,6 +72,7 @@ class PolynomialTerms:
             grid.run.stop - grid.run.start,
             grid.stride,
             window,
+            overlap,
         )
         self._room: dict[int, fluxes.Room] = {}
 

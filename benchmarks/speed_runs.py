@@ -1,0 +1,58 @@
+"""The cost of whole runs, through the real command."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+from runs import OUT, command, run, summary
+
+SHORT = {"time.end": 10}  # a fifth of the paper's record, which makes the serial parts weigh more
+
+
+def full_run():
+    """Return the phases of the full obstacle run on two ranks, and its largest rank's memory."""
+    process = subprocess.Popen(command("obstacle", "obstacle"), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return summary("obstacle")["seconds"] | {"megabytes": usage.ru_maxrss / 1024}
+
+
+def throughput(*words):
+    """Return the seconds of a run on two ranks, and of two one-rank runs side by side."""
+    shared = run("speed/shared", "obstacle", *words, changes=SHORT)["seconds"]
+    names = ("speed/left", "speed/right")
+    alone = [
+        subprocess.Popen(command(n, "obstacle", *words, changes=SHORT, ranks=1), stdout=subprocess.DEVNULL)
+        for n in names
+    ]
+    assert [process.wait() for process in alone] == [0, 0]
+    return {"shared": shared, "alone": sum(summary(name)["seconds"]["total"] for name in names) / 2}
+
+
+def start_up():
+    """Return the seconds from the command to the end of a one-step prior, on two ranks."""
+    changes = {"prior.spin_up": 0.01, "prior.window": 0, "time.every": 0.01, "time.end": 0.01}
+    began = time.perf_counter()
+    words = command("speed/start", "obstacle", "--only", "circle,square", changes=changes)
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        seconds = next(time.perf_counter() - began for line in process.stderr if line.startswith("cycle 0"))
+        process.communicate()
+    return seconds
+
+
+def memory_growth():
+    """Return the resident megabytes of a small case after 100 and after 1,000 cycles."""
+    changes = {"grid.spacing": 0.5, "do.samples": 500, "time.every": 0.25, "time.end": 251}
+    words = command("speed/long", "obstacle", "--only", "circle", changes=changes, ranks=1)
+    pieces, found = OUT / "speed" / "long" / "pieces", {}
+    shutil.rmtree(pieces.parent, ignore_errors=True)
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        for cycles in (100, 1000):
+            while not any(pieces.glob(f"model-*/{cycles - 1:06d}.h5")):
+                assert process.poll() is None
+                time.sleep(0.005)
+            pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+            found[str(cycles)] = pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+    return found
