@@ -8,10 +8,12 @@ import numpy as np
 from mpido.report.fields import Accuracy
 from mpido.report.findings import Findings
 from mpido.report.parameters import Posterior
+from mpido.report.skill import skill_in_words
 from mpido.report.wording import chance, counted, estimate, faults, listed, spoken
 
 SURE = 0.95
 NOISE_MARGIN = 2  # standard errors within which a lead means nothing
+OVERCONFIDENT = 3  # error over spread
 WORTH_NAMING = 0.05  # the probability that earns a rival, or its parameter, a mention
 
 
@@ -22,7 +24,7 @@ def answer(run: Findings, posteriors: Sequence[Posterior], accuracy: Accuracy | 
     if not run.cycles:
         return ["There is no answer yet: the first cycle is not finished."]
     sentences = (_free_run if not run.learned else _contest if len(run.final) > 1 else _alone)(run)
-    return [*sentences, *_parameters(run, posteriors), *_twin(run, accuracy)]
+    return [*sentences, *_parameters(run, posteriors), *skill_in_words(run), *_twin(run, accuracy)]
 
 
 def _free_run(run: Findings) -> Iterator[str]:
@@ -31,7 +33,10 @@ def _free_run(run: Findings) -> Iterator[str]:
 
 
 def _data(run: Findings) -> str:
-    return f"{counted(run.starts[run.cycles], 'reading')} up to {run.when(run.times[-1])}"
+    counts, cycles = run.manifest.observations, min(run.cycles, run.informed)
+    count = counts["used"] if cycles == run.informed else run.starts[cycles]
+    unknown = cycles < run.informed and "withheld" in counts["rejected"]
+    return f"{'readings' if unknown else counted(count, 'reading')} up to {run.when(run.times[cycles - 1])}"
 
 
 def _alone(run: Findings) -> Iterator[str]:
@@ -77,7 +82,7 @@ def _noise(run: Findings, rival: str) -> float:
 
 
 def _parameters(run: Findings, posteriors: Sequence[Posterior]) -> Iterator[str]:
-    likely = [p for p in posteriors if sum(run.final[name] for name in p.shares) >= WORTH_NAMING]
+    likely = [p for p in posteriors if p.probability(run) >= WORTH_NAMING]
     if likely and run.learned:
         values = listed([f"{p.name} = {estimate(*p.moments)}" for p in likely], most=5)
         yield f"Averaged over the candidates, {values}." if len(run.final) > 1 else f"It gives {values}."
@@ -86,10 +91,12 @@ def _parameters(run: Findings, posteriors: Sequence[Posterior]) -> Iterator[str]
 def _twin(run: Findings, accuracy: Accuracy | None) -> Iterator[str]:
     if run.truth:
         model = run.truth["model"]
-        altered = "an altered " if run.manifest.case.get("truth", {}).get("changes") else ""
+        altered = "a variant of " if run.truth.get("changed") else ""
         values = listed([f"{name} = {value:.6g}" for name, value in run.truth["parameters"].items()], most=5)
         absent = "" if model in run.rows else ", which was not among the candidates run"
         yield f"In this twin experiment the truth was {altered}{model}{values and ' with '}{values}{absent}."
+        if model in run.final and model != run.leader and run.learned:
+            yield f"The probability of {model} is {chance(run.final[model])}."
     if accuracy:
         error, spread = accuracy.error, accuracy.spread
         yield f"The observed fields end with an error of {error[-1]:.2g} and a spread of {spread[-1]:.2g}."
@@ -97,10 +104,10 @@ def _twin(run: Findings, accuracy: Accuracy | None) -> Iterator[str]:
             yield f"Over {len(error):,} cycles they average {error.mean():.2g} and {spread.mean():.2g}."
 
 
-def cautions(run: Findings) -> list[str]:
+def cautions(run: Findings, accuracy: Accuracy | None) -> list[str]:
     doubts = [*_unfinished(run), *_failures(run)]
     if run.cycles and run.standing:
-        doubts += [*_too_close(run), *_outliers(run)]
+        doubts += [*_overconfident(accuracy), *_too_close(run), *_outliers(run)]
     return [*doubts, *_left_out(run)]
 
 
@@ -117,8 +124,18 @@ def _failures(run: Findings) -> Iterator[str]:
         each = [f"{name} by {run.when(f.time)} ({f.reason})" for name, f in failures.items()]
         yield (
             f"{counted(len(each), 'candidate')} failed: {listed(each)}. A failed candidate is left out of "
-            "the probabilities, but the readings have not ruled it out."
+            "the probabilities, but its failure is no evidence against it."
         )
+
+
+def _overconfident(accuracy: Accuracy | None) -> Iterator[str]:
+    if accuracy:
+        error, spread = (np.linalg.norm(values[len(values) // 2 :]) for values in accuracy[1:])
+        if error > OVERCONFIDENT * spread > 0:
+            yield (
+                f"The estimate is overconfident: over the second half of the run, its error is "
+                f"{error / spread:.1f} times its spread."
+            )
 
 
 def _too_close(run: Findings) -> Iterator[str]:
@@ -141,6 +158,6 @@ def _outliers(run: Findings) -> Iterator[str]:
 
 def _left_out(run: Findings) -> Iterator[str]:
     counts = run.manifest.observations
-    if rejected := counts["rejected"]:
+    if rejected := {reason: count for reason, count in counts["rejected"].items() if reason != "withheld"}:
         reasons = ", ".join(f"{spoken(reason)}: {count:,}" for reason, count in rejected.items())
-        yield f"The run used {counts['used']:,} of {counted(counts['read'], 'reading')}. Left out: {reasons}."
+        yield f"Of {counts['read']:,} readings, the run left out {sum(rejected.values()):,} ({reasons})."

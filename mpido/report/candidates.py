@@ -41,8 +41,12 @@ def _row(run: Findings, name: str) -> list[object]:
 
 def _probabilities(run: Findings) -> Plot:
     chart = Chart.over_time(run, "probability")
-    chart.candidates(run, run.probabilities)
-    chart.axes.set_ylim(-0.03, 1.03)
+    times, probabilities = run.times, run.probabilities
+    start = 0 if run.frame.origin else run.manifest.case.get("time", {}).get("start", 0)
+    if isinstance(start, int | float) and start < times[0]:  # the curves set out from the prior
+        times, probabilities = np.r_[start, times], np.c_[run.weights / run.weights.sum(), probabilities]
+    chart.candidates(run, times, probabilities)
+    chart.axes.set_ylim(*np.multiply([-0.03, 1.03], min(1, 1.5 * np.nanmax(probabilities))))
     grey = " The less likely ones are grey." * (len(run.names) > len(run.named))
     return chart.finish("probabilities", f"Each candidate's probability, given the readings so far.{grey}")
 
@@ -51,7 +55,7 @@ def _gaps(run: Findings) -> Plot:
     chart = Chart.over_time(run, "log evidence less the best")
     gaps = run.log_evidence - np.nanmax(run.log_evidence, axis=0)
     caption = "How far each candidate's log evidence is behind the best. Bands are twice its numerical noise."
-    chart.candidates(run, gaps, run.noise)
+    chart.candidates(run, run.times, gaps, run.noise)
     if (widest := np.nanmin(gaps)) < -10 * LINEAR_GAP:
         chart.logarithmic("symlog", linthresh=LINEAR_GAP)
         chart.axes.set_ylim(1.3 * widest, 0.2 * LINEAR_GAP)
@@ -61,5 +65,5 @@ def _gaps(run: Findings) -> Plot:
 
 def _evidence(run: Findings) -> Plot:
     chart = Chart.over_time(run, "log evidence")
-    chart.candidates(run, run.log_evidence, run.noise)
+    chart.candidates(run, run.times, run.log_evidence, run.noise)
     return chart.finish("evidence", "The log evidence so far. The band is twice its numerical noise.")

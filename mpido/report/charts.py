@@ -20,7 +20,7 @@ LEFT, RIGHT, BELOW, ABOVE = 0.8, 0.15, 0.48, 0.22
 LEGEND_LETTERS, LEGEND_ROW = 62, 0.19
 LONGEST_LABEL = 26
 MOST_POINTS, MOST_GREY_POINTS = 400, 10_000
-PALETTE = (*COLOURS[:6], "#6A3D9A")  # black is kept for averages and the truth
+PALETTE = (*COLOURS[:6], "#6A3D9A", "#8C564B", "#9A9A00")  # black is kept for averages and the truth
 GREY = "#c3c8ce"
 TRUTH: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1, "label": "truth"}
 
@@ -38,20 +38,34 @@ class Chart:
         self.figure = Figure()
         self.axes: Axes = self.figure.add_axes((0, 0, 1, 1), xlabel=x_label, ylabel=y_label)
         self.width = WIDTH
+        self.placed: Callable[[Array], Array] = np.asarray  # from times to places along the first axis
         self.axes.locator_params(nbins=5)
         self.axes.ticklabel_format(scilimits=(-3, 5), useOffset=False)
 
     @classmethod
     def over_time(cls, run: Findings, label: str) -> "Chart":
-        return cls("time", label)
+        chart = cls("", label)
+        chart.placed = run.clock.placed
+        run.clock.mark(chart.axes.xaxis)
+        return chart
 
     def logarithmic(self, kind: str = "log", **options: float) -> None:
         self.axes.set_yscale(kind, **options)
         self.axes.yaxis.set_minor_locator(NullLocator())
         self.axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
 
+    def from_zero(self) -> None:
+        self.axes.set_ylim(0, 1.08 * top if (top := self.axes.dataLim.y1) > 0 else 1)
+
+    def for_sizes(self) -> None:
+        """Choose the scale for positive values, which may span many decades."""
+        if self.axes.dataLim.y1 > 30 * self.axes.dataLim.y0 > 0:
+            self.logarithmic()
+        else:
+            self.from_zero()
+
     def whole_numbers(self) -> None:
-        self.axes.set_ylim(0, 1.1 * self.axes.dataLim.y1)
+        self.from_zero()
         self.axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
     def colour_bar(self, image: ScalarMappable) -> None:
@@ -59,32 +73,35 @@ class Chart:
         self.figure.colorbar(image, cax=self.axes.inset_axes((1.03, 0, 0.03, 1)))
 
     def line(self, times: Array, values: Array, **style: Any) -> None:
-        self.axes.plot(times, values, marker="." if len(times) < 12 else "", **style)
+        self.axes.plot(self.placed(times), values, marker="." if len(times) < 12 else "", **style)
+
+    def dots(self, across: Array, values: Array, marker: str = ".", **style: Any) -> None:
+        self.axes.plot(self.placed(across), values, marker, markersize=3.5, **style)
 
     def band(self, times: Array, centre: Array, deviation: Array, colour: str) -> None:
         """Shade two standard deviations each way."""
         low, high = centre - 2 * deviation, centre + 2 * deviation
         if len(times) == 1:
-            self.axes.vlines(times, low, high, colour, alpha=0.2, linewidth=8)
+            self.axes.vlines(self.placed(times), low, high, colour, alpha=0.2, linewidth=8)
         else:
-            self.axes.fill_between(times, low, high, color=colour, alpha=0.2, linewidth=0)
+            self.axes.fill_between(self.placed(times), low, high, color=colour, alpha=0.2, linewidth=0)
 
-    def candidates(self, run: Findings, values: Array, deviations: Array | None = None) -> None:
-        """Draw (model, cycle) against time: the named candidates in their colours, and the rest in grey."""
+    def candidates(self, run: Findings, times: Array, values: Array, deviations: Array | None = None) -> None:
+        """Draw (model, time): the named candidates in their colours, and the rest in grey."""
         if others := [row for name, row in run.rows.items() if name not in run.named]:
-            picks = evenly(run.cycles, min(MOST_POINTS, MOST_GREY_POINTS // len(others)))
-            lines = [np.column_stack([run.times[picks], values[row, picks]]) for row in others]
+            picks = evenly(len(times), min(MOST_POINTS, MOST_GREY_POINTS // len(others)))
+            lines = [np.column_stack([self.placed(times[picks]), values[row, picks]]) for row in others]
             self.axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, zorder=0))
-        picks = evenly(run.cycles, MOST_POINTS)
+        picks = evenly(len(times), MOST_POINTS)
         for name in run.named:
             if np.isfinite(own := values[run.rows[name], picks]).any():
-                self.line(run.times[picks], own, **style_of(run, name))
+                self.line(times[picks], own, **style_of(run, name))
                 if deviations is not None:
-                    self.band(run.times[picks], own, deviations[run.rows[name], picks], colour_of(run, name))
+                    self.band(times[picks], own, deviations[run.rows[name], picks], colour_of(run, name))
 
     def recorded(self, run: Findings, field: str, change: Callable[[Array], Array] = np.asarray) -> None:
         """Draw one field of the candidates' records."""
-        self.candidates(run, change(run.ledger.series(lambda record: getattr(record, field))))
+        self.candidates(run, run.times, change(run.ledger.series(lambda record: getattr(record, field))))
 
     def finish(self, name: str, caption: str) -> Plot:
         """Put the legend under the axes, and size the figure to hold both."""

@@ -27,9 +27,8 @@ def _curve(run: Findings, cycles: Array, name: str, views: Views, readings: pd.D
     if "truth" in views:
         chart.line(times, views["truth"].ravel(), **TRUTH)
     if len(own := readings[readings["variable"] == name]):
-        chart.axes.plot(
-            own["time"], own["value"], ".", color=PALETTE[1], ms=3, label="readings", scaley=False
-        )
+        chart.axes.set_ylim(chart.axes.get_ylim())  # so that a wild reading does not stretch it
+        chart.dots(*own[["time", "value"]].to_numpy().T, color=PALETTE[1], label="readings")
     return chart.finish(f"state-{name}", f"{name} after each cycle, with a band of two standard deviations.")
 
 
@@ -41,7 +40,12 @@ def _diagrams(fields: Fields, cycles: Array, name: str, views: Views) -> Iterato
     for view in (view for view in scales if view in views):
         chart, (colours, low, high) = Chart.over_time(fields.run, "entry"), scales[view][0]
         mesh = chart.axes.pcolormesh(
-            _edges(times), _edges(fields.axes.x), views[view][:, 0].T, cmap=colours, vmin=low, vmax=high
+            _edges(chart.placed(times)),
+            _edges(fields.axes.x),
+            views[view][:, 0].T,
+            cmap=colours,
+            vmin=low,
+            vmax=high,
         )
         mesh.set_rasterized(True)
         chart.colour_bar(mesh)

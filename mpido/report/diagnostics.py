@@ -9,7 +9,7 @@ from mpido.report.charts import MOST_POINTS, PALETTE, Chart
 from mpido.report.fields import Accuracy
 from mpido.report.findings import Findings, evenly
 from mpido.report.page import Block, Panels, Plot, Section, Table
-from mpido.report.wording import FAULTS, place, spoken
+from mpido.report.wording import FAULTS, spoken
 
 LISTED_OUTLIERS, OPEN_OUTLIERS = 200, 10
 
@@ -47,7 +47,7 @@ def _p_value(value: float, failed: bool) -> str:
 
 def _outliers(run: Findings, readings: pd.DataFrame) -> Table:
     rows = [
-        [run.when(row.time), row.variable, " ".join([row.instrument, place(row.x, row.y)]), row.value]
+        [run.when(row.time), row.variable, " ".join([row.instrument, run.place(row.x, row.y)]), row.value]
         for row in readings.loc[listed_outliers(run)].itertuples()
     ]
     total = len(run.outliers(run.leader))
@@ -61,10 +61,7 @@ def _accuracy(run: Findings, accuracy: Accuracy) -> Plot:
     times, error, spread = np.array(accuracy)[:, evenly(len(accuracy.times), MOST_POINTS)]
     chart.line(times, error, color="black", linewidth=1.2, label="error")
     chart.line(times, spread, color=PALETTE[0], linewidth=1.2, label="spread")
-    if np.nanmax([error, spread]) > 30 * np.nanmin([error, spread]) > 0:
-        chart.logarithmic()
-    else:
-        chart.axes.set_ylim(bottom=0)
+    chart.for_sizes()
     caption = "The error of the observed fields, and their spread. An honest filter keeps the two alike."
     return chart.finish("accuracy", caption)
 
@@ -74,7 +71,7 @@ def _filter_plots(run: Findings) -> Iterator[Plot]:
         chart = Chart.over_time(run, "process noise")
         chart.recorded(run, "noise_level", lambda levels: np.where(levels > 0, levels, np.nan))
         if chart.axes.lines:
-            chart.logarithmic()
+            chart.for_sizes()
             yield chart.finish(
                 "process-noise",
                 "The model error that each candidate needs: the variance added in one time scale, as a "
@@ -87,7 +84,7 @@ def _filter_plots(run: Findings) -> Iterator[Plot]:
     if run.learned:
         chart = Chart.over_time(run, "variance cut off (%)")
         chart.recorded(run, "truncation", lambda shares: (100 * shares).round(6))
-        chart.axes.set_ylim(bottom=0)
+        chart.from_zero()
         yield chart.finish(
             "truncation", "The share of the variance lost when an analysis cuts the rank back."
         )

@@ -13,7 +13,7 @@ from mpido.storage.pieces import open_piece
 
 MOST_FIELDS = 8
 MOST_CELLS, LONGEST_SIDE = 60_000, 800  # of one map
-MOST_FRAMES, LEAST_FRAMES = 60, 10
+MOST_FRAMES, LEAST_FRAMES = 100, 10
 MOST_PIXELS = 16_000_000  # of all the frames
 MOST_PIECES = 1500  # to read
 MOST_MOMENTS = 200  # of a model without a grid
@@ -30,13 +30,10 @@ class Accuracy(NamedTuple):
     spread: Array
 
 
-def _stride(columns: int, lines: int) -> int:
-    return math.ceil(max(math.sqrt(columns * lines / MOST_CELLS), max(columns, lines) / LONGEST_SIDE))
-
-
-def _thinning(columns: int, lines: int) -> tuple[slice, slice]:
+def _thinning(columns: int, lines: int, sharpness: int) -> tuple[slice, slice]:
     """Return the columns and lines to keep, centred on the grid."""
-    stride = _stride(columns, lines)
+    excess = max(math.sqrt(columns * lines / MOST_CELLS), max(columns, lines) / LONGEST_SIDE)
+    stride = math.ceil(excess / sharpness)
     return slice((columns - 1) % stride // 2, None, stride), slice((lines - 1) % stride // 2, None, stride)
 
 
@@ -46,14 +43,17 @@ def _mattering(probabilities: Array) -> Array:
 
 
 class Fields:
-    def __init__(self, run: Findings) -> None:
-        self.run, manifest = run, run.manifest
-        self.variables = sorted(manifest.variables, key=lambda v: v not in manifest.observed)[:MOST_FIELDS]
+    def __init__(self, run: Findings, sharpness: int = 1) -> None:
+        """A `sharpness` of 2 keeps twice as many cells each way as a page needs."""
+        self.run, self.sharpness, manifest = run, sharpness, run.manifest
+        helpers = {f"{name}_lag" for name in run.units}  # of an ocean's oscillating forcing
+        self.worthy = [name for name in manifest.variables if name not in helpers]
+        self.variables = sorted(self.worthy, key=lambda name: name not in manifest.observed)[:MOST_FIELDS]
         self.whole = max(
             (self._axes(name) for name, records in run.ledger.records.items() if records),
             key=lambda axes: len(axes.x) * len(axes.y),
         )
-        across, up = _thinning(len(self.whole.x), len(self.whole.y))
+        across, up = _thinning(len(self.whole.x), len(self.whole.y), sharpness)
         self.axes, self.stride = Axes(self.whole.x[across], self.whole.y[up]), across.step
 
     def _axes(self, name: str) -> Axes:
@@ -94,7 +94,7 @@ class Fields:
         names = [f"{name}_{moment}" for name in self.variables for moment in ("mean", "std")]
         with open_piece(self.run.folder.piece(candidate, cycle)) as piece:
             x, y, stored = piece["x"][()], piece["y"][()], piece["maps"]
-            across, up = _thinning(len(x), len(y))
+            across, up = _thinning(len(x), len(y), self.sharpness)
             # HDF5 is quick to skip whole lines, and slow to skip within them.
             maps = {name: stored[name][up][:, across] for name in names if name in stored}
         thinned: Any = {"x": x[across], "y": y[up], "maps": maps}

@@ -19,7 +19,7 @@ function show() {
     view.querySelector(".bar img").src = reel.bar;
     view.querySelector(".low").textContent = low;
     view.querySelector(".high").textContent = high;
-    view.querySelectorAll("path").forEach((path) => path.setAttribute("d", sensors[now]));
+    view.querySelectorAll(".sensors path").forEach((path) => path.setAttribute("d", sensors[now]));
   });
 }
 

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -72,10 +72,17 @@ class Tick(NamedTuple):
     label: str
 
 
-def marks(across: Array, up: Array) -> str:
-    """Return an SVG path with a dot at each point, given as shares of the map's width and height."""
-    points = np.unique(np.rint(1000 * np.column_stack([across, 1 - up])).astype(int), axis=0)
-    return "".join(f"M{x} {y}h.01" for x, y in points.tolist())
+def _pairs(shares: Array) -> list[str]:
+    return [f"{x} {1000 - y}" for x, y in np.rint(1000 * shares).astype(int).tolist()]
+
+
+def dots(shares: Array) -> str:
+    """Return an SVG path with a dot at each point (point, 2), given as shares of the width and height."""
+    return "".join(f"M{pair}h.01" for pair in _pairs(shares))
+
+
+def strokes(lines: Iterable[Array]) -> str:
+    return "".join(f"M{' '.join(_pairs(line))}" for line in lines)
 
 
 @dataclass(frozen=True)
@@ -83,11 +90,14 @@ class Film:
     """A page may hold one. Without scripts it shows the first field at the last moment."""
 
     moments: list[str]
-    sensors: list[str]  # for each moment, from `marks`
+    sensors: list[str]  # for each moment, from `dots`
+    crowded: bool
     fields: dict[str, list[Reel]]  # each has the same views
     aspect: float  # width over height
     x_ticks: list[Tick]
     y_ticks: list[Tick]
+    graticule: str  # from `strokes`
+    coast: str
     caption: str
 
     def data(self) -> dict[str, Any]:

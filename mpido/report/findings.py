@@ -12,11 +12,13 @@ import pandas as pd
 from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.observations.write import unguarded
+from mpido.report.clock import Clock
 from mpido.storage.folder import Folder
+from mpido.storage.geography import read_frame
 from mpido.storage.ledger import Ledger, posterior
 from mpido.storage.records import Record
 
-MOST_NAMED = 7  # candidates that have a colour of their own
+MOST_NAMED = 9  # candidates that have a colour of their own
 RECENT_CYCLES, RECENT_READINGS = 500, 200_000
 CHUNK_ROWS = 200_000
 
@@ -35,7 +37,13 @@ class Findings:
         self.weights = np.array(list(self.manifest.weights.values()))
         self.log_evidence, self.noise = ledger.log_evidence(), ledger.evidence_noise()
         self.probabilities = posterior(self.log_evidence, self.weights)
-        self.truth = self.manifest.truth
+        self.truth, self.frame = self.manifest.truth, read_frame(stored := self.manifest.frame)
+        self.units: dict[str, str] = stored.get("units", {})
+        self.geographic = bool(self.frame.chart and stored.get("geographic", True))
+        self.clock = Clock(self.frame, in_seconds=bool(self.units))
+        self.when = self.clock.label
+        # The cycles up to the last that has readings. Any after them are a forecast.
+        self.informed = int(np.searchsorted(self.starts, self.starts[-1]))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -85,12 +93,20 @@ class Findings:
 
     @property
     def recent(self) -> range:
-        """The last cycles, which are all of them unless the run is long or rich in readings."""
-        affordable = int(np.searchsorted(self.starts, self.starts[self.cycles] - RECENT_READINGS))
-        return range(max(self.cycles - RECENT_CYCLES, min(affordable, self.cycles - 1)), self.cycles)
+        """The last cycles with readings, which are all of them unless the run is long or rich in readings."""
+        end = min(self.cycles, self.informed)
+        affordable = int(np.searchsorted(self.starts, self.starts[end] - RECENT_READINGS))
+        return range(max(end - RECENT_CYCLES, min(affordable, end - 1), 0), end)
 
-    def when(self, time: float) -> str:
-        return f"t = {time:.10g}"
+    def with_unit(self, variable: str) -> str:
+        return variable if (unit := self.units.get(variable, "1")) == "1" else f"{variable} ({unit})"
+
+    def place(self, x: float, y: float) -> str:
+        """Without a grid a reading has an index in x at most."""
+        if self.geographic:
+            return f"{abs(y):.6g}°{'NS'[int(y < 0)]} {abs(x):.7g}°{'EW'[int(x < 0)]}"
+        known = [f"{value:.6g}" for value in (x, y) if np.isfinite(value)]
+        return f"({', '.join(known)})" if known else ""
 
     def readings(self, rows: Array) -> pd.DataFrame:
         """Return the readings at these places among all the run's, with their cycles and times."""
@@ -104,6 +120,7 @@ class Findings:
             variable=unguarded(table["variable"]),
             instrument=unguarded(table["instrument"]) if "instrument" in table else "",
             lognormal=table["lognormal"].astype(bool) if "lognormal" in table else False,
+            withheld=table["withheld"].astype(bool) if "withheld" in table else False,
             cycle=cycles,
             time=self.times[cycles],
         )
@@ -116,7 +133,7 @@ def _read_rows(path: Path, rows: Array) -> pd.DataFrame:
         dtype={"variable": str, "instrument": str, "x": float, "y": float, "value": float},
         keep_default_na=False,  # a variable may be called NA
         na_values={"x": [""], "y": [""]},
-        usecols=lambda name: name in ("x", "y", "variable", "value", "instrument", "lognormal"),
+        usecols=lambda name: name in ("x", "y", "variable", "value", "instrument", "lognormal", "withheld"),
         nrows=rows.max(initial=0) + 1,
         chunksize=CHUNK_ROWS,
     ) as chunks:

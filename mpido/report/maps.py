@@ -1,78 +1,65 @@
 """The fields as maps: a film for the page, and stills for a paper."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import MaxNLocator
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
 from mpido.arrays import Array
 from mpido.report.fields import Fields, Views
-from mpido.report.film import LAND, Film, Reel, Tick, marks
+from mpido.report.film import LAND, Film, Reel, Tick, dots, strokes
 from mpido.report.findings import Findings, evenly
+from mpido.report.outline import Outline, outline_of
 from mpido.report.page import Plot, new_figure
 from mpido.report.scales import scales_of
 
-MOST_SENSORS = 300  # on one frame
+MOST_SENSORS = 1000  # on one frame
+CROWD = 60  # sensors, beyond which their dots are small
 TITLES = {"mean": "Mean", "truth": "Truth", "spread": "Spread", "error": "Error"}
-
-
-class Span(NamedTuple):
-    """The outer edges of the cells along one axis."""
-
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, centres: Array, spacing: float) -> "Span":
-        return cls(centres[0] - spacing / 2, centres[-1] + spacing / 2)
-
-    @property
-    def length(self) -> float:
-        return self.high - self.low
-
-    def share(self, places: Array) -> Array:
-        return (places - self.low) / self.length
-
-    def ticks(self, most: int) -> list[Tick]:
-        values = np.asarray(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(*self))
-        ticks = zip(self.share(values).round(3).tolist(), values.tolist(), strict=True)
-        return [Tick(share, f"{value + 0:g}") for share, value in ticks if -0.01 <= share <= 1.01]
-
-
-def spans(fields: Fields) -> tuple[Span, Span]:
-    spacing = (fields.whole.x[1] - fields.whole.x[0]) * fields.stride
-    return Span.of(fields.axes.x, spacing), Span.of(fields.axes.y, spacing)
 
 
 def sensor_rows(run: Findings, cycles: Array) -> Array:
     """Return the readings whose places the maps of these cycles show."""
-    counts = np.diff(run.starts)
-    return np.concatenate([run.starts[cycle] + evenly(counts[cycle], MOST_SENSORS) for cycle in cycles])
+    ends = zip(run.starts[cycles], run.starts[cycles + 1], strict=True)
+    return np.concatenate([first + evenly(end - first, MOST_SENSORS) for first, end in ends])
 
 
-def _sensors(run: Findings, readings: pd.DataFrame, cycle: int) -> Array:
-    return readings.loc[sensor_rows(run, np.array([cycle])), ["x", "y"]].to_numpy(float).T
+def _sensors(run: Findings, readings: pd.DataFrame, cycles: Array) -> list[Array]:
+    """Return each cycle's places (sensor, 2) on the map."""
+    shown, chart = readings.loc[sensor_rows(run, cycles)], run.frame.chart
+    x, y = shown["x"].to_numpy(float), shown["y"].to_numpy(float)
+    places = np.column_stack(chart.to_xy(x, y) if chart and run.geographic else (x, y))
+    return [np.unique(places[shown["cycle"] == cycle], axis=0) for cycle in cycles]
+
+
+def _outline(fields: Fields, maps: dict[str, Views]) -> Outline:
+    return outline_of(fields, np.any([np.isfinite(views["mean"][-1]) for views in maps.values()], axis=0))
+
+
+def _moment(run: Findings, cycle: int) -> str:
+    return run.when(run.times[cycle]) + (" (forecast)" if 0 < run.informed <= cycle else "")
 
 
 def film(fields: Fields, cycles: Array, maps: dict[str, Views], readings: pd.DataFrame) -> Film:
-    run, (across, up), reels = fields.run, spans(fields), {}
+    run, outline, reels = fields.run, _outline(fields, maps), {}
     for name, views in maps.items():
         scales = scales_of(views)
         reels[name] = [
-            Reel.of(f"{title} of {name}", list(views[view]), scales[view])
+            Reel.of(f"{title} of {run.with_unit(name)}", list(views[view]), scales[view])
             for view, title in TITLES.items()
             if view in views
         ]
-    places = (_sensors(run, readings, cycle) for cycle in cycles)
-    aspect = across.length / up.length
+    sensors = _sensors(run, readings, cycles)
     return Film(
-        moments=[run.when(time) for time in run.times[cycles]],
-        sensors=[marks(across.share(x), up.share(y)) for x, y in places],
+        moments=[_moment(run, cycle) for cycle in cycles],
+        sensors=[dots(outline.shares(places)) for places in sensors],
+        crowded=max(map(len, sensors)) > CROWD,
         fields=reels,
-        aspect=aspect,
-        x_ticks=across.ticks(int(np.clip(6 * aspect, 1, 6))),
-        y_ticks=up.ticks(int(np.clip(10 / aspect, 1, 6))),
+        aspect=outline.aspect,
+        x_ticks=[Tick(float(outline.across.share(at)), label) for at, label in outline.x_ticks.items()],
+        y_ticks=[Tick(float(outline.up.share(at)), label) for at, label in outline.y_ticks.items()],
+        graticule=strokes(map(outline.shares, outline.graticule)),
+        coast=strokes(map(outline.shares, outline.coast)),
         caption=_caption(fields, cycles),
     )
 
@@ -81,10 +68,12 @@ def _caption(fields: Fields, cycles: Array) -> str:
     run = fields.run
     sentences = {
         "The candidates are averaged by their probabilities at each time.": len(run.names) > 1,
+        "u is eastward, and v northward.": run.frame.chart,
         "Spread is the standard deviation.": True,
         "Error is the mean less the truth.": run.truth,
         f"The scale of the spread{' and the error' * bool(run.truth)} changes with time.": len(cycles) > 1,
-        "Dots are the sensors that reported, and grey is solid.": True,
+        "Dots are the sensors that reported.": run.informed,
+        f"Grey is {'land' if run.units else 'solid'}, or has no such field.": True,
         f"The maps show one cell in {fields.stride} each way.": fields.stride > 1,
         f"The slider stops at {len(cycles)} of the {run.cycles:,} cycles.": len(cycles) < run.cycles,
     }
@@ -93,23 +82,36 @@ def _caption(fields: Fields, cycles: Array) -> str:
 
 def stills(fields: Fields, cycle: int) -> list[Plot]:
     """Return a figure of each field at one cycle."""
-    run = fields.run
-    sensors = _sensors(run, run.readings(sensor_rows(run, np.array([cycle]))), cycle)
-    moment = run.when(run.times[cycle])
-    return [_still(fields, name, views, sensors, moment) for name, views in fields.over([cycle]).items()]
-
-
-def _still(fields: Fields, name: str, views: Views, sensors: Array, moment: str) -> Plot:
-    (across, up), scales, rows = spans(fields), scales_of(views), len(views) // 2
-    figure = new_figure(9, 0.4 + rows * (0.35 + float(np.clip(3.4 * up.length / across.length, 0.7, 4.5))))
-    panes = figure.subplots(rows, 2, sharex=True, sharey=True, squeeze=False)
-    for pane, view in zip(panes.flat, (view for view in TITLES if view in views), strict=True):
-        colours, low, high = scales[view][0]
-        image = pane.imshow(
-            views[view][0], colours, vmin=low, vmax=high, origin="lower", extent=(*across, *up)
+    run, cycles = fields.run, np.array([cycle])
+    maps, (sensors,) = fields.over(cycles), _sensors(run, run.readings(sensor_rows(run, cycles)), cycles)
+    outline, plots = _outline(fields, maps), []
+    height = float(np.clip(3.3 / outline.aspect, 0.7, 4.5))
+    for name, views in maps.items():
+        scales, rows, title = (
+            scales_of(views),
+            len(views) // 2,
+            f"{run.with_unit(name)}, {_moment(run, cycle)}",
         )
-        pane.plot(*sensors, "o", color="white", markeredgecolor="black", markersize=3.5, markeredgewidth=0.7)
-        pane.set(title=f"{TITLES[view]} of {name}, {moment}", xlabel="x", ylabel="y", facecolor=LAND)
-        pane.label_outer()
-        figure.colorbar(image, cax=pane.inset_axes((1.03, 0, 0.03, 1)))
-    return Plot(f"map-{name}", figure, f"The field {name} at {moment}.")
+        figure = new_figure(min(9, 2.4 + 2 * height * outline.aspect), 0.7 + rows * (0.35 + height))
+        figure.suptitle(title)
+        panes = figure.subplots(rows, 2, sharex=True, sharey=True, squeeze=False)
+        for pane, view in zip(panes.flat, (view for view in TITLES if view in views), strict=True):
+            (colours, low, high), extent = scales[view][0], (*outline.across, *outline.up)
+            image = pane.imshow(views[view][0], colours, vmin=low, vmax=high, origin="lower", extent=extent)
+            figure.colorbar(image, cax=pane.inset_axes((1.03, 0, 0.03, 1)))
+            _frame(pane, outline, sensors, TITLES[view])
+        plots.append(Plot(f"map-{name}", figure, title))
+    return plots
+
+
+def _frame(pane: Axes, outline: Outline, sensors: Array, title: str) -> None:
+    size = 1.2 if len(sensors) > CROWD else 3.5
+    pane.plot(*sensors.T, "o", color="white", markeredgecolor="black", markersize=size, mew=size / 5)
+    pane.add_collection(LineCollection(outline.graticule, colors="black", alpha=0.3, linewidths=0.4))
+    pane.add_collection(LineCollection(outline.coast, colors="black", linewidths=0.6))
+    pane.set_xticks(list(outline.x_ticks), list(outline.x_ticks.values()))
+    pane.set_yticks(list(outline.y_ticks), list(outline.y_ticks.values()))
+    pane.set(title=title, xlim=outline.across, ylim=outline.up, facecolor=LAND)
+    if not outline.graticule:
+        pane.set(xlabel="x", ylabel="y")
+    pane.label_outer()

@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.case.phases import near
 from mpido.report.charts import MOST_POINTS, TRUTH, Chart, short, style_of
 from mpido.report.findings import Findings, evenly
 from mpido.report.page import Block, Panels, Plot, Section, Table
-from mpido.report.wording import estimate
+from mpido.report.wording import chance, estimate
 from mpido.storage.ledger import averaged, posterior
 from mpido.storage.pieces import open_piece
 
 MOST_DRAWN = 8
 MOST_SAMPLES = 10_000
 BINS = 120
+ESTIMATE = "Mean ± standard deviation"
 NEGLIGIBLE = 1e-4  # a probability that adds nothing visible to an average
 
 
@@ -26,6 +28,15 @@ class Posterior(NamedTuple):
     shares: dict[str, float]  # their probabilities
     moments: tuple[float, float]  # mean and standard deviation
     samples: dict[str, Array]  # of the candidates that are named or not negligible
+    circular: bool  # an angle in degrees
+
+    def probability(self, run: Findings) -> float:
+        """Return the probability that the true candidate has this parameter."""
+        return sum(run.final[name] for name in self.shares)
+
+    def beside(self, values: Array) -> Array:
+        """Name angles within half a turn of the mean."""
+        return near(values, self.moments[0]) if self.circular else values
 
     def quantiles(self, levels: Sequence[float]) -> Array:
         weights = [np.full(len(own), self.shares[name] / len(own)) for name, own in self.samples.items()]
@@ -39,8 +50,10 @@ def read_posteriors(run: Findings) -> list[Posterior]:
         if holders := [name for name in run.standing if parameter in run.latest(name).parameters]:
             shares = run.chances(holders)
             moments = np.array([run.latest(name).parameters[parameter] for name in holders])
+            if circular := parameter in run.latest(holders[0]).circular:
+                moments[:, 0] = near(moments[:, 0], moments[0, 0])
             mean, deviation = averaged(np.array(list(shares.values())), *moments.T)
-            posteriors.append(Posterior(parameter, shares, (float(mean), float(deviation)), {}))
+            posteriors.append(Posterior(parameter, shares, (float(mean), float(deviation)), {}, circular))
     for name in run.standing:
         if wanted := [
             p for p in posteriors if p.shares.get(name, -1) >= NEGLIGIBLE * (name not in run.named)
@@ -48,7 +61,8 @@ def read_posteriors(run: Findings) -> list[Posterior]:
             with open_piece(run.folder.piece(name, run.cycles - 1)) as piece:
                 own = dict(zip(run.latest(name).parameters, piece["samples"][:, :MOST_SAMPLES], strict=True))
             for found in wanted:
-                found.samples[name] = own[found.name]
+                samples = own[found.name]
+                found.samples[name] = samples + (found.beside(samples.mean()) - samples.mean())
     return posteriors
 
 
@@ -62,25 +76,40 @@ def density(samples: Array) -> tuple[Array, Array]:
 
 
 def parameters_section(run: Findings, posteriors: Sequence[Posterior]) -> Section:
-    true = run.truth["parameters"] if run.truth else {}
-    header = ["Parameter", "Mean ± standard deviation", "90 % interval", *["Truth"] * bool(true)]
-    rows = [
-        [p.name, estimate(*p.moments), _interval(p), *[true.get(p.name)] * bool(true)] for p in posteriors
-    ]
-    caption = "Averaged over the candidates that have the parameter, by their probabilities."
-    blocks: list[Block] = [Table(header, rows, caption if len(run.final) > 1 else "")]
+    given = run.truth["parameters"] if run.truth else {}
+    true = {p.name: float(p.beside(given[p.name])) for p in posteriors if p.name in given}
+    blocks: list[Block] = [_averages(run, posteriors, true)]
     if len(run.final) > 1:
         each = [
             [name, parameter, estimate(*moments)]
             for name in run.final
             for parameter, moments in run.latest(name).parameters.items()
         ]
-        blocks.append(Table(["Candidate", *header[:2]], each, words=2, folded="Parameters by candidate"))
+        blocks.append(
+            Table(["Candidate", "Parameter", ESTIMATE], each, words=2, folded="Parameters by candidate")
+        )
     drawn = posteriors[:MOST_DRAWN]
     blocks.append(Panels([draw(run, p, true.get(p.name)) for p in drawn for draw in (_densities, _history)]))
     if len(posteriors) > MOST_DRAWN:
         blocks.append(f"The first {MOST_DRAWN} parameters are drawn. results.nc has samples of them all.")
     return Section("Parameters", blocks)
+
+
+def _averages(run: Findings, posteriors: Sequence[Posterior], true: dict[str, float]) -> Table:
+    columns: dict[str, Sequence[object]] = {
+        "Parameter": [p.name for p in posteriors],
+        ESTIMATE: [estimate(*p.moments) for p in posteriors],
+        "90 % interval": [_interval(p) for p in posteriors],
+    }
+    caption = "Averaged over the candidates, by their probabilities." if len(run.final) > 1 else ""
+    if true:
+        columns["Truth"] = [true.get(p.name) for p in posteriors]
+    if any(len(p.shares) < len(run.final) for p in posteriors):
+        columns["Applies"] = [
+            chance(p.probability(run)) if len(p.shares) < len(run.final) else "always" for p in posteriors
+        ]
+        caption += " Applies is the probability of the candidates that have the parameter."
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), caption)
 
 
 def _interval(found: Posterior) -> str:
@@ -97,7 +126,8 @@ def _densities(run: Findings, found: Posterior, true: float | None) -> Plot:
         chart.axes.plot(np.pad(points, 1, "edge"), np.pad(values, 1), **style_of(run, name))
     if len(found.shares) > 1:
         points = np.unique([points for points, _ in curves.values()])
-        points = points[evenly(len(points), 2 * MOST_POINTS)]
+        # Even steps keep gaps between the candidates empty, and their own points resolve a narrow peak.
+        points = np.union1d(points[evenly(len(points), MOST_POINTS)], np.linspace(points[0], points[-1], 300))
         average = sum(found.shares[name] * np.interp(points, *c, 0, 0) for name, c in curves.items())
         chart.axes.fill_between(points, average, color="black", alpha=0.15, linewidth=0, label="average")
     if true is not None:
@@ -111,8 +141,8 @@ def _history(run: Findings, found: Posterior, true: float | None) -> Plot:
     means, deviations = run.ledger.parameter(found.name)
     shares = posterior(np.where(np.isnan(means), np.nan, run.log_evidence)[:, picks], run.weights)
     mean, deviation = averaged(shares, means[:, picks], deviations[:, picks])
-    chart.candidates(run, means)
-    chart.band(run.times[picks], mean, deviation, "black")
+    chart.candidates(run, run.times, found.beside(means))
+    chart.band(run.times[picks], found.beside(mean), deviation, "black")
     if true is not None:
         chart.axes.axhline(true, **TRUTH)
     caption = f"The mean of {found.name} over time. The band is two standard deviations about the average."

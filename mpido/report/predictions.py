@@ -10,13 +10,13 @@ from mpido.randomness import generator
 from mpido.report.charts import GREY, PALETTE, Chart, short, style_of
 from mpido.report.findings import Findings
 from mpido.report.page import Panels, Plot, Section, Table
-from mpido.report.wording import counted, place
+from mpido.report.wording import counted, percent
 from mpido.storage.pieces import open_piece
 from mpido.storage.records import SCORES
 
 MOST_SCORED = 3  # candidates
 MOST_DRAWN = 4  # variables
-MOST_DOTS, LONGEST_SERIES = 600, 150
+MOST_DOTS, LONGEST_SERIES = 800, 150
 PIT_BINS = 10
 HEADER = ["Variable", "Candidate", "Readings", "Misfit", "Expected", "Within 90 %", "CRPS"]
 CAPTION = (
@@ -41,7 +41,7 @@ def scored(run: Findings, name: str, readings: pd.DataFrame) -> pd.DataFrame:
     table.loc[logged, "value"] = np.log(table.loc[logged, "value"])
     table.loc[logged, "variable"] = "log " + table.loc[logged, "variable"]
     wild = table.index.isin(run.outliers(run.leader))  # the same for all, so that their scores compare
-    return table.assign(forecast=table["value"] - table["innovation"], wild=wild)
+    return table.assign(forecast=table["value"] - table["innovation"], wild=wild)[~table["withheld"]]
 
 
 def predictions_section(run: Findings, readings: pd.DataFrame) -> Section:
@@ -50,29 +50,29 @@ def predictions_section(run: Findings, readings: pd.DataFrame) -> Section:
     variables = best.loc[~best["wild"], "variable"].value_counts(sort=False).nlargest(MOST_DRAWN).index
     plots = [plot for variable in variables for plot in _plots(run, variable, tables)]
     words = "Each forecast was made before the readings of its own time were used."
-    if len(run.recent) < run.cycles:
+    if run.recent.start:
         words += f" This section covers the last {counted(len(run.recent), 'cycle')}."
     if best["wild"].any():
         words += (
             " Outliers are left out of the scores, and drawn as crosses, at the edge if they lie beyond it."
         )
-    return Section("Predictions", [words, _scores(tables), Panels([*plots, _calibration(run, best)])])
+    return Section("Predictions", [words, _scores(run, tables), Panels([*plots, _calibration(run, best)])])
 
 
-def _scores(tables: dict[str, pd.DataFrame]) -> Table:
+def _scores(run: Findings, tables: dict[str, pd.DataFrame]) -> Table:
     rows = [
         [
-            variable,
+            run.with_unit(str(variable)),
             name,
             f"{len(own):,}",
             *(f"{np.sqrt(np.mean(own[column] ** 2)):.3g}" for column in ("innovation", "predicted_std")),
-            f"{100 * own['pit'].between(0.05, 0.95).mean():.0f} %",
+            percent(own["pit"].between(0.05, 0.95).mean()),
             f"{own['crps'].mean():.3g}",
         ]
         for name, table in tables.items()
         for variable, own in table[~table["wild"]].groupby("variable")
     ]
-    return Table(HEADER, sorted(rows, key=lambda row: row[0]), CAPTION, words=2)
+    return Table(HEADER, sorted(rows, key=lambda row: str(row[0])), CAPTION, words=2)
 
 
 def _plots(run: Findings, variable: str, tables: dict[str, pd.DataFrame]) -> Iterator[Plot]:
@@ -87,14 +87,14 @@ def _plots(run: Findings, variable: str, tables: dict[str, pd.DataFrame]) -> Ite
 
 
 def _series(run: Findings, variable: str, tables: dict[str, pd.DataFrame]) -> Plot:
-    chart, best = Chart.over_time(run, short(variable)), tables[run.leader]
+    chart, best = Chart.over_time(run, short(run.with_unit(variable))), tables[run.leader]
     times, tame = best["time"].to_numpy(), best[~best["wild"]]
     for name, table in list(tables.items())[:2]:
         chart.line(times, table["forecast"].to_numpy(), **style_of(run, name) | {"linewidth": 1})
     chart.band(times, best["forecast"].to_numpy(), best["predicted_std"].to_numpy(), PALETTE[0])
-    chart.axes.plot(tame["time"], tame["value"], ".", color="black", markersize=3.5, label="readings")
+    chart.dots(*tame[["time", "value"]].to_numpy().T, color="black", label="readings")
     _cross_outliers(chart, best, "time")
-    where = place(*best[["x", "y"]].iloc[0])
+    where = run.place(*best[["x", "y"]].iloc[0])
     caption = (
         f"Forecasts of {variable}{where and ' at '}{where}. The band is two standard deviations under "
         f"{run.leader}, with the readings' error."
@@ -103,9 +103,9 @@ def _series(run: Findings, variable: str, tables: dict[str, pd.DataFrame]) -> Pl
 
 
 def _scatter(run: Findings, variable: str, own: pd.DataFrame) -> Plot:
-    chart, tame = Chart(f"forecast of {short(variable)}", "reading"), own[~own["wild"]]
+    chart, tame = Chart(f"forecast of {short(run.with_unit(variable))}", "reading"), own[~own["wild"]]
     dots = tame.sample(min(len(tame), MOST_DOTS), random_state=generator(0, "dots"))
-    chart.axes.plot(dots["forecast"], dots["value"], ".", color=PALETTE[0], markersize=3.5, alpha=0.6)
+    chart.dots(*dots[["forecast", "value"]].to_numpy().T, color=PALETTE[0], alpha=0.6)
     chart.axes.axline((dots["forecast"].mean(),) * 2, slope=1, color="black", linewidth=0.8)
     _cross_outliers(chart, own, "forecast")
     which = "All the" if len(dots) == len(tame) else f"{len(dots)} of the {len(tame):,}"
@@ -116,10 +116,8 @@ def _scatter(run: Findings, variable: str, own: pd.DataFrame) -> Plot:
 
 def _cross_outliers(chart: Chart, table: pd.DataFrame, across: str) -> None:
     if len(wild := table[table["wild"]].tail(MOST_DOTS)):
-        values = wild["value"].clip(*chart.axes.get_ylim())
-        chart.axes.plot(
-            wild[across], values, "x", color="#c1121f", scaley=False, clip_on=False, label="outliers"
-        )
+        values = wild["value"].clip(*chart.axes.set_ylim(chart.axes.get_ylim())).to_numpy()
+        chart.dots(wild[across].to_numpy(), values, "x", color="#c1121f", clip_on=False, label="outliers")
 
 
 def _calibration(run: Findings, table: pd.DataFrame) -> Plot:

@@ -16,8 +16,11 @@ from mpido.report.page import Block, Page, Section, figure_style
 from mpido.report.parameters import parameters_section, read_posteriors
 from mpido.report.predictions import predictions_section, recent_rows
 from mpido.report.provenance import provenance_section
+from mpido.report.skill import skill_sections
 from mpido.storage.folder import Folder
 from mpido.storage.ledger import Ledger
+
+PRINT_SHARPNESS = 4
 
 
 def write_report(folder: Folder, ledger: Ledger | None = None) -> Path:
@@ -37,7 +40,7 @@ def build_page(run: Findings) -> Page:
         run.manifest.case.get("title") or run.manifest.name,
         " ".join(sentences),
         [*sections, *details, provenance_section(run)],
-        cautions(run),
+        cautions(run, accuracy),
         headline,
     )
 
@@ -51,12 +54,12 @@ def _details(run: Findings) -> tuple[list[Section], Accuracy | None]:
     blocks: list[Block] = [(maps.film if run.manifest.gridded else curves)(fields, cycles, states, readings)]
     if len(cycles) < run.cycles and not run.manifest.gridded:
         blocks.append(f"These are the last {len(cycles)} of the {run.cycles:,} cycles.")
-    if len(states) < len(run.manifest.variables):
-        blocks.append(f"These are {len(states)} of the {len(run.manifest.variables)} variables.")
+    if len(states) < len(fields.worthy):
+        blocks.append(f"These are {len(states)} of the {len(fields.worthy)} variables.")
     sections = [Section("Maps" if run.manifest.gridded else "State", blocks)]
     if run.standing and len(recent_rows(run)):
         sections.append(predictions_section(run, readings))
-    return [*sections, diagnostics_section(run, accuracy, readings)], accuracy
+    return [*sections, *skill_sections(run), diagnostics_section(run, accuracy, readings)], accuracy
 
 
 def save_figures(run: Findings, page: Page, directory: Path, kind: str, time: float | None) -> list[Path]:
@@ -64,5 +67,6 @@ def save_figures(run: Findings, page: Page, directory: Path, kind: str, time: fl
     if run.cycles and run.manifest.gridded:
         cycle = run.cycles - 1 if time is None else int(np.abs(run.times - time).argmin())
         with figure_style():
-            page = replace(page, sections=[*page.sections, Section("Maps", maps.stills(Fields(run), cycle))])
+            stills = maps.stills(Fields(run, PRINT_SHARPNESS), cycle)
+        page = replace(page, sections=[*page.sections, Section("Maps", stills)])
     return page.save_figures(directory, kind)

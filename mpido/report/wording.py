@@ -23,6 +23,10 @@ def chance(probability: float) -> str:
     return "<\N{NO-BREAK SPACE}0.001" if probability < 0.5 else ">\N{NO-BREAK SPACE}0.999"
 
 
+def percent(share: float | None) -> str | None:
+    return None if share is None else f"{100 * share:.0f} %"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -38,9 +42,3 @@ def spoken(key: str) -> str:
 
 def faults(tests: Sequence[str]) -> str:
     return listed([FAULTS.get(test, f"it fails the test of {spoken(test)}") for test in tests])
-
-
-def place(x: float, y: float) -> str:
-    """Without a grid a reading has an index in x at most."""
-    known = [f"{value:.6g}" for value in (x, y) if value == value]
-    return f"({', '.join(known)})" if known else ""

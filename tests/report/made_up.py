@@ -1,6 +1,6 @@
 """Folders of runs that never ran, in which every number is known."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -31,22 +31,27 @@ class Candidate:
     done: int | None = None  # cycles, if not all
     failure: str = ""
     cells: tuple | None = None
+    circular: tuple = ()
 
 
 def true_field(x, y, time):
     return x / 8 + y / 2 + time
 
 
-def canvas_of(cells):
+def canvas_of(cells, unit):
     """A box of 8 by 4, solid in its north-west corner; or else a row without a grid."""
     x, y = ((np.arange(n) + 0.5) * size / n for n, size in zip(cells, (8, 4), strict=True))
     if cells[1] == 1:
         x, y = np.arange(cells[0], dtype=float), np.zeros(1)
-    return Canvas(x, y, (slice(0, cells[0]), slice(0, cells[1])), ~((x[:, None] < 2) & (y > 3)))
+    return Canvas(x * unit, y * unit, (slice(0, cells[0]), slice(0, cells[1])), ~((x[:, None] < 2) & (y > 3)))
 
 
 def made_up_run(path, candidates, cycles=3, cells=(16, 8), variables=("u",), twin=True, **changes):
-    """Write a run at the times 1, 2 and so on. `changes` are to the table of readings, or the case."""
+    """Write a run at the times 1, 2 and so on.
+
+    `changes` may give the `sensors`, `columns` of the readings, a `unit` of length and `manifest` entries.
+    """
+    unit = changes.get("unit", 1)
     folder, times = Folder(path), np.arange(1.0, cycles + 1).tolist()
     folder.pieces.mkdir(parents=True)
     sensors = changes.get("sensors", SENSORS)
@@ -56,10 +61,10 @@ def made_up_run(path, candidates, cycles=3, cells=(16, 8), variables=("u",), twi
         **{"error": SPREAD, "instrument": "", "lognormal": False} | changes.get("columns", {})
     )
     write_table(Readings(table), folder.readings)
-    Manifest(
+    manifest = Manifest(
         version="0",
         name="made-up",
-        case=changes.get("case", {}),
+        case={},
         case_folder=".",
         weights={name: candidate.weight for name, candidate in candidates.items()},
         variables=list(variables),
@@ -68,12 +73,13 @@ def made_up_run(path, candidates, cycles=3, cells=(16, 8), variables=("u",), twi
         starts=[len(sensors) * cycle for cycle in range(cycles + 1)],
         observations={"read": len(table), "used": len(table), "rejected": {}},
         observed=list(variables[: bool(sensors)]),
-        truth={"model": next(iter(candidates)), "parameters": {}} if twin else None,
-    ).write(folder)
+        truth={"model": next(iter(candidates)), "parameters": {}, "changed": False} if twin else None,
+    )
+    replace(manifest, **changes.get("manifest", {})).write(folder)
     for name, candidate in [*candidates.items(), *[(None, Candidate())] * twin]:
-        canvas = canvas_of(candidate.cells or cells)
+        canvas = canvas_of(candidate.cells or cells, unit)
         for cycle, time in enumerate(times[: candidate.done]):
-            mean = true_field(canvas.x[:, None], canvas.y, time) + candidate.offset
+            mean = true_field(canvas.x[:, None] / unit, canvas.y / unit, time) + candidate.offset
             maps = {f"{variable}_mean": mean + 10 * k for k, variable in enumerate(variables)}
             maps |= {f"{variable}_std": np.full_like(mean, SPREAD) for variable in variables if name}
             report = _report(candidate, time, range(cycle * len(sensors), (cycle + 1) * len(sensors)))
@@ -99,6 +105,7 @@ def _report(candidate, time, rows):
         p_values={test: 1e-9 if test in candidate.failed_tests else 0.5 for test in TESTS},
         failed_tests=list(candidate.failed_tests),
         outliers=[row for row in candidate.outliers if row in rows],
+        circular=list(candidate.circular),
     )
     misses = np.array([50.0 if row in candidate.outliers else -candidate.offset for row in rows])
     return record, Details(

@@ -2,12 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from report.made_up import Candidate, made_up_run
 
 from mpido.report.answer import answer, cautions
+from mpido.report.fields import Fields, twin_accuracy
 from mpido.report.findings import Findings, evenly
 from mpido.report.parameters import read_posteriors
 from mpido.report.wording import chance
@@ -20,7 +22,9 @@ def words(tmp_path):
         folder = made_up_run(tmp_path, candidates, cycles=4, twin=False)
         run = Findings(folder, Ledger.read(folder))
         sentences = answer(run, read_posteriors(run) if run.cycles else [], None)
-        return [" ".join(part).replace("\N{NO-BREAK SPACE}", " ") for part in (sentences, cautions(run))]
+        return [
+            " ".join(part).replace("\N{NO-BREAK SPACE}", " ") for part in (sentences, cautions(run, None))
+        ]
 
     return of
 
@@ -85,6 +89,22 @@ def test_parameters_are_averaged_over_the_candidates_that_have_them(words):
         c=Candidate(-500, parameters={"unlikely": (0, 1)}),
     )
     assert "k = 1.00 ± 0.58." in said and "unlikely" not in said  # uniform from 0 to 2
+
+
+def test_phases_are_averaged_round_the_circle(words):
+    said, _ = words(
+        a=Candidate(parameters={"phase": (340, 360)}, circular=["phase"]),
+        b=Candidate(parameters={"phase": (0, 20)}, circular=["phase"]),
+    )
+    assert "phase = 360 ± 12." in said
+
+
+@pytest.mark.parametrize(("offset", "doubted"), [(0.25, False), (0.5, True)])
+def test_a_twin_whose_error_is_far_above_its_spread_is_doubted(tmp_path, offset, doubted):
+    folder = made_up_run(tmp_path, {"a": Candidate(offset=offset)})
+    run = Findings(folder, Ledger.read(folder))
+    accuracy = twin_accuracy(run, np.arange(3), Fields(run).over(range(3)))
+    assert ["5.0 times its spread" in doubt for doubt in cautions(run, accuracy)] == [True] * doubted
 
 
 @given(st.floats(0, 1))

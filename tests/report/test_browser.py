@@ -28,7 +28,7 @@ def address(tmp_path_factory):
         for k, name in enumerate(NAMES)
     }
     candidates["<b>"] = Candidate(done=1, failure="<i>blew up")
-    changes = {"case": {"title": "</title><script>"}, "columns": {"instrument": "<u>"}}
+    changes = {"manifest": {"case": {"title": "</title><script>"}}, "columns": {"instrument": "<u>"}}
     path = tmp_path_factory.mktemp("browser")
     folder = made_up_run(path, candidates, cycles=4, cells=(64, 32), variables=["u", "rho"], **changes)
     return write_report(folder).as_uri()

@@ -15,7 +15,7 @@ from mpido.report.wording import estimate
 CASE = """
 time = { end = 2, every = 0.25 }
 parameters.rate = { uniform = [0.5, 1.5] }
-equations.X = { rate = "-rate * X + 2", initial = 1, noise = 0.2 }
+equations.X = { rate = "-rate * X + 2", initial = 2, noise = 0.2 }
 prior = { kind = "kl" }
 do = { modes = 2, samples = 200 }
 candidates."<script>" = {}
@@ -95,7 +95,7 @@ def test_figures_are_saved_for_a_paper(tmp_path, kind):
         ("run --figures run/pieces/run.json", None, "this is a file"),
         ("run --out run/pieces/run.json", None, "must end in .html"),
         ("run --out absent/page.html", None, "there is no folder absent"),
-        ("run", "model-*/000001.h5", "truncated file"),
+        ("run", "model-*/000001.h5", "000001.h5"),
         ("run", "readings.csv", "readings.csv"),
     ],
 )

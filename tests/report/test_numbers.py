@@ -19,7 +19,7 @@ from mpido.report.fields import Fields, twin_accuracy
 from mpido.report.film import LAND, Scale
 from mpido.report.findings import Findings
 from mpido.report.page import Table
-from mpido.report.parameters import density, read_posteriors
+from mpido.report.parameters import density, parameters_section, read_posteriors
 from mpido.report.predictions import predictions_section, recent_rows, scored
 from mpido.report.scales import scales_of
 from mpido.storage.ledger import Ledger
@@ -87,6 +87,16 @@ def test_intervals_weigh_the_candidates(tmp_path):
     }
     (found,) = read_posteriors(findings(tmp_path, candidates, cycles=1))
     np.testing.assert_allclose(found.quantiles([0.05, 0.95]), [0.05 / 0.75, 2.8], atol=2e-3)
+
+
+def test_the_table_says_when_only_an_unlikely_candidate_has_a_parameter(tmp_path):
+    candidates = {
+        "a": Candidate(parameters={"k": (0, 1)}, weight=9),
+        "b": Candidate(parameters={"k": (0, 1), "r": (2, 3)}),
+    }
+    run = findings(tmp_path, candidates, cycles=1)
+    rows = parameters_section(run, read_posteriors(run)).blocks[0].rows
+    assert [row[2:] for row in rows] == [("0.05 to 0.95", "always"), ("2.05 to 2.95", "0.100")]
 
 
 def test_all_candidates_are_scored_without_the_leaders_outliers(tmp_path):

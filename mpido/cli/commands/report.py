@@ -5,8 +5,12 @@ The run may be finished, stopped or still going on.
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpido.errors import InputError
+
+if TYPE_CHECKING:
+    from mpido.report.findings import Findings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format", type=str.lower, choices=("png", "pdf"), help="of the saved figures (default: png)"
     )
-    parser.add_argument("--time", type=float, help="of the saved maps (default: the last)")
+    parser.add_argument("--time", help="of the saved maps: a number, '6 h' or a date (default: the last)")
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -35,16 +39,29 @@ def execute(arguments: argparse.Namespace) -> None:
         raise InputError(f"{error.filename or arguments.folder}: {error.strerror or error}") from None
 
 
+def _time(text: str, run: "Findings") -> float:
+    from mpido.case.fields import as_date, as_seconds
+
+    span = f"the maps go from {run.when(run.times[0])} to {run.when(run.times[-1])}"
+    try:
+        date, origin = as_date(text.removesuffix("UTC")), run.frame.origin
+        time = (date - origin).total_seconds() if date and origin else float(as_seconds(text))
+    except ValueError:
+        raise InputError(f"--time {text}: this is not a time of the run; {span}") from None
+    if not run.times[0] <= time <= run.times[-1]:
+        raise InputError(f"--time {text}: {span}")
+    return time
+
+
 def _report(arguments: argparse.Namespace, path: Path) -> None:
     from mpido.report.findings import Findings
     from mpido.report.run import build_page, save_figures
     from mpido.storage.folder import Folder
     from mpido.storage.ledger import Ledger
 
-    folder, time = Folder(arguments.folder), arguments.time
+    folder = Folder(arguments.folder)
     run = Findings(folder, Ledger.read(folder))
-    if time is not None and run.cycles and not run.times[0] <= time <= run.times[-1]:
-        raise InputError(f"--time: the maps go from {run.when(run.times[0])} to {run.when(run.times[-1])}")
+    time = _time(arguments.time, run) if arguments.time is not None and run.cycles else None
     page = build_page(run)
     page.write(path)
     print(f"{page.headline} {page.answer}", *page.cautions, f"The report is {path}", sep="\n\n")

@@ -1,0 +1,97 @@
+"""Scores on what the candidates had not seen: later readings, and withheld ones. A finished run has them."""
+
+from typing import Any
+
+import numpy as np
+
+from mpido.report.charts import PALETTE, Chart, style_of
+from mpido.report.findings import Findings
+from mpido.report.page import Block, Panels, Plot, Section, Table
+from mpido.report.wording import listed, percent
+
+BASELINES = {"persistence": "persistence", "training_mean": "the training mean"}
+CAPTION = (
+    "Root-mean-square errors of the forecast averaged over the candidates; for u and v, of the vector. "
+    "Persistence repeats each sensor's last reading, and the training mean is its mean over the early ones."
+)
+
+
+def _leads(forecast: dict[str, Any]) -> tuple[list[float], str]:
+    return (forecast["lead"], "") if None in forecast["lead_hours"] else (forecast["lead_hours"], " h")
+
+
+def skill_in_words(run: Findings) -> list[str]:
+    """Compare the forecasts with each baseline, whichever way that comes out."""
+    if not (forecast := run.summary.get("forecast")):
+        return []
+    (leads, unit), clauses = _leads(forecast), []
+    for key, name in BASELINES.items():
+        each = zip(leads, forecast["rmse"], forecast[key], strict=True)
+        if wins := {lead: ours < theirs for lead, ours, theirs in each if None not in (ours, theirs)}:
+            some = listed([f"{lead:g}{unit}" for lead, won in wins.items() if won])
+            extent = "every lead" if all(wins.values()) else f"{some} only" if some else "no lead"
+            clauses.append(f"{name} at {extent}")
+    return [f"Forecasts beat {', and '.join(clauses)}."] if clauses else []
+
+
+def skill_sections(run: Findings) -> list[Section]:
+    blocks: list[Block] = []
+    if forecast := run.summary.get("forecast"):
+        blocks += [_forecasts(forecast), Panels([_errors(run, forecast), _coverage(forecast)])]
+    if withheld := run.summary.get("withheld"):
+        blocks.append(_withheld(run, withheld))
+    return [Section("Skill", blocks)] if blocks else []
+
+
+def _forecasts(forecast: dict[str, Any]) -> Table:
+    (leads, unit), keys = _leads(forecast), ("rmse", "spread", *BASELINES)
+    rows = [
+        [
+            f"{lead:g}{unit}",
+            *(forecast[key][k] for key in keys),
+            percent(forecast["coverage"][k]),
+            f"{count:,}",
+        ]
+        for k, (lead, count) in enumerate(zip(leads, forecast["count"], strict=True))
+    ]
+    header = ["Lead", "Error", "Expected", "Persistence", "Training mean", "Within 90 %", "Readings"]
+    return Table(header, rows, CAPTION)
+
+
+def _against_lead(forecast: dict[str, Any], chart: Chart, values: list[float | None], **style: Any) -> None:
+    order = np.argsort(leads := _leads(forecast)[0])
+    if any(value is not None for value in values):
+        chart.axes.plot(np.array(leads)[order], np.array(values, float)[order], marker=".", **style)
+
+
+def _lead_chart(forecast: dict[str, Any], label: str) -> Chart:
+    return Chart("lead (h)" if _leads(forecast)[1] else "lead", label)
+
+
+def _errors(run: Findings, forecast: dict[str, Any]) -> Plot:
+    names = forecast["variables"]
+    chart = _lead_chart(forecast, f"error of {', '.join([*names[:-1], run.with_unit(names[-1])])}")
+    _against_lead(forecast, chart, forecast["rmse"], color="black", linewidth=2, label="forecast", zorder=3)
+    for name in run.named if len(run.names) > 1 else ():
+        _against_lead(forecast, chart, forecast["models"][name]["rmse"], **style_of(run, name))
+    for key, dashes in zip(BASELINES, ("--", ":"), strict=True):
+        _against_lead(forecast, chart, forecast[key], color="dimgrey", ls=dashes, label=key.replace("_", " "))
+    chart.from_zero()
+    return chart.finish("skill", "The error of forecasts against their lead, beside two that need no model.")
+
+
+def _coverage(forecast: dict[str, Any]) -> Plot:
+    chart = _lead_chart(forecast, "share within 90 %")
+    _against_lead(forecast, chart, forecast["coverage"], color=PALETTE[0], label="found")
+    chart.axes.axhline(0.9, color="black", linestyle="--", linewidth=1, label="promised")
+    chart.axes.set_ylim(0, 1.03)
+    return chart.finish("coverage", "How often the readings fell inside the forecasts' 90 % intervals.")
+
+
+def _withheld(run: Findings, withheld: dict[str, dict[str, float]]) -> Table:
+    rows = [
+        [run.with_unit(name), own["rmse"], own["spread"], percent(own["coverage"]), f"{own['count']:,.0f}"]
+        for name, own in withheld.items()
+    ]
+    caption = "Readings that were never assimilated, against the estimate made from the others of their time."
+    return Table(["Withheld", "Error", "Expected", "Within 90 %", "Readings"], rows, caption)
