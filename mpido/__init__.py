@@ -1,3 +1,36 @@
 """Bayesian learning of flow models, fields and parameters from sparse sensors."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mpido.api import open_results, run
+    from mpido.case.case import Case
+    from mpido.conformance import check_system
+    from mpido.dynamics.system import System
+    from mpido.errors import InputError, MpidoError, Stopped
+
 __version__ = "0.1.0"
+__all__ = ["Case", "InputError", "MpidoError", "Stopped", "System", "check_system", "open_results", "run"]
+
+_HOMES = {
+    "Case": "case.case",
+    "InputError": "errors",
+    "MpidoError": "errors",
+    "Stopped": "errors",
+    "System": "dynamics.system",
+    "check_system": "conformance",
+    "open_results": "api",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Import the interface on first use, so that `mpido --help` stays quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mpido' has no attribute {name!r}")
+    return getattr(import_module(f"mpido.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

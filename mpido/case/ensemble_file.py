@@ -9,7 +9,6 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.case.model import Model
-from mpido.do.parameters import Distribution
 from mpido.dynamics.interface import Batch, Dynamics
 from mpido.errors import InputError
 
@@ -136,9 +135,8 @@ def _positions(values: "xr.DataArray", dimension: str, extent: float) -> Array:
     if count < 2 or not np.all(gaps > 0):
         raise InputError(f"{dimension} needs two or more positions, all different")
     if positions[0] > 1.01 * gaps[0] or positions[-1] < extent - 1.01 * gaps[-1]:
-        raise InputError(
-            f"{dimension} runs from {positions[0]:g} to {positions[-1]:g}, and the domain from 0 to {extent:g}"
-        )
+        span = f"{positions[0]:g} to {positions[-1]:g}"
+        raise InputError(f"{dimension} runs from {span}, and the domain from 0 to {extent:g}")
     return positions
 
 
@@ -157,7 +155,7 @@ def _parameters(model: Model, data: "xr.Dataset", field: Stored) -> Array:
         if name in given:
             column[:] = given[name].variable.set_dims(members).to_numpy().ravel()
         else:
-            column[:] = Distribution(prior.kind, *getattr(prior, prior.kind)).quantile(np.array(0.5))
+            column[:] = prior.distribution.quantile(np.array(0.5))
     return out
 
 

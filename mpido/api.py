@@ -1,0 +1,110 @@
+"""The Python interface. MPI starts with the first run. docs/python.md describes it."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mpido.case.case import Case, merged, nested, read_tables
+from mpido.conformance import check_system
+from mpido.dynamics.system import System
+from mpido.errors import InputError
+from mpido.parallel.stopping import Alarm
+from mpido.storage.folder import Folder
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+File = str | os.PathLike[str]
+
+
+def run(
+    case: Case | Mapping[str, Any] | File,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    observations: pd.DataFrame | File | Sequence[File] | None = None,
+    only: str | Sequence[str] | None = None,
+    out: File | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    stop_after: float | None = None,
+    report: bool = True,
+    quiet: bool = False,
+    comm: "MPI.Comm | None" = None,
+) -> xr.Dataset:
+    """Run a case, as `mpido run` does, and return its results on every rank.
+
+    `case` is a Case, a case file, a built-in name, or dictionaries laid out like a case file. `changes` maps
+    dotted keys to values. `observations` are files, or a table with the columns of one. Every rank of `comm`,
+    by default all, must make the same call. After `stop_after` seconds, it leaves a checkpoint for `resume`
+    and raises Stopped. Bad input raises InputError.
+    """
+    if overwrite and resume:
+        raise InputError("give overwrite or resume, not both")
+
+    from mpi4py import MPI
+
+    from mpido.parallel.world import on_root, together
+    from mpido.running import run_case
+
+    world, changes = MPI.COMM_WORLD if comm is None else comm, dict(changes or {})
+    with tempfile.TemporaryDirectory() as scratch:
+        with together(world):
+            if observations is not None:
+                changes["observations.files"] = on_root(world, lambda: _files(observations, Path(scratch)))
+            ready = _changed(case, changes)
+            if only is not None:
+                ready = ready.only([only] if isinstance(only, str) else only)
+            _check_systems(ready)
+        path, alarm = None if out is None else Path(out), Alarm(stop_after)
+        folder = run_case(ready, world, path, overwrite, quiet, resume=resume, report=report, alarm=alarm)
+    return open_results(folder.path)
+
+
+def open_results(folder: File) -> xr.Dataset:
+    """Return the results that a run left in a folder. Maps are read when they are first used."""
+    path = Folder(Path(folder)).results
+    if not path.is_file():
+        raise InputError(f"{folder}: it holds no {path.name}, which a run writes when it ends")
+    return xr.open_dataset(path, engine="h5netcdf")
+
+
+def _files(observations: pd.DataFrame | File | Sequence[File], scratch: Path) -> list[str]:
+    if isinstance(observations, pd.DataFrame):
+        path = scratch / "observations.csv"  # read like any file, so that it meets the same checks
+        observations.to_csv(path, index=any(observations.index.names))
+        return [str(path)]
+    paths = [observations] if isinstance(observations, str | os.PathLike) else observations
+    return [str(Path(path).expanduser().absolute()) for path in paths]
+
+
+def _changed(case: Case | Mapping[str, Any] | File, changes: Mapping[str, Any]) -> Case:
+    if isinstance(case, Case):
+        if not changes:
+            return case
+        tables, name, folder = case.tables, case.name, case.folder
+    elif isinstance(case, Mapping):
+        tables, name, folder = dict(case), "case", Path.cwd()
+    else:
+        name = os.fspath(case)
+        tables, folder = read_tables(name)
+    for key, value in changes.items():
+        tables = merged(tables, nested(key, value))
+    new = Case.from_tables(tables, name, folder)
+    return new.only(case.chosen) if isinstance(case, Case) and case.chosen != tuple(case.candidates) else new
+
+
+def _check_systems(case: Case) -> None:
+    models = {f"candidate {name}": case.candidates[name] for name in case.chosen}
+    for name, model in (models | ({"the truth": case.truth} if case.is_twin else {})).items():
+        if isinstance(model.system, System):
+            medians = {
+                key: float(p.distribution.quantile(np.array(0.5))) for key, p in model.uncertain.items()
+            }
+            if faults := check_system(model.system, model.known | medians, case.settings.time.start):
+                raise InputError(f"{case.name}: the system of {name}: {'; '.join(faults)}")
