@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, date, datetime, time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +13,7 @@ from pydantic import (
     Field,
     PlainValidator,
     ValidationInfo,
+    field_validator,
 )
 
 from mpido.formulas import Formula
@@ -29,6 +30,14 @@ class Section(BaseModel):
     """A table of a case file. Each setting is declared once, and the reference is made from that."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _truth_is_no_number(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and kind is not bool and bool not in get_args(kind):
+            raise ValueError(f"it should be a number or text, not {str(value).lower()}")
+        return value
 
 
 def setting(default: Any, help: str, **bounds: Any) -> Any:

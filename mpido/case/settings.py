@@ -122,6 +122,12 @@ class Settings(Section):
     title: str = setting("", "A line to head the report.", max_length=500)
     seed: int = setting(0, "Every random draw follows from it.", ge=0, lt=2**63)
     petsc: str = setting("", 'Options for PETSc, such as "-pc_type gamg".')
+    retire: float = setting(
+        0.0,
+        "Set a candidate aside while its log odds against an adequate leader are below minus this, such as "
+        "10. Zero runs them all to the end.",
+        ge=0,
+    )
     time: TimeSettings = setting(TimeSettings(), "The span of the run.")
     observations: ObservationSettings = setting(ObservationSettings(), "The data.")
     forecast: ForecastSettings = setting(ForecastSettings(), "Forecasts.")

@@ -112,7 +112,8 @@ def plan_timetable(case: Case) -> Timetable:
         readings = twin_readings(case.name, settings, candidates, case.truth, _even_times(case))
     readings = sifted(case, models, readings, frame)
     times = np.unique(frame.seconds(readings)) if len(readings) else _even_times(case)
-    timetable = Timetable(np.r_[times, _times_beyond(case, times)], readings, frame, settings)
+    own = Settings(observations=settings.observations, forecast=settings.forecast)  # the rest may not pickle
+    timetable = Timetable(np.r_[times, _times_beyond(case, times)], readings, frame, own)
     try:
         _check_measures(case, models, timetable)
         _check_leads(timetable)

@@ -26,6 +26,9 @@ def final_table(summary: dict[str, Any]) -> Table:
                 Text(name), "failed", *[""] * (1 + len(summary["parameters"])), Text(failure["reason"])
             )
             continue
+        if retired := model["retired"]:
+            table.add_row(Text(name), "retired", f"at t = {retired['time']:g}")
+            continue
         own = model["parameters"]
         table.add_row(
             Text(name),

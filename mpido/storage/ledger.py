@@ -9,7 +9,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.case.phases import near
-from mpido.storage.folder import Folder
+from mpido.storage.folder import Folder, read_json
 from mpido.storage.pieces import Manifest, stored_failure, stored_records
 from mpido.storage.records import Failure, Record
 from mpido.storage.shared import FORMAT
@@ -43,6 +43,7 @@ class Ledger:
     manifest: Manifest
     records: dict[str, list[Record]] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
+    retired: dict[str, int] = field(default_factory=dict)  # with the cycles that each had finished
     skill: dict[str, Any] = field(default_factory=dict)  # of forecasts and withheld readings, once assembled
 
     def __post_init__(self) -> None:
@@ -53,9 +54,8 @@ class Ledger:
         """Read the finished pieces of a run, which may still be going on."""
         manifest = Manifest.read(folder)
         failures = {name: failure for name in manifest.weights if (failure := stored_failure(folder, name))}
-        return cls(
-            manifest, {name: list(stored_records(folder, name)) for name in manifest.weights}, failures
-        )
+        records = {name: list(stored_records(folder, name)) for name in manifest.weights}
+        return cls(manifest, records, failures, (read_json(folder.retirements) or {}).get("retired", {}))
 
     def add(self, name: str, outcome: Record | Failure) -> None:
         if isinstance(outcome, Failure):
@@ -66,7 +66,7 @@ class Ledger:
 
     @property
     def alive(self) -> list[str]:
-        return [name for name in self.records if name not in self.failures]
+        return [name for name in self.records if name not in self.failures and name not in self.retired]
 
     @property
     def cycles(self) -> int:
@@ -106,7 +106,7 @@ class Ledger:
         return means, self.series(lambda r: r.parameters.get(name, missing)[1])
 
     def latest(self, name: str) -> Record | None:
-        return None if name in self.failures or not self.cycles else self.records[name][self.cycles - 1]
+        return self.records[name][self.cycles - 1] if name in self.alive and self.cycles else None
 
     def summary(self, seconds: dict[str, float], twin: dict[str, Array] | None = None) -> dict[str, Any]:
         """Return the content of summary.json."""
@@ -131,6 +131,7 @@ class Ledger:
                 "failed_tests": latest.failed_tests if latest else [],
                 "outliers": [reading for record in records[: self.cycles] for reading in record.outliers],
                 "failed": asdict(self.failures[name]) if name in self.failures else None,
+                "retired": {"time": manifest.times[self.retired[name] - 1]} if name in self.retired else None,
             }
         content = {
             "format": FORMAT,

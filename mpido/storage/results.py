@@ -69,6 +69,7 @@ def _series(ledger: Ledger) -> Variables:
             "explains the data",
         ),
         "failed": (("model",), np.array([name in ledger.failures for name in ledger.records]), "diverged"),
+        "retired": (("model",), np.array([name in ledger.retired for name in ledger.records]), "set aside"),
         "model_parameter_mean": (
             (*BY_MODEL, "parameter"),
             moments[:, 0].transpose(1, 2, 0),
