@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
 from mpido.case.case import Case
 from mpido.case.timetable import Timetable, plan_timetable
@@ -123,7 +122,7 @@ def _outcome(folder: Folder, truth: str) -> dict[str, Any]:
 
 def _print_outcome(names: tuple[str, ...], twins: list[dict[str, Any]]) -> None:
     console = Console(width=terminal_columns() or 200, highlight=False, markup=False, emoji=False)
-    table = Table("truth", *map(Text, names), "found", "sure from", "parameters' spread", box=None)
+    table = Table("truth", *names, "found", "sure from", "parameters' spread", box=None)
     doubts = []
     for truth in names:
         own = [twin for twin in twins if twin["truth"] == truth]
@@ -131,7 +130,7 @@ def _print_outcome(names: tuple[str, ...], twins: list[dict[str, Any]]) -> None:
         times = [twin["sure_from"] for twin in own if twin["sure_from"] is not None]
         spreads = {p: max(twin["parameters"][p]["std"] or 0 for twin in own) for p in own[0]["parameters"]}
         table.add_row(
-            Text(truth),
+            truth,
             *(f"{share:.3f}" for share in shares.mean(axis=0)),
             f"{len(times)} of {len(own)}",
             f"t = {max(times):g}" if times else "",
