@@ -37,10 +37,7 @@ def sifted(case: Case, models: Sequence[Model], readings: Readings, frame: Frame
     if readings.read and not len(readings):
         counts = ", ".join(f"{count} {reason}" for reason, count in readings.rejected.items())
         raise InputError(f"{', '.join(readings.files) or case.name}: no reading can be used ({counts})")
-    readings = _with_withheld(case, readings, frame)
-    if case.settings.observations.average_to_cells and case.settings.observations.files:
-        return _averaged(case, models, readings, frame)
-    return readings
+    return _with_withheld(case, readings, frame)
 
 
 def _check_frame(case: Case, readings: Readings, frame: Frame) -> None:
@@ -89,7 +86,7 @@ def _with_withheld(case: Case, readings: Readings, frame: Frame) -> Readings:
     return replace(readings, table=table.assign(**{WITHHELD: withheld.astype(float)}))
 
 
-def _averaged(case: Case, models: Sequence[Model], readings: Readings, frame: Frame) -> Readings:
+def averaged_to_cells(case: Case, models: Sequence[Model], readings: Readings, frame: Frame) -> Readings:
     """Average over the cells of the coarsest grid."""
     if not (grids := [model.grid for model in models if model.grid]):
         raise InputError(f"{case.name}: observations.average_to_cells: the model has no grid")

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.case.baselines import Baselines
 from mpido.case.case import Case
 from mpido.case.complaints import Mistake, dotted
 from mpido.case.frame import Frame
@@ -16,7 +17,7 @@ from mpido.case.quantities import NORTH, measure
 from mpido.case.seas import frame_of
 from mpido.case.series import check_coverage
 from mpido.case.settings import Settings
-from mpido.case.sifting import WITHHELD, sifted
+from mpido.case.sifting import WITHHELD, averaged_to_cells, sifted
 from mpido.errors import InputError
 from mpido.observations.correlated import shared_shapes
 from mpido.observations.readings import Readings
@@ -33,6 +34,7 @@ class Timetable:
     readings: Readings  # in order of time; a twin's have no values until its truth has run
     frame: Frame = field(default_factory=Frame)
     settings: Settings = field(default_factory=Settings)
+    unaveraged: Readings | None = None  # what forecasts are scored on, if `readings` are cells' averages
 
     @cached_property
     def starts(self) -> Array:
@@ -65,6 +67,12 @@ class Timetable:
         occupied = np.flatnonzero(np.diff(self.starts))
         count = self.settings.forecast.training or max(len(occupied) // 2, 1)
         return int(occupied[count]) if count < len(occupied) else len(self.times)
+
+    @cached_property
+    def verifying(self) -> tuple["Timetable", Baselines]:
+        """The readings that forecasts are scored on, and their rivals."""
+        full = self if self.unaveraged is None else replace(self, readings=self.unaveraged, unaveraged=None)
+        return full, Baselines(full.readings.table, full.starts[self.training])
 
     def rows(self, cycle: int) -> slice:
         return slice(self.starts[cycle], self.starts[cycle + 1])
@@ -110,10 +118,13 @@ def plan_timetable(case: Case) -> Timetable:
         readings = file_readings(settings, candidates, case.folder)
     else:
         readings = twin_readings(case.name, settings, candidates, case.truth, _even_times(case))
-    readings = sifted(case, models, readings, frame)
+    readings, unaveraged = sifted(case, models, readings, frame), None
+    if settings.observations.average_to_cells and settings.observations.files:
+        unaveraged = readings if settings.forecast.leads else None
+        readings = averaged_to_cells(case, models, readings, frame)
     times = np.unique(frame.seconds(readings)) if len(readings) else _even_times(case)
     own = Settings(observations=settings.observations, forecast=settings.forecast)  # the rest may not pickle
-    timetable = Timetable(np.r_[times, _times_beyond(case, times)], readings, frame, own)
+    timetable = Timetable(np.r_[times, _times_beyond(case, times)], readings, frame, own, unaveraged)
     try:
         _check_measures(case, models, timetable)
         _check_leads(timetable)

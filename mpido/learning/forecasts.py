@@ -82,12 +82,14 @@ def run_freely(learner: Learner, belief: Belief, timetable: Timetable) -> Array:
 def _forecasts(
     learner: Learner, belief: Belief, timetable: Timetable, cycle: int, targets: dict[int, int]
 ) -> Array:
-    """Return, for each reading that is forecast from here, its lead's number, its own, and its scores."""
-    by_lead = {lead: np.arange(*timetable.starts[target : target + 2]) for lead, target in targets.items()}
-    wanted = np.concatenate(list(by_lead.values()))
+    """Return a column for each reading that is forecast from here, as `Details.forecasts` has them."""
+    full, baselines = timetable.verifying
+    found = {lead: baselines.against(full.rows(cycle), full.rows(target)) for lead, target in targets.items()}
+    wanted, misses = (np.concatenate(parts, axis=-1) for parts in zip(*found.values(), strict=True))
     rows, places = np.unique(wanted, return_inverse=True)
-    scores = run_freely(
-        learner, belief, timetable.only(rows, timetable.times[cycle + 1 : max(targets.values()) + 1])
-    )
-    leads = np.repeat(list(by_lead), [len(own) for own in by_lead.values()])
-    return np.vstack([leads, wanted, scores[:, places]])
+    scores = run_freely(learner, belief, full.only(rows, full.times[cycle + 1 : max(targets.values()) + 1]))
+    leads = np.repeat(list(found), [len(own) for own, _ in found.values()])
+    codes, kinds = full.kinds
+    names = sorted({kind[0] for kind in timetable.kinds[1]})
+    variables = np.array([names.index(kind[0]) for kind in kinds], int)[codes[wanted]]
+    return np.vstack([leads, variables, misses, scores[:, places]])

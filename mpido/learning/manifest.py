@@ -28,13 +28,9 @@ def describe_run(case: Case, timetable: Timetable) -> Manifest:
         "parameters": true_parameters(settings, case.truth),
         "changed": bool(settings.truth.changes),
     }
-    withheld, grids = (
-        int(timetable.withheld.sum()),
-        [model.grid for model in case.candidates.values() if model.grid],
-    )
+    withheld = int(timetable.withheld.sum())
     rejected = readings.rejected | ({"withheld": withheld} if withheld else {})
-    cell = max(grid.width for grid in grids) if grids and settings.observations.average_to_cells else None
-    forecast = {"leads": settings.forecast.leads, "training": timetable.training, "cell": cell}
+    forecast = {"leads": settings.forecast.leads, "training": timetable.training}
     return Manifest(
         version=mpido.__version__,
         name=case.name,

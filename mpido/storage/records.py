@@ -31,7 +31,9 @@ class Details(NamedTuple):
 
     samples: Array  # (parameter, sample)
     scores: Array  # (score, reading), in the order of SCORES
-    forecasts: Array = np.zeros((2 + len(SCORES), 0))  # the lead's number, the reading's, and the scores
+    # For each reading forecast from this cycle: the numbers of its lead and its variable (by the alphabet),
+    # the errors of persistence and of the training mean, and the scores.
+    forecasts: Array = np.zeros((4 + len(SCORES), 0))
 
 
 @dataclass(frozen=True)

@@ -113,15 +113,6 @@ def _readings(ledger: Ledger, readings: Readings, frame: Frame) -> Variables:
     }
 
 
-def _sensors(readings: Readings, frame: Frame, cell: float | None) -> Array:
-    """Number the readings by their sensor: a place, or the cell that they were averaged over."""
-    keys = readings.table.drop(columns=["time", "value", "error", "withheld"], errors="ignore")
-    if cell:
-        x, y = frame.positions(readings)
-        keys = keys.assign(x=x // cell, y=y // cell)
-    return keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
-
-
 def _skill(skill: Skill) -> Variables:
     """Without readings to forecast there are no such variables."""
     if not (skill.leads and skill.variables):
@@ -166,8 +157,8 @@ class Assembly:
     def __init__(self, comm: "MPI.Comm", folder: Folder, ledger: Ledger, readings: Readings) -> None:
         self.comm, self.folder, self.ledger, self.manifest = comm, folder, ledger, ledger.manifest
         self.readings, self.frame, plan = readings, read_frame(self.manifest.frame), self.manifest.forecast
-        sensors = _sensors(readings, self.frame, plan["cell"]) if plan else np.zeros(len(readings), int)
-        self.skill = Skill(readings.table, sensors, self.manifest.starts, len(ledger.records), plan)
+        leads = plan["leads"] if plan else []
+        self.skill = Skill(readings.table, self.manifest.starts, len(ledger.records), leads)
         self.probabilities, self.parameters = ledger.probabilities(), ledger.parameters
         grids, self.samples = [], 0
         for name in (name for name, records in ledger.records.items() if records):
@@ -247,7 +238,7 @@ class Assembly:
         probabilities = self.probabilities[:, cycle]
         self.skill.add_withheld(cycle, probabilities, scores.swapaxes(0, 1))
         self.skill.add_forecasts(
-            cycle, probabilities, [piece["forecasts"][()] if piece else None for piece in pieces]
+            probabilities, [piece["forecasts"][()] if piece else None for piece in pieces]
         )
         if samples.size:
             datasets["parameter_samples"][:, cycle] = samples

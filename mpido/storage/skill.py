@@ -38,68 +38,51 @@ def figures(sums: Array) -> dict[str, Array]:
 
 
 class Skill:
-    """Sums over the readings, to which each rank adds its own cycles.
+    """Sums over the readings, to which each rank adds its own cycles."""
 
-    Forecasts are scored where persistence and the training mean exist too, so that all three face the same
-    readings. For a variable whose sensors never report twice, they are scored everywhere.
-    """
-
-    def __init__(
-        self, table: pd.DataFrame, sensors: Array, starts: Sequence[int], models: int, plan: dict | None
-    ) -> None:
-        self.leads, self.starts, self.sensors = plan["leads"] if plan else [], starts, sensors
+    def __init__(self, table: pd.DataFrame, starts: Sequence[int], models: int, leads: list[float]) -> None:
+        self.leads, self.starts = leads, starts
         self.codes, names = pd.factorize(table["variable"], sort=True)
         self.variables = list(names)
-        self.values = table["value"].to_numpy(float, copy=True)
-        np.log(self.values, out=self.values, where=table["lognormal"].to_numpy(bool))
-        self.is_withheld = (
-            table["withheld"].to_numpy() > 0 if "withheld" in table else np.zeros(len(table), bool)
-        )
-        early = slice(starts[plan["training"]] if plan else 0)
-        self.means = pd.Series(self.values[early]).groupby(sensors[early]).mean().reindex(sensors).to_numpy()
-        self.repeats = self._by_variable(np.isfinite(self.means[early.stop :]), np.s_[early.stop :]) > 0
-        self.forecasts = np.zeros((len(self.leads), models + 1, 4, len(names)))
-        self.baselines = np.zeros((len(self.leads), len(BASELINES), len(names)))
+        self.is_withheld = np.asarray(table.get("withheld", np.zeros(len(table)))) > 0
+        self.forecasts = np.zeros((len(leads), models + 1, 4, len(names)))
+        self.baselines = np.zeros((len(leads), 2, len(BASELINES), len(names)))  # counts, then squares
         self.withheld = np.zeros((models + 1, 4, len(names)))
 
-    def _by_variable(self, values: Array, rows: Array | slice) -> Array:
-        return values @ np.eye(len(self.variables))[self.codes[rows]]
+    def _by_variable(self, values: Array, codes: Array) -> Array:
+        return values @ np.equal.outer(codes, np.arange(len(self.variables))).astype(float)
 
     def add_withheld(self, cycle: int, probabilities: Array, scores: Array) -> None:
         """`scores` are (model, score, reading) of the cycle's readings."""
-        rows = np.arange(*self.starts[cycle : cycle + 2])
+        rows = slice(*self.starts[cycle : cycle + 2])
         if (chosen := self.is_withheld[rows]).any():
-            self.withheld += self._by_variable(
-                with_average(probabilities, scores[:, :, chosen]), rows[chosen]
-            )
+            sums = with_average(probabilities, scores[:, :, chosen])
+            self.withheld += self._by_variable(sums, self.codes[rows][chosen])
 
-    def add_forecasts(self, cycle: int, probabilities: Array, forecasts: Sequence[Array | None]) -> None:
-        """Add each model's forecasts from one cycle, weighed by the probabilities at that cycle."""
+    def add_forecasts(self, probabilities: Array, forecasts: Sequence[Array | None]) -> None:
+        """Add each model's forecasts from one cycle, weighed by the probabilities at that cycle.
+
+        A model that has failed, or that joined later and was scored on other readings, takes no part.
+        """
         made = next((one for one in forecasts if one is not None), None)
         if made is None or not made.size:
             return
-        scores = np.array([np.full(made.shape, np.nan) if one is None else one for one in forecasts])[:, 2:]
-        now = slice(*self.starts[cycle : cycle + 2])
-        latest = pd.Series(self.values[now]).groupby(self.sensors[now]).mean()
+        alike = [one if one is not None and one.shape == made.shape else np.nan * made for one in forecasts]
+        scores = np.array(alike)[:, 4:]
         for lead in np.unique(made[0]).astype(int):
-            places = np.flatnonzero(made[0] == lead)
-            rows = made[1, places].astype(int)
-            misses = np.array([latest.reindex(self.sensors[rows]), self.means[rows]]) - self.values[rows]
-            common = np.isfinite(misses).all(axis=0) | ~self.repeats[self.codes[rows]]
-            sums = with_average(probabilities, scores[:, :, places[common]])
-            self.forecasts[lead] += self._by_variable(sums, rows[common])
-            self.baselines[lead] += self._by_variable(np.nan_to_num(misses[:, common] ** 2), rows[common])
+            chosen = made[0] == lead
+            codes, misses = made[1, chosen], made[2:4, chosen]
+            self.forecasts[lead] += self._by_variable(
+                with_average(probabilities, scores[:, :, chosen]), codes
+            )
+            self.baselines[lead] += self._by_variable(np.nan_to_num([np.isfinite(misses), misses**2]), codes)
 
     def forecast_figures(self) -> dict[str, Array]:
         """Return (lead, model + 1, variable) for the models' figures, and (lead, variable) for the others."""
-        count = self.forecasts[:, -1, 0]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            misses = np.where(self.repeats, np.sqrt(self.baselines / count[:, None]), np.nan)
-        return (
-            figures(self.forecasts)
-            | dict(zip(BASELINES, misses.swapaxes(0, 1), strict=True))
-            | {"count": count}
-        )
+        with np.errstate(invalid="ignore"):
+            misses = np.sqrt(self.baselines[:, 1] / self.baselines[:, 0]).swapaxes(0, 1)
+        baselines = dict(zip(BASELINES, misses, strict=True))
+        return {**figures(self.forecasts), **baselines, "count": self.forecasts[:, -1, 0]}
 
     def summary(self, models: Sequence[str], in_seconds: bool) -> dict[str, Any]:
         """Return the entries of summary.json. A current's error is that of the vector."""

@@ -108,6 +108,9 @@ def test_dense_readings_are_binned_averaged_and_withheld(mesh, tmp_path):
     np.testing.assert_allclose(plan.columns["value"][~plan.withheld], [1.3, 2.3, 3.3])
     np.testing.assert_allclose(plan.columns["error"][~plan.withheld], 0.1 / 2)
     np.testing.assert_allclose(plan.columns["error"][plan.withheld], [0.1 / np.sqrt(2)] * 3)
+    assert len(plan.verifying[0].readings) == 9, (
+        "forecasts face the readings before they are averaged to cells"
+    )
     with pytest.raises(InputError, match=r"forecast.leads\[1\]: no two times"):
         timetable_of(tmp_path, mesh, rows, forecast={"leads": ["7 min"]})
 
