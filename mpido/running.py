@@ -18,6 +18,7 @@ from mpido.learning import resume as beginnings
 from mpido.learning.cost import check_fit, peak_bytes
 from mpido.learning.fingerprint import starting_at, stored_origin
 from mpido.learning.session import Beginning, Session
+from mpido.observations.readings import Readings
 from mpido.parallel.mistakes import check_nodes
 from mpido.parallel.stopping import Alarm
 from mpido.parallel.world import on_root, together
@@ -107,14 +108,16 @@ def carry_out(
             stop = session.run()
         if stop:
             place = f"after cycle {session.done} of {len(session.timetable.times)}"
-            raise Stopped(f"stopped {stop}, {place}. To go on, add --resume --out {folder.path}")
-        on_root(world, lambda: conclude(folder, session.ledger, session.timetable, shown, report))
+            how = "give the same command again" if beginning.addition else f"add --resume --out {folder.path}"
+            raise Stopped(f"stopped {stop}, {place}. To go on, {how}")
+        on_root(world, lambda: conclude(folder, session.ledger, session.timetable.readings, shown, report))
 
 
-def conclude(folder: Folder, ledger: Ledger, timetable: Timetable, shown: bool, report: bool) -> None:
+def conclude(folder: Folder, ledger: Ledger, readings: Readings, shown: bool, report: bool) -> None:
     if shown and ledger.alive:
-        print_conclusion(json.loads(folder.summary.read_text("utf-8")), timetable.readings.table)
+        print_conclusion(json.loads(folder.summary.read_text("utf-8")), readings.table)
         sys.stdout.flush()
+    folder.report.unlink(missing_ok=True)  # an earlier one would no longer be true
     page = _report(folder, ledger) if report else None
     if not ledger.alive:
         reasons = "; ".join(f"{name}: {failure.reason}" for name, failure in ledger.failures.items())

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mpido.parallel.launch import THREAD_VARIABLES, check_ranks, launcher_rank, start_ranks
 from mpido.parallel.mistakes import check_world
@@ -43,9 +43,8 @@ def add_case_arguments(parser: argparse.ArgumentParser) -> None:
     add("--petsc", metavar="OPTIONS", help='options for PETSc, as in --petsc="-pc_type gamg"')
 
 
-def load_case(arguments: argparse.Namespace) -> "Case":
-    """Read the case that the arguments name, with their changes made."""
-    from mpido.case.case import Case, parse_change
+def case_changes(arguments: argparse.Namespace) -> list[tuple[str, Any]]:
+    from mpido.case.case import parse_change
 
     changes = [parse_change(text) for text in arguments.set]
     if arguments.observations:
@@ -54,7 +53,14 @@ def load_case(arguments: argparse.Namespace) -> "Case":
         )
     if arguments.free:
         changes.append(("observations.assimilate", False))
-    case = Case.load(arguments.case, changes)
+    return changes
+
+
+def load_case(arguments: argparse.Namespace) -> "Case":
+    """Read the case that the arguments name, with their changes made."""
+    from mpido.case.case import Case
+
+    case = Case.load(arguments.case, changes := case_changes(arguments))
     if arguments.petsc:
         options = f"{case.settings.petsc} {arguments.petsc}".strip()
         case = Case.load(arguments.case, [*changes, ("petsc", options)])

@@ -31,7 +31,7 @@ FREE: tuple[str, ...] = (
     "alternatives",
     "truth.changes",
 )
-FREE += ("forecast.beyond", "forecast.every")
+FREE += ("forecast.beyond", "forecast.every", "retire")
 Flat = dict[str, Any]
 
 

@@ -24,7 +24,7 @@ from mpido.storage.folder import Folder, read_json, write_json
 from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest, stored_failure, stored_records
 from mpido.storage.records import Record
-from mpido.storage.shared import writing
+from mpido.storage.shared import FORMAT, writing
 
 
 def stored_readings(folder: Folder, geographic: bool) -> Readings:
@@ -66,7 +66,7 @@ def _reading_changes(stored: pd.DataFrame, timetable: Timetable, twin: bool) -> 
         yield f"{timetable.readings.origin(count)} is a new reading for a time that the run already has"
 
 
-def _readable(folder: Folder, name: str) -> Iterator[Record]:
+def readable(folder: Folder, name: str) -> Iterator[Record]:
     with suppress(InputError, OSError, KeyError, ValueError):  # from a damaged piece on, it runs again
         yield from stored_records(folder, name)
 
@@ -104,7 +104,12 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
         refuse(folder, _reading_changes(stored, timetable, case.is_twin))
     if timetable.times[-1] < old.times[-1] and not len(timetable.readings):
         refuse(folder, iter([f"time.end was {old.times[-1]:g} and is now {timetable.times[-1]:g}"]))
-    ledger = _ledger(folder, old, replace(describe_run(case, timetable), weights=old.weights))
+    ledger = _ledger(
+        folder, old, replace(describe_run(case, timetable), weights=old.weights, added=old.added)
+    )
+    retired = (read_json(folder.retirements) or {}).get("retired", {}) if case.settings.retire else {}
+    ledger.retired = {name: when for name, when in retired.items() if len(ledger.records[name]) == when}
+    write_json(folder.retirements, {"format": FORMAT, "retired": ledger.retired})
     _record(case, timetable, folder, ledger.manifest)
     return Beginning(ledger, timetable, simulated)
 
@@ -120,7 +125,7 @@ def _ledger(folder: Folder, old: Manifest, new: Manifest) -> Ledger:
     if same < len(old.times):  # a twin's truth has passed times at which it must now be read
         shutil.rmtree(folder.checkpoints(None), ignore_errors=True)
     for name in old.weights:
-        records = ledger.records[name] = list(_readable(folder, name))[:same]
+        records = ledger.records[name] = list(readable(folder, name))[:same]
         if folder.piece(name, len(records)).exists() or len(records) == same < len(old.times):
             folder.failure(name).unlink(missing_ok=True)
             folder.cut_back(name, len(records))

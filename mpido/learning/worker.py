@@ -131,9 +131,7 @@ class Worker:
     def _fail(self, name: str, failure: Failure) -> Outcome:
         keeper = self.keepers[name]
         keeper.forget()
-        self.put_down(name)
-        self.learners.pop(name)
-        self.observers.pop(name, None)
+        self.release(name)
         if self.comm.rank == 0:
             self.folder.cut_back(name, keeper.mark.cycles)
             write_failure(self.folder, name, failure)
@@ -145,8 +143,12 @@ class Worker:
         if keeper := self.keepers.pop(name, None):
             keeper.close()
 
+    def release(self, name: str) -> None:
+        """Put a candidate down, and free its memory."""
+        self.put_down(name)
+        self.learners.pop(name, None)
+        self.observers.pop(name, None)
+
     def close(self) -> None:
-        for name in list(self.keepers):
-            self.put_down(name)
-        self.learners.clear()
-        self.observers.clear()
+        for name in list(self.learners):
+            self.release(name)

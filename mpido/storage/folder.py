@@ -51,6 +51,10 @@ class Folder:
         return self.path / "results.nc"
 
     @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
     def twin_observations(self) -> Path:
         return self.path / "observations.csv"
 

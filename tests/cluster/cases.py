@@ -1,8 +1,12 @@
 """Tiny cases for the tests of ranks, failures and restarts."""
 
+import itertools
 import json
 
 import numpy as np
+
+from mpido.errors import Stopped
+from mpido.parallel.stopping import Alarm
 
 # Five shapes on 32 x 12 cells, from a prior and a truth that need no spin-up.
 SHAPES = {
@@ -63,3 +67,25 @@ def evidences(folder):
 def results_of(folder):
     """Return all of a summary that must not depend on interruptions."""
     return {key: value for key, value in summary_of(folder).items() if key != "seconds"}
+
+
+class After(Alarm):
+    """Rings once it has been asked so many times, which is about once a step."""
+
+    def __init__(self, steps):
+        super().__init__()
+        self.left = itertools.count(steps, -1)
+
+    def reason(self, saving=0.0):
+        return "on cue" if next(self.left) <= 0 else ""
+
+
+def in_pieces(run, steps, *arguments, **options):
+    """Resume until the run is done, and return how many sessions that took."""
+    for sessions in range(1, 100):
+        try:
+            run(*arguments, resume=True, alarm=After(steps), **options)
+            return sessions
+        except Stopped:
+            continue
+    raise AssertionError("the run makes no progress")

@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import sys
+import time
 from functools import reduce
 
 from mpido.cli.main import main
@@ -19,6 +20,7 @@ sound, calls = getattr(owner, name), itertools.count(1)
 
 def unsound(*arguments, **options):
     if next(calls) == int(call):
+        print("fault at", time.time(), file=sys.stderr, flush=True)
         if fault == "raise":
             raise ZeroDivisionError("a planted fault")
         os.kill(os.getpid(), signal.Signals[fault])

@@ -1,18 +1,17 @@
 """Stopping anywhere and going on changes no digit."""
 
-import itertools
 import shutil
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from cluster.cases import SHAPES, evidences, results_of
+from cluster.cases import SHAPES, evidences, in_pieces, results_of
 from mpi4py import MPI
 
 from mpido.case.case import Case
 from mpido.dynamics import stepping
-from mpido.errors import InputError, Stopped
+from mpido.errors import InputError
 from mpido.learning.checkpoint import verified
 from mpido.learning.fingerprint import case_changes, fingerprint
 from mpido.parallel.stopping import Alarm
@@ -28,28 +27,6 @@ SPUN_UP = SHAPES | {
     "time.every": 1.5,
     "time.end": 3,
 }
-
-
-class After(Alarm):
-    """Rings once it has been asked so many times, which is about once a step."""
-
-    def __init__(self, steps):
-        super().__init__()
-        self.left = itertools.count(steps, -1)
-
-    def reason(self, saving=0.0):
-        return "on cue" if next(self.left) <= 0 else ""
-
-
-def in_pieces(run, steps, *arguments, **options):
-    """Resume until the run is done, and return how many sessions that took."""
-    for sessions in range(1, 100):
-        try:
-            run(*arguments, resume=True, alarm=After(steps), **options)
-            return sessions
-        except Stopped:
-            continue
-    pytest.fail("the run makes no progress")
 
 
 def maps_in(folder):

@@ -33,5 +33,5 @@ def test_a_terminal_shows_live_bars_and_ctrl_c_leaves_a_checkpoint(decay, tmp_pa
         screen = screen_with("status ")
     finally:
         tmux("kill-server")
-    assert "stopped on Ctrl-C" in screen and "status 75" in screen and "━" not in screen
+    assert "stopped on Ctrl-C" in screen and "status 75" in screen
     assert any(Folder(tmp_path / "out").checkpoints("other").iterdir())

@@ -68,6 +68,8 @@ def _progress(summary: dict[str, Any], total: int) -> str:
 def _probability(model: dict[str, Any] | None) -> str:
     if model and model["failed"]:
         return "failed"
+    if model and model["retired"]:
+        return "retired"
     latest = model["probability"][-1] if model and model["probability"] else None
     return "" if latest is None else f"{latest:.3f}"
 

@@ -1,0 +1,74 @@
+"""Five steps, an analysis and a checkpoint of the Mediterranean with 20 modes, and of a tenth of it.
+
+python benchmarks/large_domain.py [LAYER:SPACING:RANKS...]
+
+A rigid lid uses multigrid at every size, as the full size does by default.
+Times are CPU seconds of the slowest rank.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from mpido.case.case import Case
+from mpido.case.timetable import plan_timetable
+from mpido.learning.cost import peak_bytes, step_seconds
+from mpido.parallel.launch import launcher_rank, local_launch
+
+POINTS = [f"free_surface:{point}" for point in ("6000:1", "1900:1", "6000:2", "6000:8")] + [
+    "rigid_lid:6000:1"
+]
+
+
+def mediterranean(layer, spacing):
+    return Case.from_tables(
+        {
+            "time": {"start": "2024-06-01T00:00:00Z", "end": "1 h", "every": "1 h"},
+            "mesh": {"box": [-6, 36.5, 30, 46]},
+            "grid": {"spacing": spacing},
+            "parameters": {"stress": {"uniform": [0.02, 0.1]}},
+            "ocean": {"layer": layer, "viscosity": 50, "drag": {"rate": 1e-6}, "wind": {"u": "stress"}},
+            "prior": {"kind": "kl"},
+            "do": {"modes": 20, "max_modes": 20, "samples": 1000},
+            "filter": {"noise_shapes": 15},
+            "truth": {
+                "sensors": [{"variables": ["u", "v"], "x": [5, 18, 28], "y": [34.5, 38], "error": 0.05}]
+            },
+        }
+    )
+
+
+def measure_here(layer, spacing):
+    from mpi4py import MPI
+
+    from mpido.cluster.probe import measure
+    from mpido.grid.pressure import MULTIGRID
+    from mpido.parallel.world import on_root, together
+    from mpido.running import petsc_options
+
+    with together(world := MPI.COMM_WORLD), tempfile.TemporaryDirectory() as scratch:
+        case = on_root(world, lambda: mediterranean(layer, spacing))
+        timetable, scratch = on_root(world, lambda: plan_timetable(case)), world.bcast(Path(scratch))
+        with petsc_options(f"-pc_type {MULTIGRID}"):
+            point = measure(case, timetable, world, scratch, clock=time.process_time)
+    if world.rank == 0:
+        seconds = point.seconds["evolve"] + point.seconds["filter"] + point.seconds["write"]
+        figures = {
+            "microseconds_a_cell": round(1e6 * seconds * point.ranks / point.cells, 1),
+            "bytes_a_cell": round(point.extra_bytes * point.ranks / point.cells),
+            "estimated_peak_bytes": round(max(peak_bytes(case, point.ranks))),
+            "estimated_step_seconds": step_seconds(case.truth),
+        }
+        print(json.dumps({"layer": layer} | vars(point) | figures), flush=True)
+
+
+if __name__ == "__main__":
+    if launcher_rank() is not None:
+        measure_here(sys.argv[1], float(sys.argv[2]))
+    else:
+        for layer, spacing, ranks in (point.split(":") for point in sys.argv[1:] or POINTS):
+            launcher, variables = local_launch(int(ranks))
+            subprocess.run([*launcher, sys.executable, __file__, layer, spacing], env=variables, check=True)

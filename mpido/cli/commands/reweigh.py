@@ -1,0 +1,46 @@
+"""Change a finished run's prior probabilities, without running any model.
+
+Weights count up to a common factor. A candidate that is not named keeps its own, which by default is 1.
+"""
+
+import argparse
+import math
+from pathlib import Path
+
+from mpido.errors import InputError
+from mpido.parallel.launch import launcher_rank
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder of a finished run")
+    parser.add_argument("weights", nargs="+", metavar="NAME=WEIGHT", help="as in circle=0.1 square=2")
+    parser.add_argument("--no-report", dest="report", action="store_false", help="do not write report.html")
+
+
+def _weights(words: list[str]) -> dict[str, float]:
+    weights: dict[str, float] = {}
+    for word in words:
+        name, _, text = (part.strip() for part in word.rpartition("="))
+        try:
+            weight = float(text)
+        except ValueError:
+            weight = math.nan
+        if not 1e-300 <= weight <= 1e300 or not name or name in weights:
+            raise InputError(
+                f"{word:.200}: name each candidate once, with a weight above 0, as in circle=0.1"
+            )
+        weights[name] = weight
+    return weights
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    weights = _weights(arguments.weights)
+
+    from mpido.learning.revising import finished_run, reweigh
+    from mpido.running import conclude
+    from mpido.storage.folder import Folder
+
+    if not launcher_rank():  # one process is enough
+        finished_run(folder := Folder(arguments.folder))
+        with folder.locked():
+            conclude(folder, *reweigh(folder, weights), shown=True, report=arguments.report)
