@@ -20,7 +20,7 @@ WORTH_NAMING = 0.05  # the probability that earns a rival, or its parameter, a m
 def answer(run: Findings, posteriors: Sequence[Posterior], accuracy: Accuracy | None) -> list[str]:
     """Return sentences, of which the first can stand alone."""
     if not run.standing:
-        return ["Every candidate failed, so this run has no answer."]
+        return [f"Every candidate failed{' or was retired' * bool(run.retired)}, so this run has no answer."]
     if not run.cycles:
         return ["There is no answer yet: the first cycle is not finished."]
     sentences = (_free_run if not run.learned else _contest if len(run.final) > 1 else _alone)(run)
@@ -46,7 +46,7 @@ def _alone(run: Findings) -> Iterator[str]:
     else:
         yield f"{run.leader} is consistent with the {_data(run)}."
         yield "It passes every test of adequacy."
-    yield f"It is the only candidate{' that did not fail' * bool(run.ledger.failures)}."
+    yield f"It is the only candidate{' left' * (len(run.names) > 1)}."
 
 
 def _contest(run: Findings) -> Iterator[str]:
@@ -105,7 +105,7 @@ def _twin(run: Findings, accuracy: Accuracy | None) -> Iterator[str]:
 
 
 def cautions(run: Findings, accuracy: Accuracy | None) -> list[str]:
-    doubts = [*_unfinished(run), *_failures(run)]
+    doubts = [*_unfinished(run), *_failures(run), *_retirements(run)]
     if run.cycles and run.standing:
         doubts += [*_overconfident(accuracy), *_too_close(run), *_outliers(run)]
     return [*doubts, *_left_out(run)]
@@ -125,6 +125,14 @@ def _failures(run: Findings) -> Iterator[str]:
         yield (
             f"{counted(len(each), 'candidate')} failed: {listed(each)}. A failed candidate is left out of "
             "the probabilities, but its failure is no evidence against it."
+        )
+
+
+def _retirements(run: Findings) -> Iterator[str]:
+    if each := [f"{name} at {run.when(time)}" for name, time in run.retired.items()]:
+        yield (
+            f"The run retired {counted(len(each), 'candidate')} that had fallen far behind: {listed(each)}. "
+            "A retired candidate is not scored on later readings, and is left out of the probabilities."
         )
 
 

@@ -17,7 +17,7 @@ CAPTION = (
 
 
 def candidates_section(run: Findings) -> Section:
-    rows = [_row(run, name) for name in (*run.final, *run.ledger.failures)]
+    rows = [_row(run, name) for name in run.ranking]
     blocks: list[Block] = [Table(HEADER, rows[:OPEN_ROWS], CAPTION if run.learned else "")]
     if rest := rows[OPEN_ROWS:]:
         blocks.append(Table(HEADER, rest, folded=counted(len(rest), "more candidate")))
@@ -31,6 +31,8 @@ def _row(run: Findings, name: str) -> list[object]:
     prior = f"{run.weights[row] / run.weights.sum():.3g}"
     if failure := run.ledger.failures.get(name):
         return [name, f"failed by {run.when(failure.time)}", None, None, prior]
+    if name in run.retired:
+        return [name, f"retired at {run.when(run.retired[name])}", None, None, prior]
     probability = Bar(run.final[name], chance(run.final[name]) if len(run.final) > 1 else "1")
     if not run.learned:
         return [name, probability, None, "not tested", prior]

@@ -83,8 +83,9 @@ class Fields:
         each = [self._read(self.run.names[row], cycle) for row in rows]
         truth, out = self._read(None, cycle) if self.run.truth else None, {}
         for name in self.variables:
-            moments = ([maps[f"{name}_{moment}"] for maps in each] for moment in ("mean", "std"))
-            mean, spread = average_maps(probabilities[rows], *moments)
+            means, spreads = ([maps[f"{name}_{moment}"] for maps in each] for moment in ("mean", "std"))
+            alone = len(rows) == 1  # as in most cycles of most runs
+            mean, spread = (*means, *spreads) if alone else average_maps(probabilities[rows], means, spreads)
             out[name] = {"mean": mean, "spread": spread}
             if truth:
                 out[name] |= {"truth": truth[f"{name}_mean"], "error": mean - truth[f"{name}_mean"]}

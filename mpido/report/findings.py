@@ -74,6 +74,15 @@ class Findings:
         """Each living candidate's probability now, the likeliest first."""
         return self.chances(list(self.standing))
 
+    @cached_property
+    def retired(self) -> dict[str, float]:
+        """The candidates that were stopped for being far behind, with the times of their last cycles."""
+        return {name: self.manifest.times[done - 1] for name, done in self.ledger.retired.items()}
+
+    @property
+    def ranking(self) -> list[str]:
+        return [*self.standing, *self.retired, *self.ledger.failures]
+
     @property
     def leader(self) -> str:
         return next(iter(self.standing))
@@ -81,7 +90,7 @@ class Findings:
     @cached_property
     def named(self) -> list[str]:
         """The candidates that figures tell apart: the likeliest, and a twin's true one."""
-        ranking = [*self.standing, *self.ledger.failures]
+        ranking = self.ranking
         true = [name for name in ranking[MOST_NAMED:] if self.truth and name == self.truth["model"]]
         return ranking[: MOST_NAMED - len(true)] + true
 

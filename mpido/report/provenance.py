@@ -7,7 +7,7 @@ from typing import Any
 
 from mpido.report.findings import Findings
 from mpido.report.page import Bar, Block, Section, Table
-from mpido.report.wording import counted, spoken
+from mpido.report.wording import counted, listed, spoken
 
 PHASES = {
     "prior": "Making the priors",
@@ -30,6 +30,10 @@ def provenance_section(run: Findings) -> Section:
     blocks: list[Block] = [
         f"mpido {run.manifest.version} ran {counted(run.cycles, 'cycle')} of {run.manifest.name}."
     ]
+    if added := list(run.manifest.added):
+        blocks.append(
+            f"Added later, with settings of their own that are not shown here: {listed(added, 20)}."
+        )
     if (seconds := run.summary.get("seconds")) and seconds["total"] > 0:
         blocks.append(_timing(seconds))
     settings = list(_settings(run.manifest.case))

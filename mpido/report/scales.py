@@ -5,17 +5,20 @@ import math
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.randomness import generator
 from mpido.report.fields import Views
 from mpido.report.film import Scale
 
 CLIPPED = 0.002  # the share of values that may lie beyond each end, so that one hot cell sets no scale
-MOST_VALUES = 200_000
 ROUND = np.array([1, 1.5, 2, 3, 5, 7, 10])
 
 
-def _ends(values: Array) -> Array:
-    finite = values[np.isfinite(values)]
-    some = finite[:: 1 + 2 * (len(finite) // MOST_VALUES)]
+def _ends(values: Array, most: int) -> Array:
+    """Return the extremes that count, judged from so many values at most."""
+    some = values.ravel()
+    if len(some) > most:
+        some = some[generator(0, "colour scale").integers(len(some), size=most)]
+    some = some[np.isfinite(some)]
     return np.quantile(some, [CLIPPED, 1 - CLIPPED]).astype(float) if len(some) else np.zeros(2)
 
 
@@ -28,7 +31,7 @@ def _rounded_up(size: float) -> float:
 
 def _of_values(values: Array) -> Scale:
     """A field that is about as often negative as positive gets colours that diverge from zero."""
-    low, high = _ends(values)
+    low, high = _ends(values, 200_000)
     if low < 0 < high and min(-low, high) > max(-low, high) / 2:
         return Scale("RdBu_r", -(size := _rounded_up(max(-low, high))), size)
     step = 10.0 ** math.floor(math.log10(_rounded_up(max(high - low, 1e-3 * abs(high))) / 5))
@@ -42,7 +45,7 @@ def scales_of(views: Views) -> dict[str, list[Scale]]:
     """
     steady = _of_values(np.array([views[view] for view in ("mean", "truth") if view in views]))
     doubts = [views[view] for view in ("spread", "error") if view in views]
-    sizes = [_rounded_up(_ends(np.abs(frames))[1]) for frames in zip(*doubts, strict=True)]
+    sizes = [_rounded_up(_ends(np.abs(frames), 10_000)[1]) for frames in zip(*doubts, strict=True)]
     return {
         "mean": [steady] * len(sizes),
         "truth": [steady] * len(sizes),

@@ -12,7 +12,9 @@ from mpido.report.answer import answer, cautions
 from mpido.report.fields import Fields, twin_accuracy
 from mpido.report.findings import Findings, evenly
 from mpido.report.parameters import read_posteriors
+from mpido.report.run import build_page
 from mpido.report.wording import chance
+from mpido.storage.folder import write_json
 from mpido.storage.ledger import Ledger
 
 
@@ -65,6 +67,15 @@ def test_a_candidate_that_failed_ahead_of_the_others_does_not_win(words):
     said, doubts = words(a=Candidate(0.5, done=3, failure="it blew up"), b=Candidate(done=2))
     assert said.startswith("b is consistent with the 4 readings up to t = 2.")
     assert "1 candidate failed: a by t = 4 (it blew up)" in doubts and "2 of 4 cycles" in doubts
+
+
+def test_a_retired_candidate_shows_no_evidence_as_current(tmp_path):
+    folder = made_up_run(tmp_path, {"b": Candidate(-30, done=1), "a": Candidate()}, twin=False)
+    write_json(folder.retirements, {"format": 1, "retired": {"b": 1}})
+    page = build_page(Findings(folder, Ledger.read(folder)))
+    assert page.headline == "a is consistent with the 6 readings up to t = 3."
+    assert page.sections[0].blocks[0].rows[1] == ["b", "retired at t = 1", None, None, "0.5"]
+    assert len(page.cautions) == 1 and "far behind: b at t = 1." in page.cautions[0]
 
 
 def test_no_answer_is_made_up(words):
