@@ -1,7 +1,9 @@
 """The fields, averaged over the candidates and thinned as they are read to what a page can hold."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,11 +74,13 @@ class Fields:
 
     def over(self, cycles: Sequence[int] | Array) -> dict[str, Views]:
         """Return each variable's views as (cycle, y, x)."""
-        frames = [self._at(cycle) for cycle in cycles]
-        return {
-            name: {view: np.array([frame[name][view] for frame in frames]) for view in views}
-            for name, views in frames[0].items()
-        }
+        blank = partial(np.empty, (len(cycles), len(self.axes.y), len(self.axes.x)), "f4")
+        out: dict[str, Views] = {name: defaultdict(blank) for name in self.variables}
+        for frame, cycle in enumerate(cycles):
+            for name, views in self._at(cycle).items():
+                for view, values in views.items():
+                    out[name][view][frame] = values
+        return {name: dict(views) for name, views in out.items()}
 
     def _at(self, cycle: int) -> dict[str, Views]:
         rows = _mattering(probabilities := self.run.probabilities[:, cycle])

@@ -1,6 +1,7 @@
 """Colour scales for the views of a field."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,11 +14,11 @@ CLIPPED = 0.002  # the share of values that may lie beyond each end, so that one
 ROUND = np.array([1, 1.5, 2, 3, 5, 7, 10])
 
 
-def _ends(values: Array, most: int) -> Array:
-    """Return the extremes that count, judged from so many values at most."""
-    some = values.ravel()
-    if len(some) > most:
-        some = some[generator(0, "colour scale").integers(len(some), size=most)]
+def _ends(arrays: Sequence[Array], most: int) -> Array:
+    """Return the extremes that count, judged from so many values of each array at most."""
+    size = arrays[0].size
+    places = slice(None) if size <= most else generator(0, "colour scale").integers(size, size=most)
+    some = np.concatenate([values.ravel()[places] for values in arrays])
     some = some[np.isfinite(some)]
     return np.quantile(some, [CLIPPED, 1 - CLIPPED]).astype(float) if len(some) else np.zeros(2)
 
@@ -29,9 +30,9 @@ def _rounded_up(size: float) -> float:
     return float(ROUND[np.searchsorted(ROUND[:-1], size / unit)] * unit)
 
 
-def _of_values(values: Array) -> Scale:
+def _of_values(arrays: Sequence[Array]) -> Scale:
     """A field that is about as often negative as positive gets colours that diverge from zero."""
-    low, high = _ends(values, 200_000)
+    low, high = _ends(arrays, 100_000)
     if low < 0 < high and min(-low, high) > max(-low, high) / 2:
         return Scale("RdBu_r", -(size := _rounded_up(max(-low, high))), size)
     step = 10.0 ** math.floor(math.log10(_rounded_up(max(high - low, 1e-3 * abs(high))) / 5))
@@ -43,9 +44,9 @@ def scales_of(views: Views) -> dict[str, list[Scale]]:
 
     Mean and truth share one for all time. Spread and error share a size, which follows them as they shrink.
     """
-    steady = _of_values(np.array([views[view] for view in ("mean", "truth") if view in views]))
+    steady = _of_values([views[view] for view in ("mean", "truth") if view in views])
     doubts = [views[view] for view in ("spread", "error") if view in views]
-    sizes = [_rounded_up(_ends(np.abs(frames), 10_000)[1]) for frames in zip(*doubts, strict=True)]
+    sizes = [_rounded_up(np.abs(_ends(frames, 5_000)).max()) for frames in zip(*doubts, strict=True)]
     return {
         "mean": [steady] * len(sizes),
         "truth": [steady] * len(sizes),
