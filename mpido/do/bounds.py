@@ -60,6 +60,15 @@ def _tilt(forecast: Marginal, low: float, high: float) -> Callable[[Array], Arra
     return lambda values: strengths @ powers(values)
 
 
+def gain_from_cutting(forecast: Marginal, support: tuple[float, float]) -> float:
+    """Return the log-likelihood a sample that cutting and tilting add to a mixture."""
+    within = np.diff(_below(forecast, np.array(support)))[0]
+    if 1 - within < NEGLIGIBLE_SPILL:
+        return 0.0
+    _, centres, logs = _cells(forecast, *support)
+    return -float(np.log(within * _normalised(logs) @ np.exp(_tilt(forecast, *support)(centres))))
+
+
 def confined(values: Array, forecast: Marginal, posterior: Marginal, support: tuple[float, float]) -> Array:
     """Return draws from the posterior mixture, moved within the support."""
     spills = (1 - np.diff(_below(marginal, np.array(support)))[0] for marginal in (forecast, posterior))

@@ -120,7 +120,7 @@ def ensemble_prior(
 
     directions = np.vstack(blocks)
     gram = dynamics.space.inner(directions, directions)
-    span = Span(origin, [directions], gram, np.ones(len(z)), np.vstack([centre, np.diag(scale)]))
+    span = Span(origin, [directions], gram, np.eye(len(z)), np.vstack([centre, np.diag(scale)]))
     mean = z.mean(axis=1)
     reduced = reduce_span(dynamics, span, mean, np.atleast_2d(np.cov(z, bias=True)), request.rule)
     draws = reduced.coordinates @ (z - mean[:, None])

@@ -14,12 +14,12 @@ from mpido.kernels.thin import multiply
 
 
 class Span(NamedTuple):
-    """States `origin + sum of z_i * sizes[i] * direction i`. The first z, one a parameter, carry them all."""
+    """States `origin + (factor @ z) @ directions`. The first z, one a parameter, carry them all."""
 
     origin: Array  # (entry,)
     directions: Sequence[Array]  # blocks of rows
     gram: Array  # of the directions
-    sizes: Array
+    factor: Array
     parameters: Array  # (1 + parameter, parameter): at the origin, and for a unit of each of the first z
 
 
@@ -34,9 +34,9 @@ def reduce_span(dynamics: Dynamics, span: Span, mean: Array, covariance: Array, 
     """Return the rows that keep the mean, the parameters and the most variance, for z of given moments."""
     count = span.parameters.shape[1]
     factor, whitener = cholesky(covariance + 1e-14 * np.diag(covariance.diagonal()))
-    sized = span.sizes[:, None] * factor
+    sized = span.factor @ factor
     kept, lost = truncate(sized.T @ span.gram @ sized, count, rule, dynamics.space)
-    mixing = np.vstack([span.sizes * mean, kept @ sized.T])
+    mixing = np.vstack([span.factor @ mean, kept @ sized.T])
     fields, at = multiply(mixing[:, : len(span.directions[0])], span.directions[0]), len(span.directions[0])
     for block in span.directions[1:]:
         if (part := mixing[:, at : at + len(block)]).any():

@@ -16,6 +16,7 @@ STABLE_RADIUS = 2.6  # of the half disc inside the stability region
 STEPS_PER_REVIEW = 5  # between choices of the time step
 STEPS_PER_STRETCH = 50  # between the places at which a checkpoint can be taken
 MAX_STEPS = 10**8
+RUNAWAY = 100.0  # times larger than the first guess and its scale, with steps as many times shorter
 NOTHING = np.zeros(0)
 
 
@@ -67,12 +68,27 @@ class Stepper:
         """Yield the start and the end of the next few steps, which land exactly on `end` in due course."""
         limit = self._limits.pop((id(batch.fields), time), None) or self.dynamics.stable_step(batch, time)
         longest = min(limit, self.max_step) / self.caution
-        if not longest > (end - time) / MAX_STEPS or limit < 1e-7 * self.dynamics.time_scale:
+        if not longest > (end - time) / MAX_STEPS or self._running_away(batch, time, limit):
             raise Diverged(f"the state blew up at t = {time:g}")
         count = max(1, math.ceil((end - time) / longest - 1e-9))
         for k in range(min(count, STEPS_PER_REVIEW)):
             step = (end - time) / count
             yield time + k * step, end if k + 1 == count else time + (k + 1) * step
+
+    def _running_away(self, batch: Batch, time: float, limit: float) -> bool:
+        """Say whether the steps are only following a blow-up, ever more slowly."""
+        dynamics = self.dynamics
+
+        def size(rows: Array) -> float:
+            squares = np.einsum("ij,ij,j->i", rows, rows, dynamics.space.weights)
+            return float(np.sqrt(dynamics.space.team.sum(squares).max()))
+
+        if limit < 1e-7 * dynamics.time_scale:
+            return True
+        if limit > dynamics.time_scale / RUNAWAY or (now := size(batch.fields)) < RUNAWAY:
+            return False
+        guess = Batch(dynamics.first_guess(batch.parameters[:1], time), batch.parameters[:1])
+        return now > RUNAWAY * size(guess.fields) and limit < dynamics.stable_step(guess, time) / RUNAWAY
 
     def stretch(self, batch: Batch, time: float, end: float) -> float:
         """Return the next time on the way to `end` at which to offer a checkpoint, or else `end`."""

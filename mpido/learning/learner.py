@@ -23,9 +23,9 @@ from mpido.dynamics.stepping import Stepper
 from mpido.errors import Diverged
 from mpido.learning.adequacy import Tally, failed_tests
 from mpido.learning.analysis import NO_READINGS, Analysis, Analyst, Readings
+from mpido.learning.noise import Leftover, Noise
 from mpido.learning.observer import Observer
 from mpido.learning.stopwatch import Stopwatch
-from mpido.learning.view import Noise
 from mpido.mixture.fit import Fit, fit_mixture, fit_with_scikit_learn
 from mpido.mixture.ladder import Ladder
 from mpido.randomness import generator
@@ -44,6 +44,7 @@ class Belief:
     time: float
     ladder: Ladder
     tally: Tally = field(default_factory=Tally)
+    leftover: Leftover = field(default_factory=Leftover)
 
 
 def cautiously(stepper: Stepper, job: Callable[[], T]) -> T:
@@ -154,17 +155,26 @@ class Learner:
             if leg < legs:
                 with self.watch("filter"):
                     rng = generator(self.settings.seed, f"forcing {leg}", cycle)
-                    state = self._coast(belief, elapsed, NO_READINGS, rng).state
-                self.stepper.keeper.keep(self.dynamics, belief := replace(belief, state=state))
+                    analysis = self._analyse(belief, elapsed, NO_READINGS, rng)
+                    belief = replace(belief, state=analysis.state, leftover=analysis.leftover)
+                self.stepper.keeper.keep(self.dynamics, belief)
         with self.watch("filter"):
             return self._conclude(belief, elapsed, observer, cycle)
 
-    def _coast(
+    def _learns_from(self, readings: Readings) -> bool:
+        return self.settings.observations.assimilate and readings[0].size > 0
+
+    def _analyse(
         self, belief: Belief, elapsed: float, readings: Readings, rng: np.random.Generator
     ) -> Analysis:
-        # Until readings have set its level, process noise is only a guess, and is left out.
-        ladder = belief.ladder if belief.tally.count else Ladder.start(learned=False)
-        return self.analyst.coast(belief.state, elapsed, ladder, readings, rng)
+        widening, ladder = self.analyst.noise.after(elapsed, belief.leftover), belief.ladder
+        if belief.tally.count:
+            ladder = ladder.later(1 - belief.leftover.share(elapsed))
+        if self._learns_from(readings):
+            return self.analyst.assimilate(belief.state, widening, ladder, readings, rng)
+        if not belief.tally.count:  # until readings have set its level, process noise is only a guess
+            ladder = Ladder.start(learned=False)
+        return self.analyst.coast(belief.state, widening, ladder, readings, rng)
 
     def _conclude(
         self, belief: Belief, elapsed: float, observer: Observer, cycle: int
@@ -174,24 +184,24 @@ class Learner:
             (observer.network(cycle), values, errors),
             generator(self.settings.seed, "analysis", cycle),
         )
-        if self.settings.observations.assimilate and len(values):
-            analysis = self.analyst.assimilate(belief.state, elapsed, belief.ladder, readings, rng)
+        analysis, learned = self._analyse(belief, elapsed, readings, rng), self._learns_from(readings)
+        gaps = np.diff(observer.timetable.times[cycle : cycle + 2])
+        spent = len(gaps) and not analysis.leftover.share(gaps[0])  # then checkpoints need not hold it
+        belief = replace(belief, state=analysis.state, leftover=Leftover() if spent else analysis.leftover)
+        if learned:
             verdict = analysis.verdict
             sensors = observer.sensor_names(cycle)[~verdict.wild].tolist()
             tally = belief.tally.plus(
                 verdict.white, sensors, int(verdict.wild.sum()), verdict.log_noise_factor
             )
-            belief = replace(belief, state=analysis.state, ladder=analysis.ladder.later(), tally=tally)
-        else:
-            analysis, log_jacobian = self._coast(belief, elapsed, readings, rng), 0.0
-            belief = replace(belief, state=analysis.state)
+            belief = replace(belief, ladder=analysis.ladder, tally=tally)
 
         low, high = np.reshape([prior.support for prior in self.priors.values()], (-1, 2)).T[:, :, None]
         samples = np.clip(self.dynamics.space.team.gather(belief.state.parameter_samples()), low, high)
         p_values = belief.tally.p_values()
         record = Record(
             time=belief.time,
-            log_likelihood=analysis.verdict.log_likelihood + log_jacobian,
+            log_likelihood=analysis.verdict.log_likelihood + learned * log_jacobian,
             evidence_noise=analysis.verdict.numerical_noise,
             modes=belief.state.rank,
             truncation=analysis.lost,

@@ -7,32 +7,14 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.do.expansion import Expansion, mean_products, principal_axes
-from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.sensors import Network, Sensors
+from mpido.learning.noise import Noise
 from mpido.mixture.update import Observed
 
 MAX_CURVED = 8  # extra coordinates for what is not linear in the readings
 LEAST_CURVED = 1e-3  # the variance, in squared errors, that earns one
+LEAST_ERROR = 1e-5  # of the widest spread that a reading may have; rounding would swamp a smaller one
 BLOCK_VALUES = 2_000_000
-
-
-class Noise(NamedTuple):
-    """The directions in which the state is widened: the model's own forcing, then the process noise."""
-
-    rows: Array
-    gram: Array
-    forced: int  # how many are the model's own
-
-    @classmethod
-    def of(cls, dynamics: Dynamics, shapes: int) -> "Noise":
-        forcing = dynamics.random_forcing()
-        rows = dynamics.noise_basis(shapes) if shapes else dynamics.zeros(0)
-        rows = np.vstack([forcing, rows]) if len(forcing) else rows
-        return cls(rows, dynamics.space.inner(rows, rows), len(forcing))
-
-    def sizes(self, elapsed: float, time_scale: float) -> Array:
-        """Return each direction's standard deviation after some time, at a level of one."""
-        return np.sqrt(elapsed / np.where(np.arange(len(self.rows)) < self.forced, 1.0, time_scale))
 
 
 class View(NamedTuple):
@@ -44,7 +26,7 @@ class View(NamedTuple):
 
 
 def look(
-    state: Expansion, noise: Noise, sizes: Array, network: Network, values: Array, errors: Array
+    state: Expansion, noise: Noise, factor: Array, network: Network, values: Array, errors: Array
 ) -> View:
     """Linearise the readings. What is not linear in the coefficients becomes a few more coordinates."""
 
@@ -59,9 +41,11 @@ def look(
 
     rows = len(state.fields)
     linear = network.collect(linearise, rows + len(noise.rows))
-    expected, pushed, samples = linear[:rows], linear[rows:].T * sizes, state.coefficients[1:]
+    expected, pushed, samples = linear[:rows], linear[rows:].T @ factor, state.coefficients[1:]
     if curved := [(places, sensors) for places, sensors in network.groups if not sensors.is_linear]:
         expected, samples, errors = _with_curvature(state, curved, expected, errors)
+    spread = np.sqrt((expected[1:] ** 2).sum(axis=0) + (pushed**2).sum(axis=1))
+    errors = np.maximum(errors, LEAST_ERROR * spread)
     # Errors that readings share act like forcing, but never enter the state.
     modes, pushed = expected[1:].T / errors[:, None], np.hstack([network.shared, pushed]) / errors[:, None]
     known = network.shared.shape[1] + noise.forced

@@ -30,6 +30,7 @@ Total = Callable[[Array], Array]  # adds an array up over all who hold samples
 class Fit(NamedTuple):
     mixture: Mixture
     rival: Mixture  # the size that came second
+    gain: float  # in log-likelihood a sample, over one Gaussian
 
 
 class Scored(NamedTuple):
@@ -49,6 +50,7 @@ class Cloud:
         self.size = len(rows) - 1
         self.count = float(total(np.array([float(rows.shape[1])]))[0])
         self.penalty = pair_count(len(rows)) * np.log(self.count) / 2  # of a component, in log-likelihood
+        self.gaussian_fit = -self.size * np.log(2 * np.pi * np.e) / 2  # its log-likelihood a sample
 
     def sweep(self, mixture: Mixture) -> tuple[Mixture, float]:
         """Return the next mixture of EM, and the log-likelihood of this one."""
@@ -146,7 +148,7 @@ def least_gaussian(cloud: Cloud) -> Array:
 def grow(cloud: Cloud, metric: Array, most: int) -> tuple[Scored, Scored]:
     """Split while BIC improves, in strides that shorten when it does not. Return the best, and a rival."""
     gaussian = Mixture(np.ones(1), np.zeros((1, cloud.size)), np.eye(cloud.size)[None])
-    best = rival = Scored(gaussian, -cloud.count * cloud.size * np.log(2 * np.pi * np.e) / 2 - cloud.penalty)
+    best = rival = Scored(gaussian, cloud.count * cloud.gaussian_fit - cloud.penalty)
     stride = 1
     while stride := min(stride, most - best.size):
         trial = cloud.settle(split(best.mixture, stride, metric), best.score, sweeps=GROWING_SWEEPS)
@@ -186,7 +188,11 @@ def search(cloud: Cloud, metric: Array, most: int) -> Fit:
         if trial.score <= best.score:
             break
         best, rival = trial, best
-    return Fit(best.mixture, rival.mixture)
+    return Fit(
+        best.mixture,
+        rival.mixture,
+        (best.score + best.size * cloud.penalty) / cloud.count - cloud.gaussian_fit,
+    )
 
 
 def whiten(samples: Array, total: Total) -> tuple[Cloud, Array, Array]:
@@ -205,7 +211,8 @@ def fit_mixture(samples: Array, most: int, sizes: Array | None = None, total: To
     """Fit samples (coordinate, sample). `sizes` say how much a unit of each coordinate matters."""
     cloud, factor, mean = whiten(samples, total)
     metric = factor if sizes is None else sizes[:, None] * factor
-    return Fit(*(mixture.mapped(factor, mean) for mixture in search(cloud, metric, most)))
+    best, rival, gain = search(cloud, metric, most)
+    return Fit(best.mapped(factor, mean), rival.mapped(factor, mean), gain)
 
 
 def refit_halves(samples: Array, first: Array, mixture: Mixture, total: Total = lambda x: x) -> list[Mixture]:
@@ -224,4 +231,4 @@ def fit_with_scikit_learn(samples: Array, most: int, seed: int) -> Fit:
     fits = [GaussianMixture(size, random_state=seed).fit(white) for size in range(1, most + 1)]
     fits.sort(key=lambda fit: fit.bic(white))
     best, rival = (Mixture(f.weights_, f.means_, f.covariances_).mapped(factor, mean) for f in (fits * 2)[:2])
-    return Fit(best, rival)
+    return Fit(best, rival, fits[0].score(white) - cloud.gaussian_fit)

@@ -35,11 +35,11 @@ class Ladder(NamedTuple):
         evidence = log_sum(self.log_weights + log_likelihoods)
         return Ladder(self.levels, self.log_weights + log_likelihoods - evidence), float(evidence)
 
-    def later(self) -> "Ladder":
-        """Return the weights one cycle on."""
+    def later(self, cycles: float = 1.0) -> "Ladder":
+        """Return the weights one cycle on, or a part of one."""
         if len(self.levels) == 1:
             return self
-        weights = np.exp(self.log_weights)
-        slipping = SLIP * weights[1:]
+        weights = np.maximum(np.exp(self.log_weights), 1e-300)
+        slipping = cycles * SLIP * weights[1:]
         weights += np.r_[slipping, 0] - np.r_[0, slipping]
-        return Ladder(self.levels, np.log((1 - JUMP) * weights + JUMP * START))
+        return Ladder(self.levels, np.log(weights + cycles * JUMP * (START - weights)))

@@ -16,6 +16,7 @@ from mpido.arrays import Array
 from mpido.mixture.mixture import Mixture
 
 NEGLIGIBLE_WEIGHT = 1e-7
+PRECISE = 300.0  # a spread, in the readings' errors
 
 
 class Observed(NamedTuple):
@@ -87,4 +88,8 @@ class Prediction:
         shrink = (1 + level * self.variances[kept]) ** -0.5
         gains = shrink[:, :, None] * (self.whiteners[kept] @ operator @ covariances)
         means += np.einsum("ki,kij->kj", shrink * self.white_errors[kept], gains)
-        return Mixture(weights[kept] / weights[kept].sum(), means, covariances - gains.mT @ gains)
+        covariances -= gains.mT @ gains
+        if np.abs(operator).max(initial=0) > PRECISE:  # so little is left that rounding can make it negative
+            variances, axes = np.linalg.eigh(covariances)
+            covariances = (axes * np.maximum(variances, 1e-13)[:, None]) @ axes.mT
+        return Mixture(weights[kept] / weights[kept].sum(), means, covariances)

@@ -1,8 +1,10 @@
 """Whole cycles of one candidate, against the Kalman filter and exact posteriors."""
 
+from itertools import count
+
 import numpy as np
 import pytest
-from engines import filter_all, learner_of, observer_of
+from engines import PERIODIC, filter_all, learner_of, observer_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -12,6 +14,7 @@ from scipy.linalg import expm
 from mpido.case.case import Case
 from mpido.do.bounds import confined
 from mpido.dynamics.system import System
+from mpido.errors import Diverged
 from mpido.learning.adequacy import Tally, failed_tests
 
 DRIFT = np.array([[-0.1, 1.0, 0.0], [-1.0, -0.1, 0.3], [0.0, 0.0, -0.4]])
@@ -117,3 +120,57 @@ def test_adequacy_has_few_false_alarms_and_catches_scatter_and_bias(scale, bias,
         tally = Tally().plus(bias + scale * rng.standard_normal(540), list("abcdefghijklmnopqr") * 30, 0, 0.0)
         alarms.append(bool(failed_tests(tally.p_values())))
     assert least <= np.mean(alarms) <= most
+
+
+def test_a_parameter_at_its_bound_gets_the_exact_posterior():
+    tables = {"equations": {"a": {"rate": 0}}, "parameters": {"k": {"uniform": [0, 1]}}, "filter": PLAIN}
+    learner = learner_of(tables | {"quantities": {"direct": {"formula": "k"}}, "prior": {"kind": "kl"}})
+    values = 0.2 * np.random.default_rng(0).standard_normal(40)
+    observer = observer_of(learner, time=np.arange(1.0, 41), variable="direct", value=values, error=0.2)
+    mean, deviation = filter_all(learner, observer)[1][-1].parameters["k"]
+    error = 0.2 / np.sqrt(40)
+    exact = stats.truncnorm(-values.mean() / error, np.inf, values.mean(), error)
+    assert_allclose([mean, deviation], [exact.mean(), exact.std()], atol=0.1 * exact.std())
+
+
+SMALL_WAKE = {"grid.spacing": 0.5, "prior.kind": "kl", "do.samples": 500}
+
+
+def wake_readings(learner, delay=0.0, error=0.1):
+    """Readings that no candidate explains, so that the process noise matters."""
+    time, x, y = (a.ravel() for a in np.meshgrid([1.0, 2.0, 3.0], [7.0, 8.0, 9.0], [2.0, 3.0, 4.0]))
+    values = 0.3 * np.sin(1.3 * x - time + y)
+    return observer_of(
+        learner, time=time + delay * (3 * x + y), x=x, y=y, variable="v", value=values, error=error
+    )
+
+
+def test_sensors_whose_clocks_differ_a_little_give_the_same_evidence():
+    learner = learner_of(Case.load("obstacle", SMALL_WAKE | {"filter.max_components": 1}))
+    together, apart = (filter_all(learner, wake_readings(learner, delay))[1] for delay in (0, 1e-6))
+    assert (len(together), len(apart)) == (3, 27)
+    assert sum(r.log_likelihood for r in apart) == pytest.approx(
+        sum(r.log_likelihood for r in together), abs=1.5
+    )
+
+
+def test_the_evidence_has_a_limit_as_the_errors_vanish():
+    learner = learner_of(Case.load("obstacle", SMALL_WAKE | {"filter.outlier_rate": 0}))
+    runs = [filter_all(learner, wake_readings(learner, error=error))[1] for error in (1e-4, 1e-7, 1e-12)]
+    assert_allclose(
+        [sum(r.log_likelihood for r in run) for run in runs[1:]],
+        sum(r.log_likelihood for r in runs[0]),
+        atol=0.5,
+    )
+
+
+def test_a_slow_blow_up_fails_soon():
+    flow = {"viscosity": 0.01, "forcing": {"u": "3 * u"}, "initial": {"u": 1}}
+    learner, steps = (
+        learner_of({"grid": {"size": [4, 4], "spacing": 1}, "flow": flow, "boundaries": PERIODIC}),
+        count(),
+    )
+    learner.stepper.keeper.pulse = lambda: next(steps)
+    with pytest.raises(Diverged):
+        learner.start()
+    assert next(steps) < 2000

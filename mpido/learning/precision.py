@@ -1,0 +1,49 @@
+"""What sampling and the mixture's fit add to the error of the log evidence."""
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.do.expansion import Expansion
+from mpido.dynamics.space import Team
+from mpido.learning.view import View
+from mpido.mixture.fit import Fit, refit_halves
+from mpido.mixture.ladder import Ladder
+from mpido.mixture.mixture import Mixture
+from mpido.mixture.update import Prediction, log_sum
+
+
+def numerical_noise(
+    state: Expansion,
+    view: View,
+    fit: Fit,
+    prediction: Prediction,
+    ladder: Ladder,
+    posterior: Mixture,
+    team: Team,
+) -> float:
+    """Compare the analysis between fits to each half of the samples, and with the rival size's.
+
+    A fit changes this cycle's evidence, and also later cycles' through the posterior. Once readings have
+    pinned a direction down, a shift of the posterior along it has changed the evidence by about that shift,
+    in standard deviations. They do pin down the parameters and the largest free mode.
+    """
+    pinned = np.arange(state.fixed)
+    whitener = np.linalg.inv(np.linalg.cholesky(posterior.marginal(pinned).covariance))
+
+    def outcome(prediction: Prediction) -> Array:
+        joint = prediction.log_joint(ladder.levels)
+        after, evidence = ladder.given(log_sum(joint, axis=1))
+        weights = np.exp(log_sum(ladder.log_weights[:, None] + joint, axis=0) - evidence)
+        return np.r_[evidence, whitener @ prediction.posterior(weights, after.level).mean[pinned]]
+
+    def under(mixture: Mixture) -> Array:
+        return outcome(Prediction(mixture, prediction.condensed))
+
+    size, differences = len(fit.mixture.weights), [np.zeros(1)]
+    if size > 1:  # one Gaussian needs only the mean and covariance, which draws are made to match
+        first = np.arange(state.samples)[team.share(state.samples)] % 2 == 0
+        one, other = refit_halves(view.samples, first, fit.mixture, team.sum)
+        differences.append(under(one) - under(other))
+    if len(fit.rival.weights) != size:
+        differences.append(under(fit.rival) - outcome(prediction))
+    return float(np.linalg.norm(np.concatenate(differences)) / 2)
