@@ -1,6 +1,7 @@
 """From an ocean model's settings to its dynamics. Importing this starts PETSc."""
 
 import math
+from functools import partial
 
 import numpy as np
 from mpi4py import MPI
@@ -39,7 +40,7 @@ class OceanBuilder:
         )
         opened = [name for name, side in model.sides.items() if side.kind == "open"]
         depth = depth_of(model, *grid.positions(Place.CENTRE))
-        self.basin = Basin(grid, depth, opened, model.chart, model.uncertain)
+        self.basin = Basin(grid, depth, opened, model.chart, [*model.uncertain, *model.tracers])
         self.rigid = self.ocean.layer == "rigid_lid"
         self.currents = [name for name, process in self.ocean.random.items() if process.kind == "current"]
         self.buoyancy = Formula(1)
@@ -50,33 +51,18 @@ class OceanBuilder:
         model, ocean, basin = self.model, self.ocean, self.basin
         flow = [self.velocity(X), self.velocity(Y)]
         equations = self.layer(flow) + self.sides(flow)
-        equations.shapes += [
-            lambda count, field=field: smooth_shapes(basin, field, self.length, count)  # type: ignore[misc]
-            for field in equations.fields
-        ]
+        equations.shapes += [partial(smooth_shapes, basin, field, self.length) for field in equations.fields]
         for name, given in ocean.random.items():
             defaults = {"length": given.length or self.length, "memory": given.memory or math.inf}
             process = Process(name, **dict(given) | defaults)
             equations += random_process(basin, flow, process, ocean.density)
         equations += self.tracers()
-        lid = (
-            RigidLid(basin, np.array([field.mobility for field in flow]), self.anchors())
-            if self.rigid
-            else None
-        )
+        mobility = np.array([field.mobility for field in flow])
+        lid = RigidLid(basin, mobility, self.anchors()) if self.rigid else None
         memories = [process.memory / 2 for process in ocean.random.values() if process.memory]
         time_scale = model.time_scale or min(self.length / ocean.speed, LONGEST_TIME_SCALE, *memories)
-        parameters = list(model.uncertain)
-        return OceanDynamics(
-            basin,
-            equations,
-            parameters,
-            time_scale,
-            lid,
-            self.currents,
-            model.prior.spread,
-            model.filter.noise_shapes,
-        )
+        prior = model.prior.spread, model.filter.noise_shapes
+        return OceanDynamics(basin, equations, list(model.uncertain), time_scale, lid, self.currents, *prior)
 
     def velocity(self, axis: int) -> Field:
         basin, name = self.basin, "uv"[axis]
@@ -149,10 +135,7 @@ class OceanBuilder:
             sides = self.model.sides.items()
             outside = {name: side.tracers[tracer.name] for name, side in sides if tracer.name in side.tracers}
             out += carried(basin, velocity, self.ocean.speed, tracer, outside)
-        out.shapes += [
-            lambda count, field=field: smooth_shapes(basin, field, self.length, count)  # type: ignore[misc]
-            for field in out.fields
-        ]
+        out.shapes += [partial(smooth_shapes, basin, field, self.length) for field in out.fields]
         centred = {name: velocity[axis].mean(axis, 1) for axis, name in enumerate("uv")}
         centred |= {"eta": Stencil.of(grid, "eta")} if self.ocean.has_surface else {}
         linearise = self.model.do.reactions == "linearised"

@@ -19,9 +19,10 @@ from pydantic import (
 from mpido.formulas import Formula
 
 SECONDS_IN = {
-    word: seconds
-    for words, seconds in {"s sec second": 1, "min minute": 60, "h hr hour": 3600, "d day": 86400}.items()
-    for word in words.split()
+    **dict.fromkeys(["s", "sec", "second", "seconds"], 1),
+    **dict.fromkeys(["min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
+    **dict.fromkeys(["d", "day", "days"], 86400),
 }
 YEARS = range(1700, 2250)
 
@@ -66,16 +67,12 @@ def _label(text: str) -> str:
 
 def as_seconds(given: Any) -> Any:
     """Return text such as "1.5 h" as seconds, and anything else as it is."""
-    if not isinstance(given, str) or not (
-        match := re.fullmatch(r"([-+.0-9e]{1,30}) *([a-z]+)", given.strip().lower())
-    ):
+    match = isinstance(given, str) and re.fullmatch(r"([-+.0-9e]{1,30}) *([a-z]+)", given.strip().lower())
+    if not match:
         return given
-    if not (
-        seconds := SECONDS_IN.get(match[2])
-        or SECONDS_IN.get(match[2].removesuffix("s") if match[2] != "ms" else "")
-    ):
+    if match[2] not in SECONDS_IN:
         raise ValueError(f"the unit of {given!r:.40} must be s, min, h or d")
-    return float(match[1]) * seconds
+    return float(match[1]) * SECONDS_IN[match[2]]
 
 
 def as_date(given: Any) -> datetime | None:

@@ -34,13 +34,10 @@ class Frame(NamedTuple):
     def places(self, readings: "Readings") -> dict[str, Array]:
         """Return x and y, and on a mesh lon and lat."""
         x, y = self.positions(readings)
-        return dict(
-            zip(
-                ("x", "y", "lon", "lat"),
-                (x, y, *(self.chart.to_lonlat(x, y) if self.chart else ())),
-                strict=False,
-            )
-        )
+        if not self.chart:
+            return {"x": x, "y": y}
+        lon, lat = self.chart.to_lonlat(x, y)
+        return {"x": x, "y": y, "lon": lon, "lat": lat}
 
     def label(self, time: float) -> str:
         """Return a time as people read it."""
