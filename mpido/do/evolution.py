@@ -32,6 +32,7 @@ def evolve(stepper: Stepper, state: Expansion, time: float, end: float, rule: Ra
     batch, coefficients_time = state.batch(team), time
     with np.errstate(all="ignore"):
         while time < end:
+            dynamics.review(batch, time)
             steps = list(stepper.plan(batch, time, end))
             together = max(1, int(min(dynamics.slow_step, stepper.max_step) / (steps[0][1] - steps[0][0])))
             for group in (steps[k : k + together] for k in range(0, len(steps), together)):

@@ -1,12 +1,14 @@
 """A random state as a mean, a few modes, and samples of their coefficients."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.linalg import lapack
 
 from mpido.arrays import Array
 from mpido.dynamics.interface import Batch
+from mpido.dynamics.panel import choose_panel
 from mpido.dynamics.space import Team
 from mpido.errors import Diverged
 from mpido.kernels.pairs import monomial_sums
@@ -44,7 +46,8 @@ class Expansion:
     def batch(self, team: Team) -> Batch:
         """Return the rows with their third moments."""
         moments = team.sum(monomial_sums(self.coefficients, self.coefficients)) / self.samples
-        return Batch(self.fields, self.parameters, moments)
+        panel = cache(lambda: choose_panel(self.coefficients, moments, self.samples, team))
+        return Batch(self.fields, self.parameters, moments, panel)
 
     def copy(self) -> "Expansion":
         return Expansion(self.fields.copy(), self.parameters.copy(), self.coefficients.copy(), self.samples)

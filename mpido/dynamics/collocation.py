@@ -1,7 +1,7 @@
 """A `System` behind the dynamics interface.
 
 The rate is evaluated at a fixed set of coefficients and fitted by a quadratic in them. That is exact for
-quadratic equations, and a regression across the spread for all others.
+quadratic equations. While it fits others poorly, and the modes are few, a `Panel` of samples serves instead.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from scipy import sparse
 
 from mpido.arrays import Array
 from mpido.dynamics.interface import Batch, Canvas, Dynamics
+from mpido.dynamics.panel import CURVED_MODES, MISFIT
 from mpido.dynamics.space import SOLO, Space, Team
 from mpido.dynamics.system import System
 from mpido.kernels.pairs import pair_count, pair_indices
@@ -32,6 +33,8 @@ def design(rows: int) -> tuple[Array, Array]:
 
 class SystemDynamics(Dynamics):
     """Every process holds the whole state, which only the first counts; they share out the samples."""
+
+    sampling = False
 
     def __init__(
         self, system: System, known: Mapping[str, float], parameters: Sequence[str], team: Team = SOLO
@@ -56,8 +59,17 @@ class SystemDynamics(Dynamics):
         return self.system.total_rate(states, values, time)
 
     def _pairs(self, batch: Batch, time: float) -> Array:
-        nodes, fit = design(len(batch.fields))
+        nodes, fit = batch.panel()[:2] if batch.panel and self.sampling else design(len(batch.fields))
         return fit @ self._rate(nodes @ batch.fields, nodes @ batch.parameters, time)
+
+    def review(self, batch: Batch, time: float) -> None:
+        self.sampling, rows = False, len(batch.fields)
+        if rows <= 1 + CURVED_MODES:
+            (nodes, fit), (first, second) = design(rows), pair_indices(rows)
+            rates = self._rate(nodes @ batch.fields, nodes @ batch.parameters, time) / self.scale
+            rates -= rates.mean(axis=0)
+            error = rates - (nodes[:, first] * nodes[:, second]) @ (fit @ rates)
+            self.sampling = not np.linalg.norm(error) <= MISFIT * np.linalg.norm(rates)
 
     def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
         if batch.moments is None:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from mpido.arrays import Array
+from mpido.dynamics.panel import Panel
 from mpido.dynamics.space import Space
 from mpido.kernels.simd import aligned_zeros
 
@@ -25,6 +26,7 @@ class Batch(NamedTuple):
     fields: Array  # (row, entry)
     parameters: Array  # (row, parameter)
     moments: Array | None = None
+    panel: Callable[[], Panel] | None = None  # with moments; collective, and made on first use
 
     def largest(self, rows: Array) -> Array:
         """Return how large in magnitude each column of these rows gets."""
@@ -103,6 +105,9 @@ class Dynamics(ABC):
 
     def constrain(self, batch: Batch, time: float) -> None:  # noqa: B027
         """Impose boundary values and constraints on the rows, in place."""
+
+    def review(self, batch: Batch, time: float) -> None:  # noqa: B027
+        """Choose how to treat an expansion for the next few steps."""
 
     def random_forcing(self) -> Array:
         """Return the rows that multiply independent Wiener processes in the model's own equations."""

@@ -1,18 +1,20 @@
 """Formulas that act point by point on uncertain inputs, reduced to quadratics in those inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.dynamics.panel import Panel
 from mpido.formulas import Formula, compile_pointwise
 from mpido.kernels import quadratics
 from mpido.kernels.pairs import dot_products, pair_count, pair_scratch
 from mpido.kernels.simd import TILE
 
 HERMITE_NODE = np.sqrt(3.0)
+PANEL_VALUES = 65_536  # at a time, to stay in cache
 
 
 class Quadratic(NamedTuple):
@@ -27,8 +29,9 @@ class LocalFormulas:
     """Formulas in some inputs, t, and what is known of each point: by default x and y.
 
     Each is replaced, at each point, by the parabola through its values at the Gauss-Hermite nodes of the
-    inputs' local spread. That is exact for quadratics and follows the formula across the spread. `linearise`
-    takes the tangent at the mean instead. Points come in whole tiles.
+    inputs' local spread. That is exact for quadratics, and close while the spread is small. When `misfit`
+    finds that it is not, a `Panel` serves. `linearise` takes the tangent at the mean instead.
+    Points come in whole tiles.
     """
 
     def __init__(
@@ -54,6 +57,7 @@ class LocalFormulas:
             if not linearise and any(inputs[b] in self._tangents[a, f].names for f in range(self.count))
         ]
         self.curved = np.array(curved, np.int64).reshape(-1, 2)
+        self.may_misfit = not linearise and not all(slope.is_linear_in(inputs) for slope in tangents)
         axes = np.eye(len(inputs))
         lines = [*axes, *(axes[a] + axes[b] for a, b in curved if a != b)]
         nodes = [np.zeros(len(inputs)), *(sign * line for line in lines for sign in (1, -1))]
@@ -99,6 +103,42 @@ class LocalFormulas:
         for (a, b), bend in zip(self.curved, self.fit(values, time, places).bends, strict=True):
             out += dot_products(np.einsum("fp,ftp->tp", bend, tests), values[a], values[b])
         return out
+
+    def _at_nodes(
+        self, values: Array, panel: Panel, time: float, places: Array
+    ) -> Iterator[tuple[slice, Array]]:
+        """Yield runs of points, and (formula, node, point) for an expansion's rows (input, row, point)."""
+        length = max(PANEL_VALUES // (len(panel.nodes) * len(values)) // 32, 1) * 32
+        for start in range(0, values.shape[2], length):
+            run = slice(start, start + length)
+            yield (
+                run,
+                self._evaluate(self._floored(panel.nodes @ values[:, :, run]), time, places[:, run].copy()),
+            )
+
+    def misfit(self, values: Array, nodes: Array, time: float, places: Array) -> Array:
+        """Return the squares (2, formula, point) of the parabola's error at some nodes, and of the change."""
+        change = self._evaluate(self._floored(nodes @ values), time, places)
+        quadratic, d = self.fit(values, time, places), nodes[:, 1:] @ values[:, 1:]
+        change -= quadratic.value[:, :1]
+        error = change - np.einsum("afp,anp->fnp", quadratic.slopes, d)
+        for (a, b), bend in zip(self.curved, quadratic.bends, strict=True):
+            error -= bend[:, None] * (d[a] * d[b])
+        return np.array([np.einsum("fnp,fnp->fp", part, part) for part in (error, change)])
+
+    def sampled_rates(self, values: Array, panel: Panel, time: float, places: Array) -> Array:
+        """As `rates`, from the formulas' values at the panel's samples."""
+        out = np.empty((self.count, *values.shape[1:]))
+        for run, rates in self._at_nodes(values, panel, time, places):
+            np.matmul(panel.expectations, rates, out=out[:, :, run])
+        return out
+
+    def sampled_pairs(self, values: Array, tests: Array, panel: Panel, time: float, places: Array) -> Array:
+        """As `test_pairs`, likewise."""
+        tested = np.zeros((tests.shape[1], len(panel.nodes)))
+        for run, rates in self._at_nodes(values, panel, time, places):
+            tested += (tests[:, :, run] @ rates.swapaxes(1, 2)).sum(axis=0)
+        return tested @ panel.fit.T
 
     def steepness(self, values: Array, expanded: bool, time: float, places: Array) -> Array:
         """Return the greatest magnitude (input, formula, point) of each slope, over the states."""

@@ -7,6 +7,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.local import LocalFormulas, parameter_rows
+from mpido.dynamics.panel import MISFIT
 from mpido.grid.grid import Grid
 from mpido.grid.stencil import Stencil, pack
 from mpido.kernels import fluxes
@@ -100,6 +101,8 @@ class PointwiseTerm:
     """One `Pointwise` term, evaluated a block of points at a time so that its arrays stay in cache."""
 
     BLOCK = 2048
+    TRIAL_NODES = 8
+    sampling = False
 
     def __init__(self, layout: Layout, term: Pointwise, parameters: Sequence[str]) -> None:
         self.layout, self.into = layout, list(term.into)
@@ -140,16 +143,38 @@ class PointwiseTerm:
         return rows[:, self.layout.whole(name)][:, span]
 
     def add(self, batch: Batch, time: float, step: float, out: Array) -> None:
+        panel = batch.panel() if batch.panel and self.sampling else None
         for span, idle, model, places in self.blocks:
-            rates = self.formulas.rates(self._values(batch, span, idle, model), batch.moments, time, places)
+            values = self._values(batch, span, idle, model)
+            if panel:
+                rates = self.formulas.sampled_rates(values, panel, time, places)
+            else:
+                rates = self.formulas.rates(values, batch.moments, time, places)
             add_rates(rates, step, self.layout.mobility, self.starts + span.start, out)
 
     def test_pairs(self, batch: Batch, tests: Array, time: float) -> Array:
         out = np.zeros((len(tests), pair_count(len(batch.fields))))
+        panel = batch.panel() if batch.panel and self.sampling else None
         for span, idle, model, places in self.blocks if len(self.formulas.curved) else ():
             fed = np.array([self._of(tests, name, span) for name in self.into])
-            out += self.formulas.test_pairs(self._values(batch, span, idle, model), fed, time, places)
+            values = self._values(batch, span, idle, model)
+            if panel:
+                out += self.formulas.sampled_pairs(values, fed, panel, time, places)
+            else:
+                out += self.formulas.test_pairs(values, fed, time, places)
         return out
+
+    def review(self, batch: Batch, time: float) -> None:
+        """Choose how to follow the formulas across the spread, for the next few steps. Collective."""
+        if not (batch.panel and self.formulas.may_misfit):
+            return
+        nodes, squares = batch.panel().nodes, np.zeros((2, len(self.into)))
+        trial = nodes[:: max(len(nodes) // self.TRIAL_NODES, 1)]
+        for span, idle, model, places in self.blocks:
+            misfit = self.formulas.misfit(self._values(batch, span, idle, model), trial, time, places)
+            squares += misfit @ self.active[span].astype(float)
+        error, change = self.layout.grid.team.sum(squares)
+        self.sampling = not np.all(error <= MISFIT**2 * change)
 
     def add_stiffness(self, batch: Batch, time: float, out: Mapping[str, Array]) -> None:
         """Add to each field a bound, at each point, on the rate at which this term acts."""

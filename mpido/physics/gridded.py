@@ -103,6 +103,10 @@ class GridDynamics(Dynamics):
         self.grid.exchange(batch.fields)
         self.edges.apply(batch, time)
 
+    def review(self, batch: Batch, time: float) -> None:
+        for term in self.pointwise:
+            term.review(batch, time)
+
     def stable_step(self, batch: Batch, time: float) -> float:
         grid, flow = self.grid, self.equations.fields[:2]
         speed = flow[X].scale
