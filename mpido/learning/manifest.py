@@ -28,6 +28,7 @@ def describe_run(case: Case, timetable: Timetable) -> Manifest:
         "parameters": true_parameters(settings, case.truth),
         "changed": bool(settings.truth.changes),
     }
+    units = {name: unit for model in models.values() for name, unit in _units(model).items()}
     withheld = int(timetable.withheld.sum())
     rejected = readings.rejected | ({"withheld": withheld} if withheld else {})
     forecast = {"leads": settings.forecast.leads, "training": timetable.training}
@@ -44,9 +45,7 @@ def describe_run(case: Case, timetable: Timetable) -> Manifest:
         observations={"read": readings.read, "used": len(readings) - withheld, "rejected": rejected},
         observed=[name for name in variables if any(name in formula.names for formula in formulas)],
         truth=truth if case.is_twin else None,
-        frame=stored_frame(
-            timetable.frame, {k: v for model in models.values() for k, v in _units(model).items()}
-        ),
+        frame=stored_frame(timetable.frame, readings.geographic, units),
         forecast=forecast if settings.forecast.leads else None,
     )
 

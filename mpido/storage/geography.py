@@ -18,10 +18,11 @@ LONGITUDE = {"standard_name": "longitude", "units": "degrees_east"}
 LATITUDE = {"standard_name": "latitude", "units": "degrees_north"}
 
 
-def stored_frame(frame: Frame, units: dict[str, str]) -> dict[str, Any]:
+def stored_frame(frame: Frame, geographic: bool, units: dict[str, str]) -> dict[str, Any]:
     """Return a frame for the manifest. Units are known for an ocean's variables alone."""
     chart = frame.chart and [frame.chart.projection, frame.chart.spacing, list(frame.chart.shape)]
-    return {"origin": frame.origin and frame.origin.isoformat(), "chart": chart, "units": units}
+    origin = frame.origin and frame.origin.isoformat()
+    return {"origin": origin, "chart": chart, "geographic": geographic, "units": units}
 
 
 def read_frame(stored: dict[str, Any]) -> Frame:
