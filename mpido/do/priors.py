@@ -130,8 +130,9 @@ def ensemble_prior(
 def _between_members(tracks: Array, tried: Array, wanted: Array, rng: np.random.Generator) -> Array:
     """Return coordinates (sample, direction) for the wanted parameters, from tracks (time, member, ...)."""
     times, members, directions = tracks.shape
-    if times > 1:
-        tracks = CubicSpline(np.arange(times), tracks)(np.linspace(0, times - 1, 25 * times))
+    if times == 1:
+        return _among_members(tracks[0], tried, wanted, rng)
+    tracks = CubicSpline(np.arange(times), tracks)(np.linspace(0, times - 1, 25 * times))
     when, which = rng.integers(len(tracks), size=len(wanted)), rng.integers(members, size=len(wanted))
     slopes = np.zeros((tried.shape[1], directions))
     if tried.std(axis=0).any():
@@ -140,3 +141,18 @@ def _between_members(tracks: Array, tried: Array, wanted: Array, rng: np.random.
     blur = BLUR * (tracks - tried @ slopes).std(axis=(0, 1)) + 1e-5 * tracks.std(axis=(0, 1))
     moved = tracks[when, which] + (wanted - tried[which]) @ slopes
     return moved + blur * rng.standard_normal((directions, len(wanted))).T
+
+
+def _among_members(states: Array, tried: Array, wanted: Array, rng: np.random.Generator) -> Array:
+    """As `_between_members`, with one state a member: the regression, plus a smoothed draw of the rest.
+
+    The nearest member alone would make its chance departure from the regression look certain.
+    """
+    members, centre, middle = len(states), states.mean(axis=0), tried.mean(axis=0)
+    slopes = np.linalg.pinv((tried - middle) * (np.ptp(tried, axis=0) > 0)) @ (states - centre)
+    rest, width = states - centre - (tried - middle) @ slopes, members**-0.2
+    weights = width * rng.standard_normal((len(wanted), members))
+    weights /= np.sqrt(max(members - 1 - tried.shape[1], 1))
+    weights[np.arange(len(wanted)), rng.integers(members, size=len(wanted))] += np.sqrt(1 - width**2)
+    blur = 1e-5 * states.std(axis=0) * rng.standard_normal((len(wanted), len(centre)))
+    return centre + (wanted - middle) @ slopes + weights @ rest + blur
