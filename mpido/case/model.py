@@ -196,7 +196,9 @@ class DOSettings(Section):
     modes: int = setting(
         9, "The rank to start with, counting one for each uncertain parameter.", ge=1, le=MAX_LINEAR_MODES
     )
-    max_modes: int = setting(14, "The greatest rank, unless modes is greater.", ge=1, le=MAX_LINEAR_MODES)
+    max_modes: int = setting(
+        14, "The greatest rank. If it is not given, it is at least modes.", ge=1, le=MAX_LINEAR_MODES
+    )
     tolerance: float = setting(
         1e-3,
         "The share of the variance that makes a mode worth carrying. Zero fixes the rank at modes.",
@@ -207,6 +209,15 @@ class DOSettings(Section):
     reactions: Literal["quadratic", "linearised"] = setting(
         "quadratic", "Follow reactions across the spread, or take their tangent at the mean."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _capped(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            modes, most = given.get("modes", cls.model_fields["modes"].default), given.get("max_modes")
+            if isinstance(modes, int) and isinstance(most, int) and 0 < most < modes <= MAX_LINEAR_MODES:
+                return {**given, "modes": most}
+        return given
 
     @model_validator(mode="after")
     def _enough_samples(self) -> Self:

@@ -177,6 +177,15 @@ def _check_flow(model: Model) -> None:
             raise Mistake(("obstacle",), "it lies outside the domain, or covers all of it")
         if max(np.ptp(np.reshape(body.bounds, (2, 2)), axis=0)) < model.grid.width:
             raise Mistake(("obstacle",), "it is smaller than a cell: lower grid.spacing")
+        corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * model.grid.size
+        sides = {
+            name: shapely.LineString(corners[k : k + 2])
+            for k, name in enumerate(("south", "east", "north", "west"))
+        }
+        for water in shapely.get_parts(domain.difference(body)):
+            kinds = {b.kind for name, b in model.boundaries if water.intersection(sides[name]).length > 0}
+            if "inflow" in kinds and not kinds & {"outflow", "periodic"}:
+                raise Mistake(("obstacle",), "it cuts the inflow off from every outflow")
 
 
 @lru_cache(maxsize=64)

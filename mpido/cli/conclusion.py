@@ -38,7 +38,9 @@ def final_table(summary: dict[str, Any]) -> Table:
                 with_error(own[p]["mean"][-1], own[p]["std"][-1]) if p in own else ""
                 for p in summary["parameters"]
             ),
-            "yes" if model["adequate"] else f"no: {', '.join(model['failed_tests'])}",
+            {True: "yes", None: "not tested"}.get(
+                model["adequate"], f"no: {', '.join(model['failed_tests'])}"
+            ),
         )
     if len(summary["models"]) > 1 and summary["parameters"]:
         averages = (
@@ -75,7 +77,7 @@ def print_conclusion(summary: dict[str, Any], readings: Any) -> None:
     """Print the answer, with any doubts about it first. `readings` is the table of those used."""
     console = Console(width=terminal_columns() or 200, highlight=False, markup=False, emoji=False)
     models, counts = summary["models"], summary["observations"]
-    if not any(model["adequate"] for model in models.values()):
+    if all(model["adequate"] is False for model in models.values()):
         console.print(
             "No candidate is adequate: none explains the data, so the probabilities only rank misfits.\n"
         )

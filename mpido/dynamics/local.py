@@ -168,8 +168,11 @@ def parameter_rows(formula: Formula, names: Sequence[str], rows: Array, expanded
 
     if not expanded:
         return at(rows)
-    steps = HERMITE_NODE * np.linalg.norm(rows[1:], axis=0)
+    spreads, clear = np.linalg.norm(rows[1:], axis=0), 0.9 * np.abs(rows[0])
+    # A root, a logarithm or a reciprocal of a parameter that keeps one sign must not see the other.
+    steps = np.where(clear > spreads / 3, np.minimum(HERMITE_NODE * spreads, clear), HERMITE_NODE * spreads)
+    steps[steps == 0] = 1e-100
     centre, above, below = at(rows[:1]), at(rows[0] + np.diag(steps)), at(rows[0] - np.diag(steps))
-    out = rows @ ((above - below) / np.where(steps > 0, 2 * steps, np.inf)[:, None])
-    out[0] = centre + (above + below - 2 * centre).sum(axis=0) / (2 * HERMITE_NODE**2)
+    out = rows @ ((above - below) / (2 * steps[:, None]))
+    out[0] = centre + (spreads / steps) ** 2 @ (above + below - 2 * centre) / 2
     return out

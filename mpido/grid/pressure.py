@@ -155,7 +155,7 @@ class Projection:
         number = np.where(self.cells, number, -1)
         for axis in (X, Y):
             plain = np.ones(grid.size)
-            if not (axis == Y and grid.periodic[Y]):
+            if not grid.periodic[axis]:
                 for index, is_open in zip((0, grid.cells[axis]), self.open_ends[axis], strict=True):
                     plain[grid.index[axis] == index] = is_open
             change = self.mobility[axis] - plain
@@ -172,7 +172,7 @@ class Projection:
         if any(sizes[name] > limit for name, limit in TRANSFORM_LIMITS.items()):
             return None
         behind, ahead, changes = (grid.team.gather(column) for column in mine)
-        return TransformSolver(grid.cells, self.open_ends, grid.periodic[Y], (behind, ahead, changes))
+        return TransformSolver(grid.cells, self.open_ends, grid.periodic, (behind, ahead, changes))
 
     def _factor_solver(self) -> FactorSolver | None:
         grid = self.grid

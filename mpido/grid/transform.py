@@ -22,6 +22,7 @@ class Tables(NamedTuple):
     backward: Array  # (block, wave, folded y)
     basis: Array  # (y, wave) both blocks, unfolded
     pivots: Array  # (x, wave) reciprocals, from eliminating along x
+    seam: Array  # (x, wave) the response to a jump between the ends of a periodic x; otherwise no lines
     lines: Array  # (cell,) where the cells beside the altered faces are
     columns: Array
     capacitance: Array  # (cell, cell)
@@ -63,7 +64,7 @@ def _unfold(parts: Array, blocks: int, size: int, line: Array) -> None:
 
 
 @kernel
-def _solve_along_x(pivots: Array, right: Array, out: Array) -> None:
+def _solve_along_x(pivots: Array, seam: Array, right: Array, out: Array) -> None:
     width = pitch(pivots)
     for at in range(0, width, TILE):
         store(out, at, load(right, at) * load(pivots, at))
@@ -71,6 +72,10 @@ def _solve_along_x(pivots: Array, right: Array, out: Array) -> None:
         store(out, at, (load(right, at) + load(out, at - width)) * load(pivots, at))
     for at in range(pivots.size - width - TILE, -1, -TILE):
         store(out, at, load(out, at) + load(out, at + width) * load(pivots, at))
+    for column in range(0, width if len(seam) else 0, TILE):  # Sherman and Morrison's formula
+        jump = load(out, column) - load(out, pivots.size - width + column)
+        for at in range(column, pivots.size, width):
+            store(out, at, load(out, at) - jump * load(seam, at))
 
 
 @inlined
@@ -101,9 +106,9 @@ def _solve(
                 _fold(right[row, start + i], blocks, size, strip[i])
             _transform(strip[:count], tables.forward, waves[start:])
         if len(cells):
-            _solve_along_x(tables.pivots, waves, solved)
+            _solve_along_x(tables.pivots, tables.seam, waves, solved)
             _correct(tables, solved, cells, waves)
-        _solve_along_x(tables.pivots, waves, waves)
+        _solve_along_x(tables.pivots, tables.seam, waves, waves)
         for start in range(0, nx, STRIP):
             count = min(STRIP, nx - start)
             _transform(waves[start : start + count], tables.backward, strip)
@@ -136,20 +141,21 @@ def _diagonal(cells: int, open_ends: tuple[bool, bool]) -> Array:
 class TransformSolver:
     """Solves (A + D^T diag(changes) D) p = b on whole fields.
 
-    A is -h^2 times the Laplacian, with p = 0 beyond open ends and no flux through the others. Each row of D
-    is the difference across one altered face, from `behind` to `ahead`: cells numbered x * ny + y, or -1.
+    A is -h^2 times the Laplacian, with p = 0 beyond open ends and no flux through the others unless they
+    are periodic. Each row of D is the difference across one altered face, from `behind` to `ahead`: cells
+    numbered x * ny + y, or -1.
     """
 
     def __init__(
         self,
         cells: tuple[int, int],
         open_ends: tuple[tuple[bool, bool], ...],
-        periodic_y: bool,
+        periodic: tuple[bool, bool],
         faces: tuple[Array, Array, Array],
     ) -> None:
         nx, ny = cells
-        along_y = np.diag(_diagonal(ny, (True, True) if periodic_y else open_ends[1]))
-        first = np.arange(ny if periodic_y else ny - 1)
+        along_y = np.diag(_diagonal(ny, (True, True) if periodic[1] else open_ends[1]))
+        first = np.arange(ny if periodic[1] else ny - 1)
         along_y[first, (first + 1) % ny] = along_y[(first + 1) % ny, first] = -1
         forward, backward, basis, values = _waves(along_y)
         width = len(values)
@@ -160,8 +166,12 @@ class TransformSolver:
         for i in range(nx):
             pivots[i] = 1 / (diagonal[i] - pivots[i - 1] * (i > 0))
         self.room = aligned_zeros(nx, width), aligned_zeros(nx, width), aligned_zeros(STRIP, width)
-        nothing = np.zeros(0, np.int64)
-        self.tables = Tables(forward, backward, basis, pivots, nothing, nothing, np.zeros((0, 0)))
+        seam, nothing = aligned_zeros(nx * periodic[0], width), np.zeros(0, np.int64)
+        if periodic[0]:
+            seam[0], seam[-1] = 1, -1
+            _solve_along_x(pivots, seam[:0], seam, seam)
+            seam /= 1 + seam[0] - seam[-1]
+        self.tables = Tables(forward, backward, basis, pivots, seam, nothing, nothing, np.zeros((0, 0)))
         if len(faces[0]):
             self.tables = self._altered(*faces)
 
@@ -175,7 +185,7 @@ class TransformSolver:
         green, vectors = np.empty((len(touched), len(touched))), self.tables.basis[columns]
         for line in np.unique(lines):
             self.room[0][:] = np.arange(nx)[:, None] == line
-            _solve_along_x(self.tables.pivots, *self.room[:2])
+            _solve_along_x(self.tables.pivots, self.tables.seam, *self.room[:2])
             green[lines == line] = vectors[lines == line] @ (self.room[1][lines] * vectors).T
         weighted = changes[:, None] * difference
         # Singular where closed faces cut off the inside of a solid, whose pressure does not matter.

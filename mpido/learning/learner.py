@@ -191,8 +191,9 @@ class Learner:
         if learned:
             verdict = analysis.verdict
             sensors = observer.sensor_names(cycle)[~verdict.wild].tolist()
+            forecasts = (values - analysis.scores.innovation)[~verdict.wild]
             tally = belief.tally.plus(
-                verdict.white, sensors, int(verdict.wild.sum()), verdict.log_noise_factor
+                verdict.white, forecasts, sensors, int(verdict.wild.sum()), verdict.log_noise_factor
             )
             belief = replace(belief, ladder=analysis.ladder, tally=tally)
 

@@ -7,6 +7,7 @@ from mpido.cli.conclusion import with_error
 FAULTS = {
     "scatter": "its forecasts miss by more than it expects",
     "bias": "some sensors stay on one side of its forecasts",
+    "pattern": "its errors rise and fall with its forecasts",
     "process_noise": "it follows the readings only with model error added",
     "outliers": "it takes too many readings as outliers",
 }

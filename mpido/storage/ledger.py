@@ -108,6 +108,14 @@ class Ledger:
     def latest(self, name: str) -> Record | None:
         return self.records[name][self.cycles - 1] if name in self.alive and self.cycles else None
 
+    def adequate(self, name: str) -> bool | None:
+        """Say whether a candidate explains the readings, or return None if it has assimilated none."""
+        if (latest := self.latest(name)) and not any(
+            r.log_likelihood for r in self.records[name][: self.cycles]
+        ):
+            return None
+        return bool(latest and not latest.failed_tests)
+
     def summary(self, seconds: dict[str, float], twin: dict[str, Array] | None = None) -> dict[str, Any]:
         """Return the content of summary.json."""
         manifest, probabilities = self.manifest, self.probabilities()
@@ -127,7 +135,7 @@ class Ledger:
                 "parameters": {
                     p: {"mean": plain(parameters[p][0][k]), "std": plain(parameters[p][1][k])} for p in own
                 },
-                "adequate": bool(latest and not latest.failed_tests),
+                "adequate": self.adequate(name),
                 "failed_tests": latest.failed_tests if latest else [],
                 "outliers": [reading for record in records[: self.cycles] for reading in record.outliers],
                 "failed": asdict(self.failures[name]) if name in self.failures else None,

@@ -37,7 +37,6 @@ def _series(ledger: Ledger) -> Variables:
         [ledger.parameter(name) for name in ledger.parameters], (-1, 2, *probabilities.shape)
     )
     overall = np.reshape([averaged(probabilities, *pair) for pair in moments], (-1, 2, ledger.cycles))
-    latest = [ledger.latest(name) for name in ledger.records]
     tests = list(next(records[0] for records in ledger.records.values() if records).p_values)
     p_values = np.stack([ledger.series(lambda r, test=test: r.p_values[test]) for test in tests], axis=-1)  # type: ignore[misc]
     return {
@@ -65,7 +64,7 @@ def _series(ledger: Ledger) -> Variables:
         "p_value": ((*BY_MODEL, "test"), p_values, "how often a true model would do as badly"),
         "adequate": (
             ("model",),
-            np.array([bool(r and not r.failed_tests) for r in latest]),
+            np.array([bool(ledger.adequate(name)) for name in ledger.records]),
             "explains the data",
         ),
         "failed": (("model",), np.array([name in ledger.failures for name in ledger.records]), "diverged"),

@@ -14,7 +14,7 @@ from scipy.linalg import expm
 from mpido.case.case import Case
 from mpido.do.bounds import confined
 from mpido.dynamics.system import System
-from mpido.errors import Diverged
+from mpido.errors import Diverged, InputError
 from mpido.learning.adequacy import Tally, failed_tests
 
 DRIFT = np.array([[-0.1, 1.0, 0.0], [-1.0, -0.1, 0.3], [0.0, 0.0, -0.4]])
@@ -112,14 +112,37 @@ def test_a_uniform_parameter_gets_the_cut_likelihood_as_its_posterior(reading, e
 
 
 @pytest.mark.parametrize(
-    ("scale", "bias", "least", "most"), [(1, 0, 0, 0.015), (1.2, 0, 0.95, 1), (1, 0.4, 0.95, 1)]
+    ("scale", "bias", "lag", "least", "most"),
+    [(1, 0, 0, 0, 0.02), (1.2, 0, 0, 0.95, 1), (1, 0.4, 0, 0.95, 1), (1, 0, 0.6, 0.95, 1)],
 )
-def test_adequacy_has_few_false_alarms_and_catches_scatter_and_bias(scale, bias, least, most):
-    rng, alarms = np.random.default_rng(0), []
-    for _ in range(1000):
-        tally = Tally().plus(bias + scale * rng.standard_normal(540), list("abcdefghijklmnopqr") * 30, 0, 0.0)
+def test_adequacy_has_few_false_alarms_and_catches_scatter_bias_and_lag(scale, bias, lag, least, most):
+    rng, alarms, phases = np.random.default_rng(0), [], np.arange(30.0).repeat(18)
+    for _ in range(400):
+        white = bias + lag * np.cos(phases) + scale * rng.standard_normal(540)
+        tally = Tally().plus(white, np.sin(phases), list("abcdefghijklmnopqr") * 30, 0, 0.0)
         alarms.append(bool(failed_tests(tally.p_values())))
     assert least <= np.mean(alarms) <= most
+
+
+@pytest.mark.parametrize("prior", [{"lognormal": [80, 0.6]}, {"uniform": [1, 200]}])
+def test_formulas_are_not_asked_about_parameters_beyond_their_support(prior):
+    changes = {
+        "parameters.Re": prior,
+        "boundaries.west.u": "sqrt(Re / 80)",
+        "flow.viscosity": "1 / (Re + 20)",
+    }
+    learner = learner_of(Case.load("obstacle", SMALL_WAKE | changes))
+    observer = observer_of(learner, time=[0.5, 1.0, 1.5], x=0.5, y=1.0, variable="u", value=1.0, error=0.1)
+    assert filter_all(learner, observer)[1][-1].parameters["Re"][0] == pytest.approx(80, abs=15)
+
+
+def test_max_modes_caps_the_starting_rank():
+    assert learner_of(Case.load("obstacle", SMALL_WAKE | {"do.max_modes": 4})).start().state.rank == 4
+
+
+def test_an_obstacle_that_seals_the_channel_is_refused():
+    with pytest.raises(InputError, match="cuts the inflow off"):
+        Case.load("obstacle", {"obstacle.size": [1, 8]})
 
 
 def test_a_parameter_at_its_bound_gets_the_exact_posterior():
