@@ -18,7 +18,7 @@ from mpido.case.timetable import plan_timetable
 from mpido.learning.cost import peak_bytes, step_seconds
 from mpido.parallel.launch import launcher_rank, local_launch
 
-POINTS = [f"free_surface:{point}" for point in ("6000:1", "1900:1", "6000:2", "6000:8")] + [
+POINTS = [f"free_surface:{point}" for point in ("6000:1", "1900:1", "4000:2", "4000:8")] + [
     "rigid_lid:6000:1"
 ]
 

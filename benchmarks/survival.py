@@ -4,6 +4,7 @@ python benchmarks/survival.py [kills] [faults] [ranks]
 """
 
 import json
+import math
 import os
 import random
 import re
@@ -15,62 +16,57 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import h5py
 import numpy as np
+
+from mpido.cli.main import main
+from mpido.storage.folder import Folder
+from mpido.storage.ledger import Ledger
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 from cluster.cases import SHAPES, as_words, evidences, results_of  # noqa: E402
 from support import ENVIRONMENT, mpido  # noqa: E402
 
-OUT = ROOT / "benchmarks" / "out" / "survival"
 SMALL = ["run", "obstacle", *as_words(SHAPES), "--no-report"]
 KILLS = 50
 PHASES = {
     "start-up": "mpido.learning.worker:build_dynamics",
     "a step": "mpido.dynamics.stepping:Stepper.step",
-    "the filter": "mpido.learning.analysis:judge",
+    "the filter": "mpido.learning.learner:fit_mixture",
     "writing": "mpido.learning.checkpoint:write_window",
 }
 
 
-def forked(words):
-    """Start the command in a copy of this process, which saves importing everything fifty times over."""
-    from mpido.cli.main import main
-
+def forked(words, log):
+    """Start the command in a copy of this process, which saves loading everything fifty times over."""
     if (child := os.fork()) == 0:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        os.dup2(os.open(OUT / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+        os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
         os._exit(main([str(word) for word in words]))
     return child
 
 
 def stored_maps(folder):
-    import h5py
-
     with h5py.File(folder / "results.nc") as file:
         return file["model_u_mean"][()].tobytes(), file["parameter_samples"][()].tobytes()
 
 
-def kills():
-    """Kill runs at moments spread over their length, five times each on average, and resume them."""
-    import mpido.case.timetable
-    import mpido.learning.cost
-    import mpido.storage.results  # noqa: F401
-    from mpido.storage.folder import Folder
-    from mpido.storage.ledger import Ledger
-
+def kills(out):
+    """Kill runs at moments spread over their length and resume them."""
     changes = {"prior.kind": "spun_up", "prior.members": 3, "prior.spin_up": 30, "prior.window": 1}
-    changes |= {"time.every": 1, "time.end": 8}
+    changes |= {"time.every": 1, "time.end": 6}
     words = [*SMALL, *as_words(changes), "--only=circle,square", "-n", 1, "--checkpoint-every", 0, "--resume"]
-    whole = OUT / "whole"
-    assert os.waitpid(forked([*words, "--out", whole]), 0)[1] == 0
+    whole = out / "whole"
+    assert main([str(word) for word in (*words, "--out", whole)]) == 0
     files, rng = len(list(whole.glob("pieces/*/*.h5"))), random.Random(0)
     killed = mid_write = runs = 0
     while killed < KILLS:
-        folder, runs = Folder(OUT / f"killed-{runs}"), runs + 1
+        folder, runs = Folder(out / f"killed-{runs}"), runs + 1
         while True:
-            child, began = forked([*words, "--out", folder.path]), time.time()
-            status = _await_writes(child, folder.path, began, rng.randrange(1, files))
+            child, began = forked([*words, "--out", folder.path], out / "log"), time.time()
+            writes = rng.randrange(1, 2 * files) if killed < KILLS else math.inf
+            status = _await_writes(child, folder.path, began, writes)
             if status is not None:
                 break
             time.sleep(rng.choice([0, 0.1]) * rng.random())
@@ -83,7 +79,7 @@ def kills():
                 Ledger.read(folder)
             if folder.summary.exists():
                 json.loads(folder.summary.read_text())
-        assert status == 0, (OUT / "log").read_text()[-2000:]
+        assert status == 0, (out / "log").read_text()[-2000:]
         assert results_of(folder.path) == results_of(whole) and stored_maps(folder.path) == stored_maps(whole)
     print(
         f"{killed} kills, {mid_write} of them during a write, in {runs} runs: each ended bit for bit the same"
@@ -100,17 +96,16 @@ def _await_writes(child, folder, began, count):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime >= began:
                     seen.add((path.parent, path.name.lstrip(".").replace(".draft", "")))
-        time.sleep(0.01)
+        time.sleep(0.03)
     return None
 
 
-def faults():
+def faults(out):
     for fault in ("raise", "SIGKILL"):
         for phase, place in PHASES.items():
-            out = OUT / f"{fault}-{phase}"
             words = [ROOT / "tests/cluster/faulty.py", "1", place, "1", fault, *SMALL, "--only=circle"]
             done = subprocess.run(
-                ["mpiexec", "-n", "2", sys.executable, *words, "--out", out],
+                ["mpiexec", "-n", "2", sys.executable, *words, "--out", out / f"{fault} {phase}"],
                 env=ENVIRONMENT,
                 capture_output=True,
                 timeout=300,
@@ -119,20 +114,21 @@ def faults():
             print(f"{fault} in {phase}: status {done.returncode}, {seconds:.1f} s later", flush=True)
 
 
-def ranks():
+def ranks(out):
     """Nine candidates on 2 and on 36 ranks."""
     more = {
         f"candidates.turned{angle}.obstacle": f'{{outline="square", angle={angle}}}'
         for angle in (10, 20, 30, 40)
     }
     for count in (2, 36):
-        mpido(*SMALL, *as_words(more), "-n", count, "--out", OUT / f"ranks-{count}", timeout=3000)
-    few, many = evidences(OUT / "ranks-2"), evidences(OUT / "ranks-36")
+        mpido(*SMALL, *as_words(more), "-n", count, "--out", out / f"ranks-{count}", timeout=3000)
+    few, many = evidences(out / "ranks-2"), evidences(out / "ranks-36")
     print(f"{len(few)} log evidences span {np.ptp(few):.2g} and differ by {np.abs(many - few).max():.1g}")
 
 
 if __name__ == "__main__":
-    shutil.rmtree(OUT, ignore_errors=True)
-    OUT.mkdir(parents=True)
-    for name in sys.argv[1:] or ("kills", "faults", "ranks"):
-        {"kills": kills, "faults": faults, "ranks": ranks}[name]()
+    for name in sys.argv[1:] or ("faults", "ranks", "kills"):
+        out = ROOT / "benchmarks" / "out" / f"survival-{name}"
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir(parents=True)
+        {"kills": kills, "faults": faults, "ranks": ranks}[name](out)

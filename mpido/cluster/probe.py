@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,17 +30,23 @@ from mpido.parallel.team import TRAFFIC
 STEADY = {"prior": {"kind": "kl", "settle": 0}, "do": {"tolerance": 0}}
 
 
-class StepCounter(Keeper):
-    """Notes the traffic so far before each step."""
+class Meter(Stopwatch, Keeper):
+    """Also counts the steps, and the traffic of the forecasts."""
 
-    def __init__(self) -> None:
-        self.notes: list[Counter[str]] = []
+    def __init__(self, clock: Callable[[], float]) -> None:
+        super().__init__(clock)
+        self.steps, self.traffic = 0, Counter[str]()
 
     def pulse(self) -> None:
-        self.notes.append(TRAFFIC.copy())
+        self.steps += 1
 
-    def each_step(self) -> dict[str, float]:
-        return {name: n / (len(self.notes) - 1) for name, n in (self.notes[-1] - self.notes[0]).items()}
+    @contextmanager
+    def __call__(self, phase: str) -> Iterator[None]:
+        before = TRAFFIC.copy()
+        with super().__call__(phase):
+            yield
+        if phase == "evolve":
+            self.traffic += TRAFFIC - before
 
 
 def _cycle(learner: Learner, belief: Belief, timetable: Timetable, steps: int) -> Belief:
@@ -68,13 +75,13 @@ def measure(
 ) -> Point:
     """Measure the case's first candidate on all the ranks. Its checkpoint is left in `scratch`."""
     compile_once(world)
-    model, idle, watch = case.candidates[case.chosen[0]], peak_memory(), Stopwatch(clock)
+    model, idle, watch = case.candidates[case.chosen[0]], peak_memory(), Meter(clock)
     model = model.model_copy(update={k: getattr(model, k).model_copy(update=v) for k, v in STEADY.items()})
     with watch("prior"):  # with a first cycle, in which everything is set up
         learner = Learner(case.settings, model, build_dynamics(model, world))
         prior = learner.start()
         _cycle(learner, prior, timetable, 1)
-    learner.watch, learner.stepper.keeper = watch, (counter := StepCounter())
+    learner.watch = learner.stepper.keeper = watch
     world.Barrier()
     belief = _cycle(learner, prior, timetable, steps)
     with watch("write"):
@@ -83,14 +90,14 @@ def measure(
         raise MpidoError(f"{path}: what was read back is not what was written")
 
     seconds = {phase: world.allreduce(watch.seconds[phase], op=MPI.MAX) for phase in Point.PHASES}
-    counts = world.allgather(counter.each_step())
+    counts = world.allgather(watch.traffic)
     return Point(
         ranks=world.size,
         cells=cells(model),
         rows=len(belief.state.fields),
-        steps=len(counter.notes),
+        steps=watch.steps,
         seconds=seconds,
         peak_bytes=world.allreduce(peak_memory(), op=MPI.MAX),
         extra_bytes=world.allreduce(peak_memory() - idle, op=MPI.MAX),
-        traffic={name: max(each.get(name, 0) for each in counts) for name in Point.COUNTS},
+        traffic={name: max(each[name] for each in counts) / watch.steps for name in Point.COUNTS},
     )

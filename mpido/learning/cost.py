@@ -1,6 +1,6 @@
 """What a case will cost in time and memory, from its settings alone. Nothing here starts MPI.
 
-The constants are fitted to `benchmarks/large_domain.py` and the built-in cases, on one core of 2026.
+The constants are rough. `benchmarks/large_domain.py` prints their estimates beside what it measures.
 """
 
 import math

@@ -1,7 +1,11 @@
-"""Jobs under a real SLURM, in the current folder: .ci/slurm python $PWD/tests/cluster/under_slurm.py"""
+"""Jobs under a real SLURM, in the current folder: .ci/slurm python $PWD/tests/cluster/under_slurm.py
+
+Further words pick trials by their names.
+"""
 
 import json
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -9,7 +13,7 @@ from cases import SHAPES, as_words, results_of
 
 ROOT = Path(__file__).resolve().parents[2]
 CASE = ["obstacle", "--only=circle", *as_words(SHAPES)]
-LONG = [*CASE, "--set=time.end=12"]
+LONG = [*CASE, "--set=time.end=25"]
 
 
 def call(*words, status=0, **options):
@@ -28,22 +32,22 @@ def wait_until(condition, what):
     deadline = time.monotonic() + 900
     while not condition():
         assert time.monotonic() < deadline, f"waited in vain for {what}{call('squeue')}{logs()}"
-        time.sleep(0.1)
+        time.sleep(0.25)
 
 
 def queue():
     return call("squeue", "--noheader", "--format=%T").split()
 
 
-def submit_and_await_a_cycle(out, *options):
+def submit_and_await_a_cycle(out, of, *options):
     call("mpido", "submit", *LONG, "-n", 2, "--out", out, *options)
-    wait_until(lambda: any(out.glob("pieces/model-*/000000.h5")) or not queue(), "a first cycle")
+    wait_until(lambda: any(out.glob(f"pieces/{of}/000000.h5")) or not queue(), "a first cycle")
     return json.loads((out / "job.json").read_text())["job"]
 
 
 def a_signalled_job_requeues_itself_and_ends_as_an_uninterrupted_run():
     out, name = Path("it's 100% $(touch planted)"), "wake $(touch planted) 'x'"
-    job = submit_and_await_a_cycle(out, "--name", name)
+    job = submit_and_await_a_cycle(out, "model-*", "--name", name)
     assert call("squeue", "--noheader", "--format=%j").strip() == name, logs()
     call("scancel", "--signal=USR1", job)
     wait_until(lambda: queue() in (["PENDING"], []), "the requeue")
@@ -61,7 +65,7 @@ def a_signalled_job_requeues_itself_and_ends_as_an_uninterrupted_run():
 
 
 def a_cancelled_job_checkpoints_and_stays_cancelled():
-    job = submit_and_await_a_cycle(out := Path("cancelled"), "--set=time.end=500")
+    job = submit_and_await_a_cycle(out := Path("cancelled"), "truth", "--set=time.end=500")
     call("scancel", job)
     wait_until(lambda: queue() in (["PENDING"], []), "the end")
     assert not queue() and "stopped on SIGTERM" in call("mpido", "status", out), logs()
@@ -85,5 +89,6 @@ for trial in (
     a_scaling_study_runs_from_submission_to_plot,
     the_check_tells_a_good_launcher_from_a_bad_one,
 ):
-    trial()
-    print("ok:", trial.__name__.replace("_", " "), flush=True)
+    if any(word in trial.__name__ for word in sys.argv[1:] or [""]):
+        trial()
+        print("ok:", trial.__name__.replace("_", " "), flush=True)
