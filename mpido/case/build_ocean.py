@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -53,7 +54,10 @@ class OceanBuilder:
         equations = self.layer(flow) + self.sides(flow)
         equations.shapes += [partial(smooth_shapes, basin, field, self.length) for field in equations.fields]
         for name, given in ocean.random.items():
-            defaults = {"length": given.length or self.length, "memory": given.memory or math.inf}
+            defaults: dict[str, Any] = {
+                "length": given.length or self.length,
+                "memory": given.memory or math.inf,
+            }
             process = Process(name, **dict(given) | defaults)
             equations += random_process(basin, flow, process, ocean.density)
         equations += self.tracers()

@@ -27,7 +27,10 @@ page is made by `python -m mpido.case.reference > docs/settings.md`.
 `NAME` stands for a name of your own, and `[[...]]` for a table that can be repeated. A key marked *needed*
 must be given if its table is. Paths are relative to the case file.
 """
-PARTS = {"Settings of the whole case": Settings, "Settings that each candidate may change": Model}
+PARTS: dict[str, type[BaseModel]] = {
+    "Settings of the whole case": Settings,
+    "Settings that each candidate may change": Model,
+}
 WORDS: dict[Any, str] = {
     bool: "true or false",
     int: "whole number",

@@ -153,7 +153,7 @@ def _check_signs(model: Model, settings: Settings) -> None:
             raise Mistake(
                 ("ocean", "reduced_gravity"), "it must be positive, for any parameters that the priors allow"
             )
-    known = {**extremes, "t": settings.time.start}
+    known: dict[str, Any] = {**extremes, "t": settings.time.start}
     for key, formula in spreading.items():
         if formula.names <= known.keys() and not np.all(formula.evaluate(known) >= 0):
             raise Mistake(
