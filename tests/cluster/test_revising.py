@@ -75,6 +75,6 @@ def test_the_retired_come_back_when_the_truth_switches_to_them(run_here, decay, 
     changes = RIVALS | {"retire": 10, "time.end": 8, "truth.changes.definitions.push": "2 * (t > 3)"}
     whole = run_here(decay, changes, tmp_path / "whole")
     assert Folder(whole).retirements.exists() and np.isfinite(evidences(whole)).all()
-    assert summary_of(whole)["models"]["other"]["probability"][-1] > 0.5
+    assert summary_of(whole)["models"]["other"]["probability"][-1] > 0.9
     assert in_pieces(run_here, 25, decay, changes, tmp_path / "cut") > 2
     assert results_of(tmp_path / "cut") == results_of(whole)
