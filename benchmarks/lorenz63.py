@@ -18,7 +18,7 @@ from mpido.case.case import Case
 
 OUT = Path(__file__).parent / "out" / "lorenz63"
 INTERVAL, STEPS, VARIANCE = 0.25, 25, 2.0
-BURN_IN = 64  # cycles that DAPPER leaves out of its averages
+BURN_IN = 64  # cycles left out of the average error
 
 
 @numba.njit(fastmath=True, inline="always")

@@ -93,8 +93,8 @@ def main():
         figures = json.dumps(PARTS[name](arguments))
         (folder / f"{name}.json").write_text(figures)
         print(name, figures, flush=True)
-    if all((folder / f"{name}.json").exists() for name in PARTS):
-        write_page({name: json.loads((folder / f"{name}.json").read_text()) for name in PARTS})
+    if (folder / "evolution.json").exists():
+        write_page({path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")})
 
 
 if __name__ == "__main__":

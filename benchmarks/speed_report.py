@@ -2,6 +2,7 @@
 
 import platform
 import re
+from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -24,79 +25,93 @@ def machine():
     return f"{name[1] if name else platform.machine()}, {cores()} cores, vectors of {LANES} doubles"
 
 
-def target_rows(found):
-    """Yield what was measured, its value, the bound, whether that is a least value, and the detail."""
-    do, sizes, full, peers = found["evolution"], found["sizes"], found["full"], dict(found["peers"])
-    if do["yardstick"]:
-        detail = f"{do['do']:.2f} s against {do['yardstick']:.2f} s"
-        yield "Speed-up over the serial yardstick", do["yardstick"] / do["do"], 6, True, detail
-    yield "Cost against 10 members", do["do"] / do["members"], 3, False, f"they take {do['members']:.2f} s"
-    (ours,) = peers.pop("mpido")
-    for name, trials in peers.items():
+def at_least(what, value, bound, detail=""):
+    return what, f"{value:.3g}", f">= {bound}", "yes" if value >= bound else "**no**", detail
+
+
+def at_most(what, value, bound, detail=""):
+    return what, f"{value:.3g}", f"<= {bound}", "yes" if value <= bound else "**no**", detail
+
+
+def evolution(found):
+    ours, yardstick, members = found["do"], found["yardstick"], found["members"]
+    if yardstick:
+        yield at_least(
+            "Speed-up over the yardstick", yardstick / ours, 6, f"{ours:.2f} s against {yardstick:.2f} s"
+        )
+    yield at_most("Cost against 10 members", ours / members, 3, f"they take {members:.2f} s")
+
+
+def peers(found):
+    (ours,) = found["mpido"]
+    for name, trials in list(found.items())[1:]:
         equal = [trial for trial in trials if trial["error"] < 1.5 * ours["error"]]
         best = min(equal, key=lambda t: t["seconds"]) if equal else min(trials, key=lambda t: t["error"])
-        detail = "; ".join(f"{trial['seconds']:.2f} s, error {trial['error']:.1e}" for trial in (ours, best))
-        yield (
+        both = " against ".join(f"{t['seconds']:.2f} s, error {t['error']:.1e}" for t in (ours, best))
+        yield at_least(
             f"One member: speed-up over {name}",
             best["seconds"] / ours["seconds"],
             1,
-            True,
-            f"{detail} ({best['settings']})",
+            f"{both} ({best['settings']})",
         )
-    for name, fits in found["mixture"].items():
-        mine, theirs = fits["mpido"], fits["scikit-learn"]
-        detail = f"{mine['seconds']:.2f} s against {theirs['seconds']:.0f} s"
-        yield f"Mixture, {name}: speed-up", theirs["seconds"] / mine["seconds"], 100, True, detail
-        detail = f"{mine['components']} components against {theirs['components']}"
-        yield (
-            "... lead in held-out log-likelihood",
-            mine["held_out"] - theirs["held_out"],
-            -0.02,
-            True,
-            detail,
+
+
+def mixture(found):
+    for name, fits in found.items():
+        ours, theirs = fits["mpido"], fits["scikit-learn"]
+        detail = f"{ours['seconds']:.2f} s against {theirs['seconds']:.0f} s"
+        yield at_least(f"Mixture, {name}: speed-up", theirs["seconds"] / ours["seconds"], 100, detail)
+        detail = f"{ours['components']} components against {theirs['components']}"
+        yield at_least(
+            "... lead in held-out log-likelihood", ours["held_out"] - theirs["held_out"], -0.02, detail
         )
+
+
+def full(found):
     for phase, bound in (("filter", 10), ("prior", 15), ("write", 3)):
-        detail = f"of {full['total']:.0f} s on two ranks"
-        yield f"Share of the full run, %: {phase}", 100 * full[phase] / full["total"], bound, False, detail
-    yield "Memory of its largest rank, MB", full["megabytes"], 1000, False, ""
-    for part, what, bound in (
-        ("five", "Five candidates on two ranks", 90),
-        ("split", "One candidate on two ranks", 80),
-    ):
-        shared, alone = found[part]["shared"]["total"], found[part]["alone"]
-        yield (
-            f"{what}, % throughput",
-            50 * alone / shared,
-            bound,
-            True,
-            f"{shared:.0f} s against {alone:.0f} s",
+        detail = f"of {found['total']:.0f} s on two ranks"
+        yield at_most(
+            f"Share of the full run, %: {phase}", 100 * found[phase] / found["total"], bound, detail
         )
+    yield at_most("Memory of its largest rank, MB", found["megabytes"], 1000)
+
+
+def throughput(what, bound, found):
+    shared, alone = found["shared"]["total"], found["alone"]
+    yield at_least(
+        f"{what} on two ranks, % throughput",
+        50 * alone / shared,
+        bound,
+        f"{shared:.0f} s against {alone:.0f} s",
+    )
+
+
+def sizes(found):
     for size in ("cells", "samples"):
         for key, what, unit in (("seconds", "time for a step", "s"), ("megabytes", "memory", "MB")):
-            large, usual = sizes[size][key], sizes["paper"][key]
-            yield (
-                f"Ten times the {size}: {what}",
-                large / usual,
-                13,
-                False,
-                f"{large:.4g} against {usual:.3g} {unit}",
+            large, usual = found[size][key], found["paper"][key]
+            yield at_most(
+                f"Ten times the {size}: {what}", large / usual, 13, f"{large:.4g} against {usual:.3g} {unit}"
             )
-    yield (
-        "32 modes against 8: time for a step",
-        sizes["32 modes"]["seconds"] / sizes["8 modes"]["seconds"],
-        25,
-        False,
-        "",
+    yield at_most(
+        "32 modes against 8: time for a step", found["32 modes"]["seconds"] / found["8 modes"]["seconds"], 25
     )
-    early, late = found["memory"]["100"], found["memory"]["1000"]
-    yield (
-        "Memory growth from cycle 100 to 1,000, %",
-        100 * (late / early - 1),
-        5,
-        False,
-        f"from {early:.0f} MB",
-    )
-    yield "Start to first step, s", found["start"], 5, False, "two ranks, to the end of a one-step prior"
+
+
+def memory(found):
+    growth = 100 * (found["1000"] / found["100"] - 1)
+    yield at_most("Memory growth from cycle 100 to 1,000, %", growth, 5, f"from {found['100']:.0f} MB")
+
+
+def start(seconds):
+    yield at_most("Start to first step, s", seconds, 5, "two ranks, to the end of a one-step prior")
+
+
+ROWS = {
+    **{rows.__name__: rows for rows in (evolution, peers, mixture, full, sizes, memory, start)},
+    "five": partial(throughput, "Five candidates", 90),
+    "split": partial(throughput, "One candidate", 80),
+}
 
 
 def kernel_rows(roofline):
@@ -114,28 +129,22 @@ def kernel_rows(roofline):
 def plot(found, path):
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
-    for name, trials in found["peers"].items():
+    for name, trials in found.get("peers", {}).items():
         stable = [(trial["seconds"], trial["error"]) for trial in trials if trial["error"] < 1]
         left.loglog(*zip(*stable, strict=True), "o", label=name)
     left.set(xlabel="CPU seconds", ylabel="greatest error", title="One member: a carried vortex on 320 x 120")
     left.legend()
-    phases = {name: seconds for name, seconds in found["full"].items() if name not in ("total", "megabytes")}
+    phases = {
+        name: seconds for name, seconds in found.get("full", {}).items() if name not in ("total", "megabytes")
+    }
     right.barh(list(phases)[::-1], list(phases.values())[::-1])
     right.set(xlabel="seconds, mean over two ranks", title="The full obstacle run")
     figure.savefig(path, dpi=90)
 
 
 def write_page(found):
-    rows = [
-        (
-            what,
-            f"{value:.3g}",
-            f"{'>=' if least else '<='} {bound}",
-            "yes" if (value >= bound) == least else "**no**",
-            detail,
-        )
-        for what, value, bound, least, detail in target_rows(found)
-    ]
+    rows = [row for name, make in ROWS.items() if name in found for row in make(found[name])]
+    rows += [(f"The part `{name}`", "not measured", "", "", "") for name in ROWS if name not in found]
     parts = [
         f"Machine: {machine()}.",
         table(["What", "Measured", "Aim", "Met", "Detail"], rows),
