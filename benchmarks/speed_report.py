@@ -129,6 +129,7 @@ def kernel_rows(roofline):
 def plot(found, path):
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
+    right.set_visible("full" in found)
     for name, trials in found.get("peers", {}).items():
         stable = [(trial["seconds"], trial["error"]) for trial in trials if trial["error"] < 1]
         left.loglog(*zip(*stable, strict=True), "o", label=name)
