@@ -71,7 +71,10 @@ def open_results(folder: File) -> xr.Dataset:
     path = Folder(Path(folder)).results
     if not path.is_file():
         raise InputError(f"{folder}: it holds no {path.name}, which a run writes when it ends")
-    return xr.open_dataset(path, engine="h5netcdf")
+    # By its path, xarray would share the handle of an earlier result that this file has replaced.
+    results = xr.open_dataset(path.open("rb"), engine="h5netcdf")
+    results.encoding["source"] = str(path)
+    return results
 
 
 def _files(observations: pd.DataFrame | File | Sequence[File], scratch: Path) -> list[str]:

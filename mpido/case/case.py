@@ -136,6 +136,8 @@ class Case:
 
     def only(self, names: Sequence[str]) -> Self:
         """Return the case with just these candidates to run."""
+        if not names:
+            raise InputError("--only: name at least one candidate")
         for name in names:
             if name not in self.candidates:
                 raise InputError(

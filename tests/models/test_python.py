@@ -132,3 +132,11 @@ def test_a_run_checks_its_systems_first(run, decay, tmp_path):
     with pytest.raises(mpido.InputError, match="the system of candidate model: rate asks for 'F'"):
         run(decay, {"system": GOOD})
     assert not any(tmp_path.iterdir())
+
+
+def test_a_second_run_into_the_same_folder_returns_its_own_results(decay, tmp_path):
+    options = {"out": tmp_path / "same", "overwrite": True, "report": False, "quiet": True}
+    first = mpido.run(decay, observations=TABLE, **options)
+    second = mpido.run(decay, observations=TABLE[:2], **options)
+    assert (first.sizes["time"], second.sizes["time"]) == (3, 2)
+    assert first.parameter_mean[-1].item() != second.parameter_mean[-1].item()
