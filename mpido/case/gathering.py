@@ -12,8 +12,9 @@ import pandas as pd
 from mpido.arrays import Array
 from mpido.case.complaints import suggestion
 from mpido.case.model import Model
+from mpido.case.observing import ObservationSettings
 from mpido.case.seas import frame_of, wet_cells
-from mpido.case.settings import ObservationSettings, SensorArray, Settings
+from mpido.case.settings import SensorArray, Settings
 from mpido.errors import InputError
 from mpido.observations.merge import bin_in_time
 from mpido.observations.read import read_observations

@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
-from pydantic import PositiveFloat, field_validator, model_validator
+from pydantic import PositiveFloat, model_validator
 
 from mpido.case.fields import ZERO, Duration, Expression, Label, Moment, Name, Section, setting
-from mpido.observations.source import Source
+from mpido.case.observing import ForecastSettings, ObservationSettings
 
 MAX_CANDIDATES = 1000
 Changes = dict[str, Any]
@@ -49,52 +49,6 @@ class Instrument(Section):
 
     offset: Expression = setting(ZERO, "What it adds to each reading.")
     rotation: Expression = setting(ZERO, "Degrees by which its axes for u and v are turned anticlockwise.")
-
-
-class ObservationSettings(Section):
-    files: list[Source] = setting([], "Files of readings. A path alone may stand for a table.")
-    errors: dict[str, PositiveFloat] = setting(
-        {}, "Standard deviations by variable, where a file gives none."
-    )
-    assimilate: bool = setting(True, "False makes a free run: readings are scored, but change nothing.")
-    bin: Duration | None = setting(None, "Average each sensor's readings into bins of this length.")
-    average_to_cells: bool = setting(False, "Average the readings of one time in each cell of the grid.")
-    correlation: float = setting(
-        0.5,
-        "The correlation between the errors of readings that are averaged, or that lie together.",
-        ge=0,
-        lt=1,
-    )
-    correlation_length: PositiveFloat | None = setting(
-        None,
-        "The distance over which one instrument's errors at one time are alike. By default they are not.",
-    )
-    withhold: Expression = setting(
-        ZERO,
-        "Readings where this is true are only scored: a formula of x, y, t, lon, lat and further columns.",
-    )
-    withhold_share: float = setting(
-        0.0, "A share of the sensors, chosen at random, that are only scored.", ge=0, lt=1
-    )
-
-    @field_validator("files", mode="before")
-    @classmethod
-    def _from_paths(cls, files: Any) -> Any:
-        files = [files] if isinstance(files, str) else files
-        return [{"path": f} if isinstance(f, str) else f for f in files] if isinstance(files, list) else files
-
-
-class ForecastSettings(Section):
-    """Forecasts beyond the readings, and of them."""
-
-    beyond: Duration | None = setting(None, "How long to run on after the last reading.")
-    every: Duration | None = setting(None, "The time between results then; by default, as between readings.")
-    leads: list[Duration] = setting(
-        [], "Leads at which to score forecasts of later readings.", max_length=100
-    )
-    training: int | None = setting(
-        None, "How many times with readings come before those that are forecast; by default half.", ge=1
-    )
 
 
 class SensorArray(Section):
