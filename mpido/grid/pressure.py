@@ -27,6 +27,9 @@ HYPRE_OPTIONS = {
     "pc_hypre_boomeramg_relax_type_up": "backward-SOR/Jacobi",
     "pc_hypre_boomeramg_no_CF": "true",
 }
+CACHED_POINTS = (
+    50_000  # of a field, over the rows that stay in cache from their divergence to their correction
+)
 TOLERANCE = 1e-9  # of an iterative solve: the error left in a flow, as a share of that flow
 
 
@@ -115,6 +118,7 @@ class Projection:
         self.open_ends = tuple(
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
         )
+        self.at_once: int | None = None  # rows, if the solver gains nothing from taking more together
         self.ksp = self._solver()
         self._room: dict[int, tuple] = {}
 
@@ -194,6 +198,8 @@ class Projection:
             ksp.setType("preonly")
             pc.setType("python")
             pc.setPythonContext(DealtSolver(grid, solver))
+            if isinstance(solver, TransformSolver) and grid.comm.size == 1:
+                self.at_once = max(CACHED_POINTS // grid.size, 1)
         else:
             ksp.setType("cg")
             pc.setType(MULTIGRID)
@@ -222,7 +228,8 @@ class Projection:
 
     def _room_for(self, rows: int) -> tuple:
         if rows not in self._room:
-            self._room.clear()
+            if not self.at_once:
+                self._room.clear()
             grid = self.grid
             right, solution = (aligned_zeros(rows, *grid.owned_shape) for _ in range(2))
             size = ((right[0].size, None), (None, rows))
@@ -234,6 +241,10 @@ class Projection:
 
     def project(self, rows: Array) -> None:
         """Project in place rows that start with the flows along x and y, whose ghosts must be filled."""
+        for start in range(0, len(rows), step := self.at_once or len(rows)):
+            self._project(rows[start : start + step])
+
+    def _project(self, rows: Array) -> None:
         grid = self.grid
         right, solution, pressure, matrices = self._room_for(len(rows))
         _convergence(rows, grid.size, grid.stride, right)

@@ -64,6 +64,27 @@ def _is_simple(taps: Taps, stencil: int) -> bool:
 
 
 @inlined
+def _expanded_fluxes(
+    left: Array, right: Array, column: int, square: bool, moments: Array, pairs: Array, out: Array, at: int
+) -> None:
+    """Write a tile of each row's flux. The coefficients are white, so only pairs of modes need moments."""
+    rows = len(left)
+    products_tile(left[1:], right[1:], column, pairs, 0, square)
+    multiply_tile(moments[1:, rows:], pairs, 0, out[1:], at)
+    mean_left, mean_right = load(left, column), load(right, column)
+    total = mean_left * mean_right
+    for i in range(1, rows):
+        a, b, own = (
+            load(left, i * pitch(left) + column),
+            load(right, i * pitch(right) + column),
+            i * pitch(out),
+        )
+        store(out, own + at, load(out, own + at) + mean_left * b + a * mean_right)
+        total += a * b
+    store(out, at, total)
+
+
+@inlined
 def _fill_window(
     program: Program,
     flux: int,
@@ -84,8 +105,7 @@ def _fill_window(
         _factors(program, flux, rows, first + done, count, room)
         if len(moments):
             for c in range(0, count, TILE):
-                products_tile(left, right, c, pairs, 0, program.squares[flux])
-                multiply_tile(moments, pairs, 0, fluxes, at + c)
+                _expanded_fluxes(left, right, c, program.squares[flux], moments, pairs, fluxes, at + c)
         else:
             for i in range(len(rows)):
                 for c in range(0, count, TILE):
