@@ -11,10 +11,12 @@ import numpy as np
 import shapely
 from shapely import affinity
 
+from mpido.arrays import Array
 from mpido.case.complaints import Key, Mistake, suggestion
 from mpido.case.ensemble_file import check_ensemble
 from mpido.case.fields import Section
-from mpido.case.model import Model, Obstacle
+from mpido.case.flow import Obstacle
+from mpido.case.model import Model
 from mpido.case.phases import PARTS
 from mpido.case.seas import check_ocean, with_mesh, with_phases
 from mpido.case.settings import Settings
@@ -22,6 +24,7 @@ from mpido.do.parameters import Distribution
 from mpido.errors import InputError
 from mpido.formulas import Formula
 from mpido.mesh.outlines import built_in_outlines, read_outline
+from mpido.randomness import generator
 
 
 def resolve(
@@ -135,10 +138,10 @@ def distributions(model: Model) -> dict[str, Distribution]:
 
 
 def _check_signs(model: Model, settings: Settings) -> None:
-    shares = np.random.default_rng(0).choice([1e-4, 0.5, 1 - 1e-4], (len(model.uncertain), 100))
-    extremes = {
-        name: d.quantile(s) for (name, d), s in zip(distributions(model).items(), shares, strict=True)
-    }
+    def shares(name: str) -> Array:
+        return generator(0, name).choice([1e-4, 0.5, 1 - 1e-4], 100)
+
+    extremes = {name: prior.draw(name, shares) for name, prior in distributions(model).items()}
     spreading: dict[Key, Formula] = {
         ("tracers", name, "diffusivity"): tracer.diffusivity for name, tracer in model.tracers.items()
     }

@@ -82,6 +82,17 @@ class Settings(Section):
         "10. Zero runs them all to the end.",
         ge=0,
     )
+    blend: bool | list[str] = setting(
+        False,
+        "Merge candidates that differ only in formulas into one, and learn their weights. A list names the "
+        'sets of alternatives to merge, "candidates" being one.',
+    )
+    proposals: int = setting(
+        8,
+        "The members of each family that a run starts with, and that a round adds.",
+        ge=1,
+        le=MAX_CANDIDATES,
+    )
     time: TimeSettings = setting(TimeSettings(), "The span of the run.")
     observations: ObservationSettings = setting(ObservationSettings(), "The data.")
     forecast: ForecastSettings = setting(ForecastSettings(), "Forecasts.")

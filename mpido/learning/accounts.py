@@ -54,7 +54,7 @@ class Accounts:
         scores = np.array([self.score(name, cycles) for name in self.totals])
         return dict(zip(self.totals, posterior(scores, np.ones(len(scores))).tolist(), strict=True))
 
-    def _is_far_behind(self, name: str, cycles: int, margin: float) -> bool:
+    def is_far_behind(self, name: str, cycles: int, margin: float) -> bool:
         return any(self.score(other, cycles) > self.score(name, cycles) + margin for other in self.totals)
 
     def reconsider(self, cycles: int, margin: float) -> None:
@@ -67,11 +67,11 @@ class Accounts:
             return
         adequate = [name for name in self.done if not records[name][-1].failed_tests]
         for name, when in list(ledger.retired.items()):
-            if not adequate or not self._is_far_behind(name, when, margin):
+            if not adequate or not self.is_far_behind(name, when, margin):
                 del ledger.retired[name]
                 self.done[name] = 0
         if not adequate or min(self.done.values()) < cycles or cycles == len(ledger.manifest.times):
             return
         if max(self.done, key=lambda name: self.score(name, cycles)) in adequate:
-            for name in [name for name in self.done if self._is_far_behind(name, cycles, margin)]:
+            for name in [name for name in self.done if self.is_far_behind(name, cycles, margin)]:
                 ledger.retired[name] = self.done.pop(name)

@@ -3,6 +3,7 @@
 import json
 
 import mpido
+from mpido.case.blend import blends_of
 from mpido.case.case import Case
 from mpido.case.model import Model
 from mpido.case.quantities import measure
@@ -24,20 +25,22 @@ def describe_run(case: Case, timetable: Timetable) -> Manifest:
         for kind in timetable.kinds[1]
     ]
     truth = {
-        "model": settings.truth.model or next(iter(case.candidates)),
-        "parameters": true_parameters(settings, case.truth),
+        "model": case.true_name,
+        "parameters": {name: case.truth.known[name] for name in case.truth.family}
+        | true_parameters(settings, case.truth),
         "changed": bool(settings.truth.changes),
     }
     units = {name: unit for model in models.values() for name, unit in _units(model).items()}
     withheld = int(timetable.withheld.sum())
     rejected = readings.rejected | ({"withheld": withheld} if withheld else {})
     forecast = {"leads": settings.forecast.leads, "training": timetable.training}
+    shares = {name: share for family in case.families.values() for name, share in family.weights().items()}
     return Manifest(
         version=mpido.__version__,
         name=case.name,
         case=json.loads(json.dumps(case.tables, default=str)),
         case_folder=str(case.folder),
-        weights={name: model.weight for name, model in models.items()},
+        weights={name: shares.get(name, model.weight) for name, model in models.items()},
         variables=variables,
         gridded=any(model.grid for model in models.values()),
         times=timetable.times.tolist(),
@@ -47,6 +50,8 @@ def describe_run(case: Case, timetable: Timetable) -> Manifest:
         truth=truth if case.is_twin else None,
         frame=stored_frame(timetable.frame, readings.geographic, units),
         forecast=forecast if settings.forecast.leads else None,
+        families={name: f for name, f in case.families.items() if f.members.keys() <= models.keys()},
+        blends={name: blends for name, model in models.items() if (blends := blends_of(model))},
     )
 
 

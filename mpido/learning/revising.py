@@ -12,8 +12,11 @@ from mpi4py import MPI
 
 from mpido.case.case import Case, merged, nested
 from mpido.case.complaints import suggestion
+from mpido.case.family import Family
+from mpido.case.settings import Changes
 from mpido.case.timetable import Timetable, plan_timetable
 from mpido.errors import InputError
+from mpido.learning.accounts import Accounts
 from mpido.learning.fingerprint import fingerprint
 from mpido.learning.manifest import describe_run
 from mpido.learning.resume import readable, stored_readings
@@ -44,25 +47,35 @@ def _check_changes(changes: Sequence[tuple[str, Any]], old: Manifest, folder: Fo
             raise InputError(f"{key}: added candidates take this from {folder.path}, like its readings")
 
 
-def on_stored_readings(given: Case, changes: Sequence[tuple[str, Any]], folder: Folder) -> Case:
-    """Return a case of the candidates that a run lacks, with that run's readings, times and seed."""
-    old = finished_run(folder)
-    _check_changes(changes, old, folder)
-    if not (lacking := [name for name in given.chosen if name not in old.weights]):
-        raise InputError(f"{folder.path} already has {', '.join(given.chosen)}, so there is nothing to add")
-    tables = {key: value for key, value in given.tables.items() if key not in OF_THE_RUN}
+def taking_readings(given: Changes, old: Manifest, folder: Folder) -> Changes:
+    """Return a case's tables, with a run's readings, times and seed in place of its own."""
+    tables = {key: value for key, value in given.items() if key not in OF_THE_RUN}
     tables |= {key: old.case[key] for key in ("seed", "time", "forecast") if key in old.case}
     tables["observations"] = {k: v for k, v in old.case.get("observations", {}).items() if k in STILL_APPLY}
     if old.starts[-1]:
         source = {"path": str(folder.readings.absolute()), "geographic": bool(old.frame.get("chart"))}
         tables["observations"]["files"] = [source]
-    if origin := old.frame.get("origin"):
-        tables = merged(tables, {"time": {"start": origin}})
-    case = Case.from_tables(tables, given.name, given.folder).only(lacking)
-    return replace(case, candidates={name: case.candidates[name] for name in lacking})
+    return merged(tables, {"time": {"start": origin}}) if (origin := old.frame.get("origin")) else tables
 
 
-def _same_readings(case: Case, old: Manifest, folder: Folder) -> Timetable:
+def on_stored_readings(given: Case, changes: Sequence[tuple[str, Any]], folder: Folder) -> Case:
+    """Return a case of the candidates that a run lacks, with that run's readings, times and seed."""
+    old = finished_run(folder)
+    _check_changes(changes, old, folder)
+    chosen = {*given.chosen}
+    whole = [name for name, family in given.families.items() if family.members.keys() <= chosen]
+    alone = [name for name in given.chosen if not any(name in given.families[f].members for f in whole)]
+    tables = taking_readings(given.tables, old, folder)  # whose seed draws a family's members
+    case = Case.from_tables(tables, given.name, given.folder).only([*alone, *whole])
+    if not (lacking := [name for name in case.candidates if name in case.chosen and name not in old.weights]):
+        raise InputError(f"{folder.path} already has {', '.join(alone + whole)}, so there is nothing to add")
+    families = {name: f for name, f in case.families.items() if not f.members.keys().isdisjoint(lacking)}
+    for name in (families.keys() & {*old.weights, *old.families}) | (old.families.keys() & lacking):
+        raise InputError(f"{folder.path} already has another {name}: give this one a new name")
+    return replace(case.only(lacking), candidates={n: case.candidates[n] for n in lacking}, families=families)
+
+
+def same_readings(case: Case, old: Manifest, folder: Folder) -> Timetable:
     timetable = plan_timetable(case)
     if timetable.starts.tolist() != old.starts or not np.allclose(timetable.times, old.times, rtol=1e-12):
         lost = ", ".join(f"{count} {reason}" for reason, count in timetable.readings.rejected.items())
@@ -73,19 +86,32 @@ def _same_readings(case: Case, old: Manifest, folder: Folder) -> Timetable:
     return replace(timetable, times=np.array(old.times))
 
 
+def _with_members(weights: Mapping[str, float], families: Mapping[str, Family]) -> dict[str, float]:
+    """New members, or a new weight for their family, change the weights of them all."""
+    return {**weights, **{name: w for family in families.values() for name, w in family.weights().items()}}
+
+
 def begin_addition(case: Case, folder: Folder) -> Beginning:
     """Make room for new candidates, keeping any work that an interrupted addition of the same ones left."""
     old = finished_run(folder)
     if taken := old.weights.keys() & case.chosen:
         raise InputError(f"{folder.path} has meanwhile been given {min(taken)}")
-    new = describe_run(case, timetable := _same_readings(case, old, folder))
+    new = describe_run(case, timetable := same_readings(case, old, folder))
     if (new.frame.get("chart") or [None])[0] != (old.frame.get("chart") or [None])[0]:
         raise InputError(
             f"{case.name}: mesh: it must lie on the map of {folder.path}, so give it the same box"
         )
+    families = old.families | {
+        name: replace(family, weight=old.families.get(name, family).weight)
+        for name, family in case.families.items()
+        if family.members.keys() <= {*old.weights, *case.chosen}
+    }
     manifest = replace(
         old,
-        weights=old.weights | new.weights,
+        weights=_with_members(old.weights | new.weights, families),
+        families=families,
+        folders=dict.fromkeys(case.families, new.case_folder) | old.folders,
+        blends=old.blends | new.blends,
         variables=list(dict.fromkeys(old.variables + new.variables)),
         gridded=old.gridded or new.gridded,
         frame=old.frame | {"units": new.frame["units"] | old.frame["units"]},
@@ -107,15 +133,41 @@ def begin_addition(case: Case, folder: Folder) -> Beginning:
     return Beginning(ledger, timetable, addition=settings)
 
 
+def stored_outcome(folder: Folder) -> tuple[Ledger, Readings]:
+    ledger = Ledger.read(folder)
+    return ledger, stored_readings(folder, bool(ledger.manifest.frame.get("chart")))
+
+
+def _reweighed(old: Manifest, weights: Mapping[str, float], folder: Folder) -> Manifest:
+    members = {member: name for name, family in old.families.items() for member in family.members}
+    known = [*(name for name in old.weights if name not in members), *old.families]
+    for name in weights.keys() - known:
+        advice = f"weigh its whole family, {members[name]}" if name in members else suggestion(name, known)
+        raise InputError(f"{folder.path} has no candidate {name!r} to weigh; {advice}")
+    families = {name: replace(f, weight=weights.get(name, f.weight)) for name, f in old.families.items()}
+    own = {name: weights.get(name, weight) for name, weight in old.weights.items()}
+    return replace(old, weights=_with_members(own, families), families=families)
+
+
+def _check_retired(ledger: Ledger, folder: Folder) -> None:
+    """A retired candidate counts for nothing, which new weights may no longer justify."""
+    accounts, margin = Accounts(ledger, {}), float(ledger.manifest.case.get("retire", 0))
+    for name, cycles in ledger.retired.items():
+        if not accounts.is_far_behind(name, cycles, margin):
+            raise InputError(
+                f"{folder.path}: {name} was retired, and with these weights it would not have been; first "
+                "catch it up, with mpido run --resume --set retire=0"
+            )
+
+
 def reweigh(folder: Folder, weights: Mapping[str, float]) -> tuple[Ledger, Readings]:
     """Give some candidates new prior weights, and return the ledger and the readings. No model runs."""
-    old = finished_run(folder)
-    for name in weights.keys() - old.weights.keys():
-        raise InputError(f"{folder.path} has no candidate {name!r}; {suggestion(name, old.weights)}")
-    ledger = replace(Ledger.read(folder), manifest=replace(old, weights=old.weights | dict(weights)))
+    manifest = _reweighed(finished_run(folder), weights, folder)
+    ledger, readings = stored_outcome(folder)
+    ledger = replace(ledger, manifest=manifest)
     if not ledger.alive:
         raise InputError(f"{folder.path}: every candidate failed, so there is nothing to weigh")
-    readings = stored_readings(folder, bool(old.frame.get("chart")))
+    _check_retired(ledger, folder)
     twin = assemble(MPI.COMM_SELF, folder, ledger, readings, folder.results)
     write_json(folder.summary, ledger.summary((read_json(folder.summary) or {}).get("seconds", {}), twin))
     ledger.manifest.write(folder)

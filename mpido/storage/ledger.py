@@ -9,6 +9,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.case.phases import near
+from mpido.storage.families import family_posterior
 from mpido.storage.folder import Folder, read_json
 from mpido.storage.pieces import Manifest, stored_failure, stored_records
 from mpido.storage.records import Failure, Record
@@ -44,7 +45,7 @@ class Ledger:
     records: dict[str, list[Record]] = field(default_factory=dict)
     failures: dict[str, Failure] = field(default_factory=dict)
     retired: dict[str, int] = field(default_factory=dict)  # with the cycles that each had finished
-    skill: dict[str, Any] = field(default_factory=dict)  # of forecasts and withheld readings, once assembled
+    skill: dict[str, Any] = field(default_factory=dict)  # what assembling the results finds out
 
     def __post_init__(self) -> None:
         self.records = {name: self.records.get(name, []) for name in self.manifest.weights}
@@ -116,6 +117,17 @@ class Ledger:
             return None
         return bool(latest and not latest.failed_tests)
 
+    def families(self) -> dict[str, dict[str, Any]]:
+        """Return each family's posterior now."""
+        if not (self.manifest.families and self.cycles):
+            return {}
+        latest = np.c_[self.log_evidence()[:, -1], self.probabilities()[:, -1]]
+        rows = dict(zip(self.records, latest, strict=True))
+        return {
+            name: family_posterior(family, *np.transpose([rows[member] for member in family.members]))
+            for name, family in self.manifest.families.items()
+        }
+
     def summary(self, seconds: dict[str, float], twin: dict[str, Array] | None = None) -> dict[str, Any]:
         """Return the content of summary.json."""
         manifest, probabilities = self.manifest, self.probabilities()
@@ -154,6 +166,8 @@ class Ledger:
             "seconds": seconds,
             **self.skill,
         }
+        if families := self.families():
+            content["families"] = families
         if origin := manifest.frame.get("origin"):
             content["origin"] = f"{origin}Z"
         if manifest.truth:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,8 @@ import h5py
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.case.family import Family
+from mpido.case.mixing import Blend
 from mpido.errors import InputError
 from mpido.storage.folder import Folder, write_json
 from mpido.storage.records import Details, Failure, Record
@@ -40,9 +42,13 @@ class Manifest:
     frame: dict[str, Any] = field(default_factory=dict)  # the date of t = 0, the map and the units
     forecast: dict[str, Any] | None = None  # the leads to score, and the cycles of training
     added: dict[str, Any] = field(default_factory=dict)  # for each later candidate, the tables of its case
+    folders: dict[str, str] = field(default_factory=dict)  # for each later family, its case's folder
+    families: dict[str, Family] = field(default_factory=dict)
+    blends: dict[str, list[Blend]] = field(default_factory=dict)  # by candidate
 
     def write(self, folder: Folder) -> None:
-        write_json(folder.manifest, {"format": FORMAT, **vars(self)})
+        families = {name: vars(family) for name, family in self.families.items()}
+        write_json(folder.manifest, {"format": FORMAT, **vars(self), "families": families})
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest":
@@ -51,7 +57,12 @@ class Manifest:
         except (OSError, ValueError) as error:
             raise InputError(f"{folder.path} holds no run of mpido: {error}") from None
         check_format(content.pop("format", None), folder.manifest)
-        return cls(**content)
+        manifest = cls(**content)
+        return replace(
+            manifest,
+            families={name: Family.stored(own) for name, own in content.get("families", {}).items()},
+            blends={name: [Blend(*blend) for blend in own] for name, own in manifest.blends.items()},
+        )
 
 
 def write_piece(

@@ -3,151 +3,38 @@
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import h5netcdf
 import h5py
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.case.frame import Frame
 from mpido.observations.readings import Readings
+from mpido.storage.blends import Mixes
 from mpido.storage.folder import Folder
 from mpido.storage.geography import describe, read_frame
-from mpido.storage.ledger import Ledger, averaged
+from mpido.storage.ledger import Ledger
 from mpido.storage.maps import Axes, average_maps, read_map
 from mpido.storage.pieces import open_piece
 from mpido.storage.records import SCORES
 from mpido.storage.shared import FORMAT, write_together
-from mpido.storage.skill import BASELINES, Skill
+from mpido.storage.skill import Skill
+from mpido.storage.variables import (
+    BY_MODEL,
+    Variables,
+    blend_variables,
+    family_variables,
+    put,
+    reading_variables,
+    series_variables,
+    skill_variables,
+)
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
 MAX_STORED_SAMPLES = 10_000
-Variables = dict[
-    str, tuple[tuple[str, ...], Any, str]
-]  # name: dimensions, values or else a type, description
-BY_MODEL = ("model", "time")
-
-
-def _series(ledger: Ledger) -> Variables:
-    probabilities, weights = ledger.probabilities(), np.array(list(ledger.manifest.weights.values()))
-    moments = np.reshape(
-        [ledger.parameter(name) for name in ledger.parameters], (-1, 2, *probabilities.shape)
-    )
-    overall = np.reshape([averaged(probabilities, *pair) for pair in moments], (-1, 2, ledger.cycles))
-    tests = list(next(records[0] for records in ledger.records.values() if records).p_values)
-    p_values = np.stack([ledger.series(lambda r, test=test: r.p_values[test]) for test in tests], axis=-1)  # type: ignore[misc]
-    return {
-        "model": (("model",), list(ledger.records), "candidate"),
-        "time": (("time",), np.array(ledger.manifest.times[: ledger.cycles]), "time of the analysis"),
-        "parameter": (("parameter",), ledger.parameters, "uncertain parameter"),
-        "test": (("test",), tests, "test of adequacy"),
-        "prior_probability": (("model",), weights / weights.sum(), "probability before any reading"),
-        "probability": (BY_MODEL, probabilities, "probability given the readings so far"),
-        "log_likelihood": (
-            BY_MODEL,
-            ledger.series(lambda r: r.log_likelihood),
-            "this cycle's log marginal likelihood",
-        ),
-        "log_evidence": (BY_MODEL, ledger.log_evidence(), "log marginal likelihood of the readings so far"),
-        "log_evidence_noise": (
-            BY_MODEL,
-            ledger.evidence_noise(),
-            "its standard error from sampling and fitting",
-        ),
-        "modes": (BY_MODEL, ledger.series(lambda r: r.modes), "rank after the analysis"),
-        "truncation": (BY_MODEL, ledger.series(lambda r: r.truncation), "share of the variance cut off"),
-        "components": (BY_MODEL, ledger.series(lambda r: r.components), "size of the mixture"),
-        "noise_level": (BY_MODEL, ledger.series(lambda r: r.noise_level), "level of process noise"),
-        "p_value": ((*BY_MODEL, "test"), p_values, "how often a true model would do as badly"),
-        "adequate": (
-            ("model",),
-            np.array([bool(ledger.adequate(name)) for name in ledger.records]),
-            "explains the data",
-        ),
-        "failed": (("model",), np.array([name in ledger.failures for name in ledger.records]), "diverged"),
-        "retired": (("model",), np.array([name in ledger.retired for name in ledger.records]), "set aside"),
-        "model_parameter_mean": (
-            (*BY_MODEL, "parameter"),
-            moments[:, 0].transpose(1, 2, 0),
-            "posterior mean",
-        ),
-        "model_parameter_std": (
-            (*BY_MODEL, "parameter"),
-            moments[:, 1].transpose(1, 2, 0),
-            "posterior spread",
-        ),
-        "parameter_mean": (("time", "parameter"), overall[:, 0].T, "posterior mean over the models"),
-        "parameter_std": (("time", "parameter"), overall[:, 1].T, "posterior spread over the models"),
-    }
-
-
-def _readings(ledger: Ledger, readings: Readings, frame: Frame) -> Variables:
-    starts = ledger.manifest.starts[: ledger.cycles + 1]
-    table = readings.table[: starts[-1]]
-    outlier = np.zeros((len(ledger.records), len(table)), bool)
-    for row, records in zip(outlier, ledger.records.values(), strict=True):
-        row[[reading for record in records[: ledger.cycles] for reading in record.outliers]] = True
-    placed = zip(("time", "x", "y"), (frame.seconds(readings), *frame.positions(readings)), strict=True)
-    numbers = {name: values[: len(table)] for name, values in placed}
-    numbers |= {name: table[name].to_numpy(float) for name in ("value", "error")}
-    numbers |= {"withheld": table["withheld"].to_numpy() > 0} if "withheld" in table else {}
-    columns = {**numbers, **{name: table[name].tolist() for name in ("variable", "instrument")}}
-    columns["cycle"] = np.repeat(np.arange(ledger.cycles), np.diff(starts))
-    meanings = (
-        "reading less its forecast",
-        "forecast's spread, with the error",
-        "probability of a lower reading",
-        "CRPS",
-    )
-    return {
-        **{
-            f"reading_{name}": (("reading",), values, f"{name} of the reading")
-            for name, values in columns.items()
-        },
-        **{name: (("model", "reading"), "f8", text) for name, text in zip(SCORES, meanings, strict=True)},
-        "outlier": (("model", "reading"), outlier, "taken as wild"),
-    }
-
-
-def _skill(skill: Skill) -> Variables:
-    """Without readings to forecast there are no such variables."""
-    if not (skill.leads and skill.variables):
-        return {}
-    by_lead, found = ("lead", "variable"), skill.forecast_figures()
-    texts = {"rmse": "error", "spread": "predicted error", "coverage": "share inside the 90 % interval"}
-    out: Variables = {
-        "lead": (("lead",), np.array(skill.leads, float), "lead of the forecast"),
-        "variable": (("variable",), skill.variables, "variable of the readings"),
-        "forecast_count": (by_lead, found["count"], "readings that were scored"),
-    }
-    for key, text in texts.items():
-        out[f"forecast_{key}"] = (by_lead, found[key][:, -1], f"{text} of the forecast over the models")
-        out[f"model_forecast_{key}"] = (
-            ("model", *by_lead),
-            found[key][:, :-1].swapaxes(0, 1),
-            f"{text} of the forecast",
-        )
-    return out | {f"forecast_{key}": (by_lead, found[key], f"error of the {key}") for key in BASELINES}
-
-
-def _put(file: h5netcdf.File, variables: Variables) -> None:
-    for name, (dimensions, values, description) in variables.items():
-        if isinstance(values, str):
-            variable = file.create_variable(name, dimensions, values)
-        elif isinstance(values, list):
-            variable = file.create_variable(
-                name, dimensions, h5py.string_dtype(), data=np.array(values, object)
-            )
-        else:
-            variable = file.create_variable(
-                name, dimensions, data=values.astype("i1") if values.dtype == bool else values
-            )
-            if values.dtype == bool:
-                variable.attrs["dtype"] = "bool"  # as xarray writes it
-        variable.attrs["long_name"] = description
 
 
 class Assembly:
@@ -159,6 +46,7 @@ class Assembly:
         leads = plan["leads"] if plan else []
         self.skill = Skill(readings.table, self.manifest.starts, len(ledger.records), leads)
         self.probabilities, self.parameters = ledger.probabilities(), ledger.parameters
+        self.mixes = Mixes(ledger)
         grids, self.samples = [], 0
         for name in (name for name, records in ledger.records.items() if records):
             with open_piece(folder.piece(name, 0)) as piece:
@@ -182,8 +70,9 @@ class Assembly:
 
     def define(self, draft: Path) -> None:
         variables = {
-            **_series(self.ledger),
-            **_readings(self.ledger, self.readings, self.frame),
+            **series_variables(self.ledger),
+            **reading_variables(self.ledger, self.readings, self.frame),
+            **family_variables(self.ledger),
             **self._maps(),
         }
         variables["field"] = (("field",), self.manifest.variables, "name of the field")
@@ -193,7 +82,7 @@ class Assembly:
         }
         with h5netcdf.File(draft, "w") as file:
             file.dimensions = {**sizes, "sample": self.samples, "reading": len(variables["reading_x"][1])}
-            _put(file, variables)
+            put(file, variables)
             file.attrs.update(
                 format=FORMAT, mpido_version=self.manifest.version, case_name=self.manifest.name
             )
@@ -239,6 +128,8 @@ class Assembly:
         self.skill.add_forecasts(
             probabilities, [piece["forecasts"][()] if piece else None for piece in pieces]
         )
+        named = {name: piece for name, piece in zip(self.ledger.records, pieces, strict=True) if piece}
+        self.mixes.add(cycle, lambda name: named[name]["samples"][()])
         if samples.size:
             datasets["parameter_samples"][:, cycle] = samples
 
@@ -281,13 +172,16 @@ class Assembly:
 
     def finish(self, draft: Path) -> None:
         self.squares = self.comm.allreduce(self.squares)
-        for sums in (self.skill.forecasts, self.skill.baselines, self.skill.withheld):
+        for sums in (self.skill.forecasts, self.skill.baselines, self.skill.withheld, self.mixes.figures):
             sums[:] = self.comm.allreduce(sums)
         if self.comm.rank == 0:
             with h5netcdf.File(draft, "a") as file:
-                if variables := _skill(self.skill):
+                if variables := skill_variables(self.skill):
                     file.dimensions.update(lead=len(self.skill.leads), variable=len(self.skill.variables))
-                _put(file, variables | (self._twin_variables() if self.manifest.truth else {}))
+                if self.mixes.choices:
+                    file.dimensions["choice"] = len(self.mixes.choices)
+                variables |= blend_variables(self.mixes)
+                put(file, variables | (self._twin_variables() if self.manifest.truth else {}))
                 describe(file, self.manifest.frame)
 
     def _twin_variables(self) -> Variables:
@@ -307,5 +201,5 @@ def assemble(
     assembly = Assembly(comm, folder, ledger, readings)
     write_together(comm, path, assembly.define, assembly.fill, assembly.finish)
     in_seconds = bool(assembly.frame.origin or ledger.manifest.frame.get("units"))
-    ledger.skill = assembly.skill.summary(list(ledger.records), in_seconds)
+    ledger.skill = assembly.skill.summary(list(ledger.records), in_seconds) | assembly.mixes.summary()
     return assembly.twin() if ledger.manifest.truth else None

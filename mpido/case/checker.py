@@ -1,0 +1,211 @@
+"""From a case's tables to its candidates' models. A mistake is blamed on the place where it was written."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import reduce
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from mpido.case.blend import Choices, blended
+from mpido.case.complaints import Key, Mistake, complaint, dotted, suggestion
+from mpido.case.family import Family, with_numbers
+from mpido.case.fields import YEARS, as_date
+from mpido.case.model import Listing, Model
+from mpido.case.resolved import resolve
+from mpido.case.settings import MAX_CANDIDATES, Changes, Settings
+from mpido.errors import InputError
+from mpido.randomness import generator
+
+Checked = TypeVar("Checked", bound=BaseModel)
+Layer = tuple[Key, Changes]  # changes, and where in the case they stand
+
+
+def merged(base: Changes, changes: Changes) -> Changes:
+    """Return tables merged key by key. A prior, or a boundary with its kind, replaces the old one whole."""
+    out = dict(base)
+    for key, value in changes.items():
+        old = out.get(key)
+        tables = isinstance(value, dict) and isinstance(old, dict)
+        whole = tables and any(k in value for k in ("uniform", "normal", "lognormal"))
+        whole |= tables and key in ("west", "east", "south", "north", "default") and "kind" in value
+        out[key] = merged(old, value) if isinstance(old, dict) and tables and not whole else value
+    return out
+
+
+class Recipe(NamedTuple):
+    """The layers of one candidate, or of each of those that a blend merges."""
+
+    stacks: dict[Choices, list[Layer]]
+    sets: Sequence[str] = ()  # that are blended
+
+    def plus(self, layer: Layer) -> "Recipe":
+        return self._replace(stacks={choices: [*stack, layer] for choices, stack in self.stacks.items()})
+
+
+@dataclass
+class Checker:
+    name: str
+    folder: Path
+    shared: Changes  # the settings of the model that candidates change
+    families: dict[str, Family] = field(default_factory=dict)  # by default, each has its first round
+    origin: datetime | None = None  # the date at t = 0
+    first: Model | None = None
+
+    def find_origin(self, own: Changes) -> None:
+        """t = 0 is the start if that is a date, or else an ocean's first dated reading."""
+        start = time.get("start") if isinstance(time := own.get("time"), dict) else None
+        try:
+            if origin := as_date(start):
+                self.origin = origin
+                return
+        except ValueError as error:
+            raise self.error(("time", "start"), str(error)) from None
+        self.origin = datetime(YEARS[0], 1, 1)  # so that other dates pass, for now
+        settings = self.validate(Settings, [((), own)], (Settings, Model))
+        self.origin = None
+        if settings.observations.files:
+            models = [self._as_written(recipe) for recipe in self.recipes(settings).values()]
+            if any(model.ocean for model in models):
+                from mpido.case.gathering import file_readings  # brings in pandas
+
+                readings = file_readings(settings, models, self.folder)
+                if readings.dated:
+                    self.origin = readings.table["time"].min().floor("s").to_pydatetime()
+
+    def error(self, key: Key, cause: str) -> InputError:
+        return InputError(": ".join(filter(None, [self.name, dotted(key), cause])))
+
+    def blame(self, stack: Sequence[Layer], key: Key, cause: str) -> InputError:
+        """Name the key where the user wrote it: in the last layer that touches it."""
+        for place, changes in reversed(stack):
+            for part in key:
+                if isinstance(part, int):
+                    return self.error(place + key, cause)
+                if not isinstance(changes, dict) or part not in changes:
+                    break
+                changes = changes[part]
+            else:
+                return self.error(place + key if key else (), cause)
+        return self.error(key, cause)
+
+    def validate(
+        self, section: type[Checked], stack: Sequence[Layer], known: Sequence[type[BaseModel]]
+    ) -> Checked:
+        tables = reduce(merged, (changes for _, changes in stack))
+        if section is Model and isinstance(known_values := tables.get("parameters"), dict):
+            tables = with_numbers(tables, tables.get("family") or (), known_values)
+        try:
+            return section.model_validate(tables, context={"folder": self.folder, "origin": self.origin})
+        except ValidationError as error:
+            raise self.blame(stack, *complaint(error, tables, known)) from None
+
+    def _as_written(self, recipe: Recipe) -> Model:
+        models = {choices: self.validate(Model, stack, [Model]) for choices, stack in recipe.stacks.items()}
+        try:
+            return blended(models, recipe.sets) if recipe.sets else models[()]
+        except Mistake as mistake:
+            raise self.error(*mistake.args) from None
+
+    def model(self, recipe: Recipe, settings: Settings, true: bool = False) -> Model:
+        for stack in recipe.stacks.values() if recipe.sets else ():  # each must be sound by itself
+            self.model(Recipe({(): stack}), settings)
+        try:
+            model = resolve(self._as_written(recipe), settings, self.folder, true, self.origin, self.first)
+        except Mistake as mistake:
+            key, cause = mistake.args
+            if recipe.sets and key[0] != "truth":
+                cause = "it cannot depend on an uncertain parameter" if "no value here" in cause else cause
+                raise self.error(("blend",), f"{dotted(key)} cannot be blended: {cause}") from None
+            raise self.blame(next(iter(recipe.stacks.values())), key, cause) from None
+        self.first = self.first or model
+        return model
+
+    def _sets(self, settings: Settings) -> dict[Key, dict[str, Changes]]:
+        sets: dict[Key, dict[str, Changes]] = (
+            {("candidates",): settings.candidates} if settings.candidates else {}
+        )
+        sets |= {("alternatives", name): choices for name, choices in settings.alternatives.items()}
+        for place, choices in sets.items():
+            if not choices:
+                raise self.error(place, "it has no choices")
+        self.check_count(math.prod(map(len, sets.values())))
+        return sets
+
+    def check_count(self, count: int) -> None:
+        if count > MAX_CANDIDATES:
+            raise self.error((), f"there are {count:,} candidates, and at most {MAX_CANDIDATES:,} may be")
+
+    def listed(self, settings: Settings, blend: bool | list[str] = False) -> dict[str, Recipe]:
+        """Return each product of choices, with those of the sets to blend merged."""
+        sets = self._sets(settings)
+        names = [str(place[-1]) for place in sets]
+        for name in set(blend).difference(names) if isinstance(blend, list) else ():
+            raise self.error(("blend",), f"there is no set {name}; {suggestion(name, names)}")
+        mixed = [k for k, name in enumerate(names) if blend is True or (blend and name in blend)]
+        out: dict[str, Recipe] = {}
+        for labels in product(*sets.values()):
+            name = "".join(label for k, label in enumerate(labels) if k not in mixed)
+            name = "/".join(filter(None, [name, "blend" if mixed else ""])) or "model"
+            stack = [((*place, label), sets[place][label]) for place, label in zip(sets, labels, strict=True)]
+            stacks = out.setdefault(name, Recipe({}, [names[k] for k in mixed])).stacks
+            if (choices := tuple(labels[k] for k in mixed)) in stacks:
+                raise self.error(("alternatives",), "two choices join to the same name")
+            stacks[choices] = [((), self.shared), *stack]
+        if blend and all(len(recipe.stacks) == 1 for recipe in out.values()):
+            raise self.error(("blend",), "there must be two or more candidates to blend")
+        return out
+
+    def _family(self, name: str, recipe: Recipe) -> Family:
+        """Return a family without members. An ordinary candidate's has no priors."""
+        listings = [
+            self.validate(
+                Listing,
+                [(place, {k: own[k] for k in Listing.model_fields if k in own}) for place, own in stack],
+                [Listing],
+            )
+            for stack in recipe.stacks.values()
+        ]
+        priors = {key: prior.distribution for each in listings for key, prior in sorted(each.family.items())}
+        return Family(name, sum(listing.weight for listing in listings), priors)
+
+    def recipes(self, settings: Settings) -> dict[str, Recipe]:
+        """Return the candidates, with each family's members in its place."""
+        listed, out = self.listed(settings, settings.blend), {}
+        for name, recipe in listed.items():
+            if not (family := self._family(name, recipe)).priors:
+                out[name] = recipe
+                continue
+            first_round = family.drawn(family.prior(settings.proposals), settings.seed)
+            family = self.families.setdefault(name, first_round)
+            for member, scores in family.members.items():
+                if member in listed:
+                    raise self.error((), f"{member} names both a candidate and a member of {name}")
+                out[member] = recipe.plus(((), {"parameters": family.values(scores)}))
+            self.check_count(len(out))
+        return out
+
+    def truth(self, settings: Settings, recipes: Mapping[str, Recipe]) -> tuple[str, Model]:
+        """Return the name and the model of a twin's truth. It may be a family, or one that a blend merges."""
+        truth, choices = (
+            settings.truth,
+            {**self.listed(settings), **self.listed(settings, settings.blend), **recipes},
+        )
+        if (name := truth.model or next(iter(choices))) not in choices:
+            raise self.error(("truth", "model"), f"there is no candidate {name}; {suggestion(name, choices)}")
+        recipe = choices[name].plus((("truth", "changes"), truth.changes))
+        priors = self._family(name, recipe).priors
+        values = {
+            key: float(prior.quantile(np.array(generator(settings.seed, f"true {key}").uniform())))
+            for key, prior in priors.items()
+            if not any(name in family.members for family in self.families.values())
+        }
+        values |= {key: value for key, value in truth.parameters.items() if key in priors}
+        return name, self.model(
+            recipe.plus((("truth",), {"parameters": values})) if values else recipe, settings, true=True
+        )

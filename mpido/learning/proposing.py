@@ -1,0 +1,90 @@
+"""Giving a finished run's families new members, near those that the readings favour."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.case.case import Case
+from mpido.case.family import Family
+from mpido.case.settings import MAX_CANDIDATES
+from mpido.errors import InputError
+from mpido.learning.aiming import next_round
+from mpido.learning.revising import finished_run, same_readings, taking_readings
+from mpido.storage.folder import Folder
+from mpido.storage.ledger import Ledger
+from mpido.storage.pieces import Manifest
+
+
+def stored_families(folder: Folder) -> dict[str, Family]:
+    return Manifest.read(folder).families if folder.manifest.exists() else {}
+
+
+def with_proposals(case: Case, stored: dict[str, Family]) -> Case:
+    """Return a case that is to be resumed, with the members that its families have been given since."""
+    grown = [
+        family
+        for name, family in stored.items()
+        if name in case.families and case.families[name].members.keys() < family.members.keys()
+    ]
+    if not grown:
+        return case
+    new = type(case).from_tables(case.tables, case.name, case.folder, grown)
+    return new.only([*case.chosen, *(family.name for family in grown)])
+
+
+def behind(folder: Folder, rounds: int, names: list[str] | None) -> str | None:
+    """Return the family with the fewest rounds of proposals, if it has not had so many."""
+    families = finished_run(folder).families
+    if not families:
+        raise InputError(f"{folder.path} has no family to propose from: see `family` in docs/candidates.md")
+    for name in set(names or ()) - families.keys():
+        raise InputError(f"--only: {folder.path} has no family {name!r}; it has {', '.join(families)}")
+    name = min(names or families, key=lambda name: len(families[name].rounds))
+    return name if len(families[name].rounds) <= rounds else None
+
+
+def propose(folder: Folder, name: str, count: int | None) -> Case:
+    """Return a case of a family's next members. The same stored run always gives the same ones."""
+    ledger = Ledger.read(folder)
+    old, family = ledger.manifest, ledger.manifest.families[name]
+    given = taking_readings(old.added.get(next(iter(family.members)), old.case), old, folder)
+    home = Path(old.folders.get(name, old.case_folder))
+
+    def case_of(family: Family, names: list[str]) -> Case:
+        tables = {**given, "truth": {"model": names[0]}}
+        case = Case.from_tables(tables, old.name, home, [family.without(family.members.keys() - names)])
+        return replace(
+            case.only(names), candidates={n: case.candidates[n] for n in names}, families={name: family}
+        )
+
+    settings = case_of(family, list(family.members)[:1]).settings
+    if len(old.weights) + (count := count or settings.proposals) > MAX_CANDIDATES:
+        raise InputError(
+            f"{folder.path}: {count:,} more would pass the limit of {MAX_CANDIDATES:,} candidates"
+        )
+    grown = family.drawn(next_round(family, _evidence_to_aim_by(ledger, family), count), settings.seed)
+    new, refused = [member for member in grown.members if member not in family.members], {}
+    for member in new:  # one that is no valid model, or has land where there was a reading, cannot be true
+        try:
+            same_readings(case_of(grown, [member]), old, folder)
+        except InputError as error:
+            refused[member] = str(error).partition(", so the evidences")[0]
+    if len(refused) == len(new):
+        raise InputError(f"no new member of {name} can be run; narrow its prior ({refused[new[0]]})")
+    for member, cause in refused.items():
+        print(f"mpido: {member} counts as ruled out ({cause})", file=sys.stderr, flush=True)
+    return case_of(grown.without(refused), [member for member in new if member not in refused])
+
+
+def _evidence_to_aim_by(ledger: Ledger, family: Family) -> Array:
+    """A retired member is taken to have gone on falling behind at the same rate."""
+    if not ledger.alive:
+        raise InputError("every candidate of the run failed, so there is none to propose near")
+    evidence = dict(zip(ledger.records, ledger.log_evidence(), strict=True))
+    best, final = max((evidence[name] for name in ledger.alive), key=lambda own: own[-1]), {}
+    for name, cycles in ledger.retired.items():
+        final[name] = best[-1] - abs(best - evidence[name])[cycles - 1] * ledger.cycles / cycles
+    return np.array([final.get(name, evidence[name][-1]) for name in family.members])

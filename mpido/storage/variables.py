@@ -1,0 +1,162 @@
+"""The variables of results.nc that need no maps."""
+
+from typing import Any
+
+import h5netcdf
+import h5py
+import numpy as np
+
+from mpido.case.frame import Frame
+from mpido.observations.readings import Readings
+from mpido.storage.blends import FIGURES, Mixes
+from mpido.storage.ledger import Ledger, averaged
+from mpido.storage.records import SCORES
+from mpido.storage.skill import BASELINES, Skill
+
+Variables = dict[
+    str, tuple[tuple[str, ...], Any, str]
+]  # name: dimensions, values or else a type, description
+BY_MODEL = ("model", "time")
+
+
+def series_variables(ledger: Ledger) -> Variables:
+    probabilities, weights = ledger.probabilities(), np.array(list(ledger.manifest.weights.values()))
+    moments = np.reshape(
+        [ledger.parameter(name) for name in ledger.parameters], (-1, 2, *probabilities.shape)
+    )
+    overall = np.reshape([averaged(probabilities, *pair) for pair in moments], (-1, 2, ledger.cycles))
+    tests = list(next(records[0] for records in ledger.records.values() if records).p_values)
+    p_values = np.stack([ledger.series(lambda r, test=test: r.p_values[test]) for test in tests], axis=-1)  # type: ignore[misc]
+    return {
+        "model": (("model",), list(ledger.records), "candidate"),
+        "time": (("time",), np.array(ledger.manifest.times[: ledger.cycles]), "time of the analysis"),
+        "parameter": (("parameter",), ledger.parameters, "uncertain parameter"),
+        "test": (("test",), tests, "test of adequacy"),
+        "prior_probability": (("model",), weights / weights.sum(), "probability before any reading"),
+        "probability": (BY_MODEL, probabilities, "probability given the readings so far"),
+        "log_likelihood": (
+            BY_MODEL,
+            ledger.series(lambda r: r.log_likelihood),
+            "this cycle's log marginal likelihood",
+        ),
+        "log_evidence": (BY_MODEL, ledger.log_evidence(), "log marginal likelihood of the readings so far"),
+        "log_evidence_noise": (
+            BY_MODEL,
+            ledger.evidence_noise(),
+            "its standard error from sampling and fitting",
+        ),
+        "modes": (BY_MODEL, ledger.series(lambda r: r.modes), "rank after the analysis"),
+        "truncation": (BY_MODEL, ledger.series(lambda r: r.truncation), "share of the variance cut off"),
+        "components": (BY_MODEL, ledger.series(lambda r: r.components), "size of the mixture"),
+        "noise_level": (BY_MODEL, ledger.series(lambda r: r.noise_level), "level of process noise"),
+        "p_value": ((*BY_MODEL, "test"), p_values, "how often a true model would do as badly"),
+        "adequate": (
+            ("model",),
+            np.array([bool(ledger.adequate(name)) for name in ledger.records]),
+            "explains the data",
+        ),
+        "failed": (("model",), np.array([name in ledger.failures for name in ledger.records]), "diverged"),
+        "retired": (("model",), np.array([name in ledger.retired for name in ledger.records]), "set aside"),
+        "model_parameter_mean": (
+            (*BY_MODEL, "parameter"),
+            moments[:, 0].transpose(1, 2, 0),
+            "posterior mean",
+        ),
+        "model_parameter_std": (
+            (*BY_MODEL, "parameter"),
+            moments[:, 1].transpose(1, 2, 0),
+            "posterior spread",
+        ),
+        "parameter_mean": (("time", "parameter"), overall[:, 0].T, "posterior mean over the models"),
+        "parameter_std": (("time", "parameter"), overall[:, 1].T, "posterior spread over the models"),
+    }
+
+
+def reading_variables(ledger: Ledger, readings: Readings, frame: Frame) -> Variables:
+    starts = ledger.manifest.starts[: ledger.cycles + 1]
+    table = readings.table[: starts[-1]]
+    outlier = np.zeros((len(ledger.records), len(table)), bool)
+    for row, records in zip(outlier, ledger.records.values(), strict=True):
+        row[[reading for record in records[: ledger.cycles] for reading in record.outliers]] = True
+    placed = zip(("time", "x", "y"), (frame.seconds(readings), *frame.positions(readings)), strict=True)
+    numbers = {name: values[: len(table)] for name, values in placed}
+    numbers |= {name: table[name].to_numpy(float) for name in ("value", "error")}
+    numbers |= {"withheld": table["withheld"].to_numpy() > 0} if "withheld" in table else {}
+    columns = {**numbers, **{name: table[name].tolist() for name in ("variable", "instrument")}}
+    columns["cycle"] = np.repeat(np.arange(ledger.cycles), np.diff(starts))
+    meanings = (
+        "reading less its forecast",
+        "forecast's spread, with the error",
+        "probability of a lower reading",
+        "CRPS",
+    )
+    return {
+        **{
+            f"reading_{name}": (("reading",), values, f"{name} of the reading")
+            for name, values in columns.items()
+        },
+        **{name: (("model", "reading"), "f8", text) for name, text in zip(SCORES, meanings, strict=True)},
+        "outlier": (("model", "reading"), outlier, "taken as wild"),
+    }
+
+
+def skill_variables(skill: Skill) -> Variables:
+    """Without readings to forecast there are no such variables."""
+    if not (skill.leads and skill.variables):
+        return {}
+    by_lead, found = ("lead", "variable"), skill.forecast_figures()
+    texts = {"rmse": "error", "spread": "predicted error", "coverage": "share inside the 90 % interval"}
+    out: Variables = {
+        "lead": (("lead",), np.array(skill.leads, float), "lead of the forecast"),
+        "variable": (("variable",), skill.variables, "variable of the readings"),
+        "forecast_count": (by_lead, found["count"], "readings that were scored"),
+    }
+    for key, text in texts.items():
+        out[f"forecast_{key}"] = (by_lead, found[key][:, -1], f"{text} of the forecast over the models")
+        out[f"model_forecast_{key}"] = (
+            ("model", *by_lead),
+            found[key][:, :-1].swapaxes(0, 1),
+            f"{text} of the forecast",
+        )
+    return out | {f"forecast_{key}": (by_lead, found[key], f"error of the {key}") for key in BASELINES}
+
+
+def blend_variables(mixes: Mixes) -> Variables:
+    if not mixes.choices:
+        return {}
+    return {
+        "choice": (("choice",), [choice for _, choice in mixes.choices], "choice that is blended"),
+        "choice_set": (("choice",), [name for name, _ in mixes.choices], "its set of alternatives"),
+        **{
+            f"weight_{key}": (("time", "choice"), values, f"{text} of its weight in the blend")
+            for (key, text), values in zip(FIGURES.items(), mixes.figures, strict=True)
+        },
+    }
+
+
+def family_variables(ledger: Ledger) -> Variables:
+    out: Variables = {}
+    for family in ledger.manifest.families.values():
+        for name, values in family.values(family.scores).items():
+            empty = (("model",), np.full(len(ledger.records), np.nan), f"{name} of a family's member")
+            out.setdefault(f"family_{name}", empty)[1][
+                [list(ledger.records).index(m) for m in family.members]
+            ] = values
+    return out
+
+
+def put(file: h5netcdf.File, variables: Variables) -> None:
+    for name, (dimensions, values, description) in variables.items():
+        if isinstance(values, str):
+            variable = file.create_variable(name, dimensions, values)
+        elif isinstance(values, list):
+            variable = file.create_variable(
+                name, dimensions, h5py.string_dtype(), data=np.array(values, object)
+            )
+        else:
+            variable = file.create_variable(
+                name, dimensions, data=values.astype("i1") if values.dtype == bool else values
+            )
+            if values.dtype == bool:
+                variable.attrs["dtype"] = "bool"  # as xarray writes it
+        variable.attrs["long_name"] = description
