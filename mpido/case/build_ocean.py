@@ -10,7 +10,7 @@ from mpi4py import MPI
 from mpido.arrays import Array
 from mpido.case.model import Model
 from mpido.case.ocean import Harmonic
-from mpido.case.seas import Waters, depth_of, sets_flow, wet_cells
+from mpido.case.seas import Waters, depth_of, error_length, ocean_time_scale, sets_flow, wet_cells
 from mpido.formulas import Formula
 from mpido.grid.grid import FACES, Grid, Place, X, Y
 from mpido.grid.stencil import Stencil
@@ -26,14 +26,12 @@ from mpido.physics.ocean.transport import carried
 from mpido.physics.terms import Equations, Field, product_of
 from mpido.physics.tracers import Tracer, reacting
 
-LONGEST_TIME_SCALE = 3 * 3600.0  # tides and inertial motions change the flow this quickly
-
 
 class OceanBuilder:
     def __init__(self, model: Model, comm: MPI.Comm) -> None:
         assert model.ocean and model.grid
         self.model, self.ocean = model, model.ocean
-        self.length = self.ocean.length or min(model.grid.size) / 5
+        self.length = error_length(model)
         periodic = (model.sides["west"].kind == "periodic", model.sides["south"].kind == "periodic")
         wet = wet_cells(model)
         self.grid = grid = Grid(
@@ -63,8 +61,7 @@ class OceanBuilder:
         equations += self.tracers()
         mobility = np.array([field.mobility for field in flow])
         lid = RigidLid(basin, mobility, self.anchors()) if self.rigid else None
-        memories = [process.memory / 2 for process in ocean.random.values() if process.memory]
-        time_scale = model.time_scale or min(self.length / ocean.speed, LONGEST_TIME_SCALE, *memories)
+        time_scale = ocean_time_scale(model)
         prior = model.prior.spread, model.filter.noise_shapes
         return OceanDynamics(basin, equations, list(model.uncertain), time_scale, lid, self.currents, *prior)
 

@@ -15,16 +15,24 @@ class ObservationSettings(Section):
     )
     assimilate: bool = setting(True, "False makes a free run: readings are scored, but change nothing.")
     bin: Duration | None = setting(None, "Average each sensor's readings into bins of this length.")
-    average_to_cells: bool = setting(False, "Average the readings of one time in each cell of the grid.")
+    average_to_cells: bool = setting(
+        False, "Keep only the average of the readings of one time in each cell, which saves time and memory."
+    )
     correlation: float = setting(
         0.5,
-        "The correlation between the errors of readings that are averaged, or that lie together.",
+        "The correlation between the errors of readings that lie together. Zero takes each one by itself.",
         ge=0,
         lt=1,
     )
+    patch: PositiveFloat | None = setting(
+        None, "The side of the squares over which maps are pooled; by default, what the models resolve."
+    )
+    correlation_time: Duration | None = setting(
+        None, "How long an error lasts; by default a quarter of the time scale, or no time without a grid."
+    )
     correlation_length: PositiveFloat | None = setting(
         None,
-        "The distance over which one instrument's errors at one time are alike. By default they are not.",
+        "The distance over which one instrument's errors at one time are alike, beyond a cell or a patch.",
     )
     withhold: Expression = setting(
         ZERO,

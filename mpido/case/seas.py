@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mpido.mesh.mesh import Mesh
 
 RADIUS_SPREAD = 0.01  # of a known amplitude, so that the two components of its phase are not degenerate
+LONGEST_TIME_SCALE = 3 * 3600.0  # tides and inertial motions change the flow this quickly
 
 
 @lru_cache(maxsize=8)
@@ -118,6 +119,17 @@ def depth_of(model: Model, x: Array, y: Array) -> Array:
             (model.ocean.depth or Formula(model.ocean.thickness or 0)).evaluate(centres), i.shape
         )
     return np.clip(np.nan_to_num(depth), 0, model.ocean.thickness)
+
+
+def error_length(model: Model) -> float:
+    assert model.ocean and model.grid
+    return model.ocean.length or min(model.grid.size) / 5
+
+
+def ocean_time_scale(model: Model) -> float:
+    assert model.ocean
+    memories = [process.memory / 2 for process in model.ocean.random.values() if process.memory]
+    return model.time_scale or min(error_length(model) / model.ocean.speed, LONGEST_TIME_SCALE, *memories)
 
 
 def wet_cells(model: Model) -> Array:

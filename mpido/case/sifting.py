@@ -1,5 +1,6 @@
 """Leaving out the readings that a candidate cannot see, withholding some, and averaging dense ones."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,14 +13,16 @@ from mpido.case.complaints import Mistake
 from mpido.case.frame import Frame
 from mpido.case.model import Model
 from mpido.case.resolved import fill, solid
-from mpido.case.seas import depth_of
+from mpido.case.seas import depth_of, ocean_time_scale
 from mpido.errors import InputError
 from mpido.observations.coordinates import wrapped
 from mpido.observations.merge import average_to_cells
+from mpido.observations.pools import Scales
 from mpido.observations.readings import Readings
 from mpido.randomness import generator
 
 WITHHELD = "withheld"  # the column that is 1 for readings that are only scored
+LASTING = 0.25  # of a time scale, for which a reading's error lasts
 
 
 def sifted(case: Case, models: Sequence[Model], readings: Readings, frame: Frame) -> Readings:
@@ -84,6 +87,28 @@ def _with_withheld(case: Case, readings: Readings, frame: Frame) -> Readings:
     withheld = order[sensors] < round(observations.withhold_share * len(order))
     withheld |= (np.nan_to_num(rule.evaluate(known)) != 0) | (known.get(WITHHELD, 0) > 0)
     return replace(readings, table=table.assign(**{WITHHELD: withheld.astype(float)}))
+
+
+def error_scales(case: Case) -> Scales:
+    """Return where and for how long errors are alike, by what the coarsest candidate can represent."""
+    observations, models = case.settings.observations, [m for m in case.candidates.values() if m.grid]
+    if case.is_twin or not observations.correlation:  # a twin draws its errors independently
+        return Scales()
+    if not models:
+        return Scales(time=observations.correlation_time or 0.0)
+    cell, patch, time_scale = np.max([_resolved(model) for model in models], axis=0).tolist()
+    return Scales(cell, observations.patch or patch, observations.correlation_time or LASTING * time_scale)
+
+
+def _resolved(model: Model) -> tuple[float, float, float]:
+    """Return the cell, the patch and the time scale. There are as many patches as shapes of model error."""
+    assert model.grid
+    processes = model.ocean.random.values() if model.ocean else ()
+    shapes = max([model.filter.noise_shapes, *(one.shapes for one in processes if one.kind == "current")])
+    patch = max(math.sqrt(math.prod(model.grid.size) / shapes), model.grid.width)
+    if model.flow:
+        return model.grid.width, patch, model.time_scale or model.flow.length / model.flow.speed
+    return model.grid.width, patch, ocean_time_scale(model)
 
 
 def averaged_to_cells(case: Case, models: Sequence[Model], readings: Readings, frame: Frame) -> Readings:

@@ -17,13 +17,13 @@ from mpido.case.quantities import NORTH, measure
 from mpido.case.seas import frame_of
 from mpido.case.series import check_coverage
 from mpido.case.settings import Settings
-from mpido.case.sifting import WITHHELD, averaged_to_cells, sifted
+from mpido.case.sifting import WITHHELD, averaged_to_cells, error_scales, sifted
 from mpido.errors import InputError
 from mpido.observations.correlated import shared_shapes
+from mpido.observations.pools import KIND, Scales, Sites, find_sites
 from mpido.observations.readings import Readings
 
 MAX_TIMES = 1_000_000
-KIND = ["variable", "instrument", "lognormal"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Timetable:
     frame: Frame = field(default_factory=Frame)
     settings: Settings = field(default_factory=Settings)
     unaveraged: Readings | None = None  # what forecasts are scored on, if `readings` are cells' averages
+    scales: Scales = field(default_factory=Scales)
 
     @cached_property
     def starts(self) -> Array:
@@ -60,6 +61,17 @@ class Timetable:
     @cached_property
     def withheld(self) -> Array:
         return self.columns.get(WITHHELD, np.zeros(len(self.readings))) > 0
+
+    @cached_property
+    def assimilated(self) -> "Timetable":
+        return self.only(np.flatnonzero(~self.withheld))
+
+    @cached_property
+    def sites(self) -> Sites:
+        places = {name: self.columns[name] for name in "xy"}
+        return find_sites(
+            self.readings.table.assign(time=self.frame.seconds(self.readings), **places), self.scales
+        )
 
     @cached_property
     def training(self) -> int:
@@ -124,7 +136,8 @@ def plan_timetable(case: Case) -> Timetable:
         readings = averaged_to_cells(case, models, readings, frame)
     times = np.unique(frame.seconds(readings)) if len(readings) else _even_times(case)
     own = Settings(observations=settings.observations, forecast=settings.forecast)  # the rest may not pickle
-    timetable = Timetable(np.r_[times, _times_beyond(case, times)], readings, frame, own, unaveraged)
+    times = np.r_[times, _times_beyond(case, times)]
+    timetable = Timetable(times, readings, frame, own, unaveraged, error_scales(case))
     try:
         _check_measures(case, models, timetable)
         _check_leads(timetable)

@@ -32,19 +32,16 @@ def scored_cycle(
     """As `Learner.cycle`. Withheld readings are scored after the analysis of the others."""
     timetable = observer.timetable
     rows = np.arange(*timetable.starts[cycle : cycle + 2])
-    if (withheld := timetable.withheld[rows]).any():
-        belief, record, details = learner.cycle(
-            belief, _observer(learner, timetable.only(rows[~withheld])), cycle
-        )
+    if timetable.withheld.any():
+        withheld, kept = timetable.withheld[rows], timetable.assimilated
+        belief, record, details = learner.cycle(belief, _observer(learner, kept), cycle)
         scores = np.empty((len(SCORES), len(rows)))
         scores[:, ~withheld] = details.scores
-        scores[:, withheld] = run_freely(
-            learner, belief, timetable.only(rows[withheld], np.array([belief.time]))
-        )
-        record, details = (
-            replace(record, outliers=rows[~withheld][record.outliers].tolist()),
-            details._replace(scores=scores),
-        )
+        if withheld.any():
+            aside = timetable.only(rows[withheld], np.array([belief.time]))
+            scores[:, withheld] = run_freely(learner, belief, aside)
+        outliers = rows[~withheld][np.array(record.outliers, int) - kept.starts[cycle]]
+        record, details = replace(record, outliers=outliers.tolist()), details._replace(scores=scores)
     else:
         belief, record, details = learner.cycle(belief, observer, cycle)
     if targets := timetable.targets(cycle):

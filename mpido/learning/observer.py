@@ -9,6 +9,8 @@ from mpido.case.settings import Settings
 from mpido.case.timetable import Timetable
 from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.sensors import Network, Sensors
+from mpido.learning.pooled import Pools
+from mpido.observations.pools import Sites, pool
 
 
 class Observer:
@@ -32,6 +34,19 @@ class Observer:
         values, logged = self.timetable.columns["value"][rows].copy(), self.lognormal[rows]
         values[logged] = np.log(values[logged])
         return values, self.timetable.errors(cycle)[0], -float(values[logged].sum())
+
+    def pools(self, cycle: int) -> Pools | None:
+        """Return the means that stand in for dense readings, if any are dense."""
+        timetable, rows = self.timetable, self.timetable.rows(cycle)
+        if not any(timetable.scales):
+            return None
+        sites = Sites(*(part[rows] for part in timetable.sites))
+        if len(np.unique(sites.labels)) == len(sites.labels) and (sites.repeats == 1).all():
+            return None
+        options = timetable.settings.observations
+        together = 0.0 if options.correlation_length else options.correlation  # or the network has it
+        values, errors = self.values(cycle)[0], timetable.columns["error"][rows]
+        return Pools(*pool(sites, values, errors, together, options.correlation))
 
     def sensor_names(self, cycle: int) -> Array:
         """Return a name for each reading that is the same whenever that sensor reports from that place."""
