@@ -11,12 +11,14 @@ from petsc4py import PETSc
 
 from mpido.case.case import Case
 from mpido.case.timetable import Timetable, plan_timetable
+from mpido.cli.between import lines_between
 from mpido.cli.conclusion import print_conclusion
 from mpido.cli.progress import Progress
 from mpido.errors import MpidoError, Stopped
 from mpido.learning import resume as beginnings
 from mpido.learning.cost import check_fit, peak_bytes
 from mpido.learning.fingerprint import starting_at, stored_origin
+from mpido.learning.proposing import stored_families, with_proposals
 from mpido.learning.session import Beginning, Session
 from mpido.observations.readings import Readings
 from mpido.parallel.mistakes import check_nodes
@@ -71,6 +73,7 @@ def run_case(
         )
         if resume:
             case = starting_at(case, on_root(world, lambda: stored_origin(folder)))
+            case = with_proposals(case, on_root(world, lambda: stored_families(folder)))
         plan = timetable or on_root(world, lambda: plan_timetable(case))
         check_launch(case, world, check_memory, not quiet)
         on_root(world, lambda: folder.check_free(overwrite or resume))
@@ -97,8 +100,9 @@ def carry_out(
     checkpoint_every: float | None = None,
     quiet: bool = False,
     report: bool = True,
+    final: bool = True,
 ) -> None:
-    """Lock the folder, run a session from where the root's `begin` says, and tell the user how it ended."""
+    """Lock the folder, and run a session from where the root's `begin` says. If `final`, show its answer."""
     shown = world.rank == 0 and not quiet
     with ExitStack() as lock, alarm.listening():
         on_root(world, lambda: lock.enter_context(folder.locked()))
@@ -110,12 +114,14 @@ def carry_out(
             place = f"after cycle {session.done} of {len(session.timetable.times)}"
             how = "give the same command again" if beginning.addition else f"add --resume --out {folder.path}"
             raise Stopped(f"stopped {stop}, {place}. To go on, {how}")
-        on_root(world, lambda: conclude(folder, session.ledger, session.timetable.readings, shown, report))
+        readings = session.timetable.readings
+        on_root(world, lambda: conclude(folder, session.ledger, readings, shown and final, report and final))
 
 
 def conclude(folder: Folder, ledger: Ledger, readings: Readings, shown: bool, report: bool) -> None:
     if shown and ledger.alive:
-        print_conclusion(json.loads(folder.summary.read_text("utf-8")), readings.table)
+        print_conclusion(summary := json.loads(folder.summary.read_text("utf-8")), readings.table)
+        sys.stdout.writelines(f"{line}\n" for line in lines_between(summary))
         sys.stdout.flush()
     folder.report.unlink(missing_ok=True)  # an earlier one would no longer be true
     page = _report(folder, ledger) if report else None

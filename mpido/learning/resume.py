@@ -104,9 +104,8 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
         refuse(folder, _reading_changes(stored, timetable, case.is_twin))
     if timetable.times[-1] < old.times[-1] and not len(timetable.readings):
         refuse(folder, iter([f"time.end was {old.times[-1]:g} and is now {timetable.times[-1]:g}"]))
-    ledger = _ledger(
-        folder, old, replace(describe_run(case, timetable), weights=old.weights, added=old.added)
-    )
+    revised = {key: getattr(old, key) for key in ("weights", "added", "folders", "families")}
+    ledger = _ledger(folder, old, replace(describe_run(case, timetable), **revised))
     retired = (read_json(folder.retirements) or {}).get("retired", {}) if case.settings.retire else {}
     ledger.retired = {name: when for name, when in retired.items() if len(ledger.records[name]) == when}
     write_json(folder.retirements, {"format": FORMAT, "retired": ledger.retired})

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpido.report import maps
 from mpido.report.answer import answer, cautions
+from mpido.report.between import between_sections
 from mpido.report.candidates import candidates_section
 from mpido.report.curves import curves
 from mpido.report.diagnostics import diagnostics_section, listed_outliers
@@ -33,7 +34,8 @@ def write_report(folder: Folder, ledger: Ledger | None = None) -> Path:
 def build_page(run: Findings) -> Page:
     posteriors = read_posteriors(run) if run.cycles else []
     with figure_style():
-        sections = [candidates_section(run), *([parameters_section(run, posteriors)] if posteriors else [])]
+        sections = [candidates_section(run), *between_sections(run)]
+        sections += [parameters_section(run, posteriors)] if posteriors else []
         details, accuracy = _details(run) if run.cycles else ([], None)
     headline, *sentences = answer(run, posteriors, accuracy)
     return Page(
