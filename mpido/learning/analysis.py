@@ -15,6 +15,7 @@ from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.sensors import Network
 from mpido.errors import Diverged
 from mpido.learning.noise import Leftover, Noise, Widening
+from mpido.learning.pooled import Pools
 from mpido.learning.precision import numerical_noise
 from mpido.learning.view import View, look
 from mpido.mixture.fit import Fit
@@ -35,7 +36,7 @@ class Verdict(NamedTuple):
     log_likelihood: float = 0.0  # in the readings' own units
     numerical_noise: float = 0.0  # its standard error from sampling and fitting
     log_noise_factor: float = 0.0  # the log Bayes factor of the ladder against no process noise
-    wild: Array = np.zeros(0, bool)
+    wild: Array = np.zeros(0, bool)  # of the readings, or of their pools
     white: Array = np.zeros(0)  # the other readings' whitened innovations
 
 
@@ -66,9 +67,11 @@ class Analyst(NamedTuple):
         ladder: Ladder,
         readings: Readings,
         rng: np.random.Generator,
+        pools: Pools | None = None,
     ) -> Analysis:
         """Weigh the readings against the forecast at every level of process noise, and update it."""
         view, gram, fit = self._survey(state, widening, readings)
+        scores, view = _scores(fit.mixture, view, ladder.level), pools.seen(view) if pools else view
         wild, log_factor, prediction = screen(fit.mixture, view.observed, *ladder, self.outlier_rate)
         joint = prediction.log_joint(ladder.levels)
         by_level = log_sum(joint, axis=1)
@@ -88,9 +91,7 @@ class Analyst(NamedTuple):
         posterior = posterior.marginal(np.r_[: state.rank, size - shapes : size])
         new, lost, leftover = self._rebuild(state, gram, posterior, widening, after.level, rng)
         self._confine(new, state, fit.mixture, posterior)
-        return Analysis(
-            new, lost, leftover, len(weights), after, _scores(fit.mixture, view, ladder.level), verdict
-        )
+        return Analysis(new, lost, leftover, len(weights), after, scores, verdict)
 
     def coast(
         self,

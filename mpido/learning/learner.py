@@ -25,6 +25,7 @@ from mpido.learning.adequacy import Tally, failed_tests
 from mpido.learning.analysis import NO_READINGS, Analysis, Analyst, Readings
 from mpido.learning.noise import Leftover, Noise
 from mpido.learning.observer import Observer
+from mpido.learning.pooled import Pools
 from mpido.learning.stopwatch import Stopwatch
 from mpido.mixture.fit import Fit, fit_mixture, fit_with_scikit_learn
 from mpido.mixture.ladder import Ladder
@@ -165,13 +166,18 @@ class Learner:
         return self.settings.observations.assimilate and readings[0].size > 0
 
     def _analyse(
-        self, belief: Belief, elapsed: float, readings: Readings, rng: np.random.Generator
+        self,
+        belief: Belief,
+        elapsed: float,
+        readings: Readings,
+        rng: np.random.Generator,
+        pools: Pools | None = None,
     ) -> Analysis:
         widening, ladder = self.analyst.noise.after(elapsed, belief.leftover), belief.ladder
         if belief.tally.count:
             ladder = ladder.later(1 - belief.leftover.share(elapsed))
         if self._learns_from(readings):
-            return self.analyst.assimilate(belief.state, widening, ladder, readings, rng)
+            return self.analyst.assimilate(belief.state, widening, ladder, readings, rng, pools)
         if not belief.tally.count:  # until readings have set its level, process noise is only a guess
             ladder = Ladder.start(learned=False)
         return self.analyst.coast(belief.state, widening, ladder, readings, rng)
@@ -184,14 +190,18 @@ class Learner:
             (observer.network(cycle), values, errors),
             generator(self.settings.seed, "analysis", cycle),
         )
-        analysis, learned = self._analyse(belief, elapsed, readings, rng), self._learns_from(readings)
+        pools = observer.pools(cycle) if (learned := self._learns_from(readings)) else None
+        analysis = self._analyse(belief, elapsed, readings, rng, pools)
+        wild = pools.members(analysis.verdict.wild) if pools else np.flatnonzero(analysis.verdict.wild)
         gaps = np.diff(observer.timetable.times[cycle : cycle + 2])
         spent = len(gaps) and not analysis.leftover.share(gaps[0])  # then checkpoints need not hold it
         belief = replace(belief, state=analysis.state, leftover=Leftover() if spent else analysis.leftover)
         if learned:
             verdict = analysis.verdict
-            sensors = observer.sensor_names(cycle)[~verdict.wild].tolist()
-            forecasts = (values - analysis.scores.innovation)[~verdict.wild]
+            names, forecasts = observer.sensor_names(cycle), values - analysis.scores.innovation
+            if pools:
+                names, forecasts = names[pools.heads], pools.weights @ forecasts
+            sensors, forecasts = names[~verdict.wild].tolist(), forecasts[~verdict.wild]
             tally = belief.tally.plus(
                 verdict.white, forecasts, sensors, int(verdict.wild.sum()), verdict.log_noise_factor
             )
@@ -213,6 +223,6 @@ class Learner:
             },
             p_values=p_values,
             failed_tests=failed_tests(p_values),
-            outliers=(np.flatnonzero(analysis.verdict.wild) + observer.timetable.starts[cycle]).tolist(),
+            outliers=(wild + observer.timetable.starts[cycle]).tolist(),
         )
         return belief, record, Details(samples, np.array(analysis.scores))
