@@ -27,16 +27,28 @@ from mpido.physics.terms import Equations, Field, product_of
 from mpido.physics.tracers import Tracer, reacting
 
 
+def _wet_counts(model: Model) -> tuple[Array, Array]:
+    wet = wet_cells(model)
+    return wet.sum(axis=Y), wet.sum(axis=X)
+
+
+def _first_cells(model: Model) -> list[tuple[np.intp, ...]]:
+    """Return the first cell of each body of water whose pressure nothing else fixes."""
+    waters = Waters.of(model)
+    labels = waters.labels
+    return [np.unravel_index(np.argmax(labels == body), labels.shape) for body in waters.closed(model)]
+
+
 class OceanBuilder:
+    """Only a group's first rank looks at the whole basin."""
+
     def __init__(self, model: Model, comm: MPI.Comm) -> None:
         assert model.ocean and model.grid
         self.model, self.ocean = model, model.ocean
         self.length = error_length(model)
         periodic = (model.sides["west"].kind == "periodic", model.sides["south"].kind == "periodic")
-        wet = wet_cells(model)
-        self.grid = grid = Grid(
-            comm, model.grid.cells, model.grid.width, periodic, load=(wet.sum(axis=Y), wet.sum(axis=X))
-        )
+        load = comm.bcast(_wet_counts(model) if comm.rank == 0 else None)
+        self.grid = grid = Grid(comm, model.grid.cells, model.grid.width, periodic, load=load)
         opened = [name for name, side in model.sides.items() if side.kind == "open"]
         depth = depth_of(model, *grid.positions(Place.CENTRE))
         self.basin = Basin(grid, depth, opened, model.chart, [*model.uncertain, *model.tracers])
@@ -143,9 +155,7 @@ class OceanBuilder:
         return out + reacting(grid, tracers, centred, basin.maps(Place.CENTRE), linearise)
 
     def anchors(self) -> Array:
-        """Mark the first cell of each body of water whose pressure nothing else fixes."""
-        waters, out = Waters.of(self.model), np.zeros(self.grid.size)
-        for body in waters.closed(self.model):
-            i, j = np.unravel_index(np.argmax(waters.labels == body), waters.labels.shape)
+        comm, out = self.grid.comm, np.zeros(self.grid.size)
+        for i, j in comm.bcast(_first_cells(self.model) if comm.rank == 0 else None):
             out[(self.grid.index[X] == i) & (self.grid.index[Y] == j)] = 1
         return out

@@ -134,6 +134,8 @@ def ocean_time_scale(model: Model) -> float:
 
 def wet_cells(model: Model) -> Array:
     assert model.grid
+    if model.chart:
+        return model.chart.wet
     x, y = ((np.arange(cells) + 0.5) * model.grid.width for cells in model.grid.cells)
     return depth_of(model, x[:, None], y) > 0
 

@@ -64,7 +64,7 @@ class Timetable:
 
     @cached_property
     def assimilated(self) -> "Timetable":
-        return self.only(np.flatnonzero(~self.withheld))
+        return self.only(np.flatnonzero(~self.withheld)) if self.withheld.any() else self
 
     @cached_property
     def sites(self) -> Sites:
@@ -138,6 +138,8 @@ def plan_timetable(case: Case) -> Timetable:
     own = Settings(observations=settings.observations, forecast=settings.forecast)  # the rest may not pickle
     times = np.r_[times, _times_beyond(case, times)]
     timetable = Timetable(times, readings, frame, own, unaveraged, error_scales(case))
+    if any(timetable.scales):  # found here, they are handed to the other ranks
+        _ = timetable.assimilated.sites
     try:
         _check_measures(case, models, timetable)
         _check_leads(timetable)

@@ -13,27 +13,22 @@ from mpido.learning.pooled import Pools
 from mpido.observations.pools import Sites, pool
 
 
-class Observer:
-    def __init__(self, settings: Settings, model: Model, dynamics: Dynamics, timetable: Timetable) -> None:
-        self.dynamics, self.timetable = dynamics, timetable
-        self.codes, kinds = timetable.kinds
-        self.measures = [measure(settings, model, kind, timetable.columns.keys()) for kind in kinds]
-        self.lognormal = np.array([m.lognormal for m in self.measures], bool)[self.codes]
+class Readout:
+    """What is the same for every model."""
 
-    def network(self, cycle: int) -> Network:
-        rows, time, groups = self.timetable.rows(cycle), self.timetable.times[cycle], []
-        for code in np.unique(self.codes[rows]):
-            places = np.flatnonzero(self.codes[rows] == code)
-            columns = {name: values[rows][places] for name, values in self.timetable.columns.items()}
-            groups.append((places, Sensors(self.dynamics, self.measures[code], columns, time)))
-        return Network(groups, rows.stop - rows.start, self.timetable.errors(cycle)[1])
+    def __init__(self, timetable: Timetable) -> None:
+        self.timetable = timetable
+        self.lognormal = timetable.readings.table["lognormal"].to_numpy(bool)
 
     def values(self, cycle: int) -> tuple[Array, Array, float]:
         """Return what has a Gaussian error, that error, and the log Jacobian back to the readings' units."""
-        rows = self.timetable.rows(cycle)
-        values, logged = self.timetable.columns["value"][rows].copy(), self.lognormal[rows]
-        values[logged] = np.log(values[logged])
+        values, logged = self._gaussian(cycle), self.lognormal[self.timetable.rows(cycle)]
         return values, self.timetable.errors(cycle)[0], -float(values[logged].sum())
+
+    def _gaussian(self, cycle: int) -> Array:
+        rows = self.timetable.rows(cycle)
+        values = self.timetable.columns["value"][rows].copy()
+        return np.log(values, out=values, where=self.lognormal[rows])
 
     def pools(self, cycle: int) -> Pools | None:
         """Return the means that stand in for dense readings, if any are dense."""
@@ -45,8 +40,24 @@ class Observer:
             return None
         options = timetable.settings.observations
         together = 0.0 if options.correlation_length else options.correlation  # or the network has it
-        values, errors = self.values(cycle)[0], timetable.columns["error"][rows]
-        return Pools(*pool(sites, values, errors, together, options.correlation))
+        errors = timetable.columns["error"][rows]
+        return Pools(*pool(sites, self._gaussian(cycle), errors, together, options.correlation))
+
+
+class Observer(Readout):
+    def __init__(self, settings: Settings, model: Model, dynamics: Dynamics, timetable: Timetable) -> None:
+        super().__init__(timetable)
+        self.dynamics = dynamics
+        self.codes, kinds = timetable.kinds
+        self.measures = [measure(settings, model, kind, timetable.columns.keys()) for kind in kinds]
+
+    def network(self, cycle: int) -> Network:
+        rows, time, groups = self.timetable.rows(cycle), self.timetable.times[cycle], []
+        for code in np.unique(self.codes[rows]):
+            places = np.flatnonzero(self.codes[rows] == code)
+            columns = {name: values[rows][places] for name, values in self.timetable.columns.items()}
+            groups.append((places, Sensors(self.dynamics, self.measures[code], columns, time)))
+        return Network(groups, rows.stop - rows.start, self.timetable.errors(cycle)[1])
 
     def sensor_names(self, cycle: int) -> Array:
         """Return a name for each reading that is the same whenever that sensor reports from that place."""
