@@ -12,6 +12,7 @@ from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
 from mpido.errors import MpidoError
+from mpido.parallel.sharing import broadcast
 
 T = TypeVar("T")
 POLL_SECONDS = 0.002
@@ -38,7 +39,7 @@ def on_root(comm: MPI.Comm, job: Callable[[], T]) -> T:
         except MpidoError as error:
             outcome = error
     wait_for_all(comm)
-    shared: T | MpidoError = comm.bcast(outcome)
+    shared: T | MpidoError = broadcast(comm, outcome)
     if isinstance(shared, MpidoError):
         raise shared
     return shared
