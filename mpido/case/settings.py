@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from pydantic import PositiveFloat, model_validator
 
+from mpido.case.data_driven import DataDrivenSettings
 from mpido.case.fields import ZERO, Duration, Expression, Label, Moment, Name, Section, setting
 from mpido.case.observing import ForecastSettings, ObservationSettings
 
@@ -96,6 +97,7 @@ class Settings(Section):
     time: TimeSettings = setting(TimeSettings(), "The span of the run.")
     observations: ObservationSettings = setting(ObservationSettings(), "The data.")
     forecast: ForecastSettings = setting(ForecastSettings(), "Forecasts.")
+    data_driven: DataDrivenSettings = setting(DataDrivenSettings(), "A rival with no physics.")
     quantities: dict[Name, Quantity] = setting({}, "What sensors measure, other than a field at a point.")
     instruments: dict[str, Instrument] = setting({}, "Instruments with faults, by name.")
     truth: TruthSettings = setting(TruthSettings(), "The twin experiment.")

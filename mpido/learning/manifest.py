@@ -49,6 +49,7 @@ def describe_run(case: Case, timetable: Timetable) -> Manifest:
         observed=[name for name in variables if any(name in formula.names for formula in formulas)],
         truth=truth if case.is_twin else None,
         frame=stored_frame(timetable.frame, readings.geographic, units),
+        error_scales=list(timetable.scales),
         forecast=forecast if settings.forecast.leads else None,
         families={name: f for name, f in case.families.items() if f.members.keys() <= models.keys()},
         blends={name: blends for name, model in models.items() if (blends := blends_of(model))},

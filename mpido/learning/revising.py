@@ -21,13 +21,15 @@ from mpido.learning.fingerprint import fingerprint
 from mpido.learning.manifest import describe_run
 from mpido.learning.resume import readable, stored_readings
 from mpido.learning.session import Beginning
+from mpido.observations.pools import Scales
 from mpido.observations.readings import Readings
 from mpido.storage.folder import Folder, read_json, write_json
 from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest, stored_failure
 from mpido.storage.results import assemble
 
-OF_THE_RUN = ("seed", "time", "observations", "forecast", "truth", "retire")  # which an added case cannot set
+# What an added case cannot set.
+OF_THE_RUN = ("seed", "time", "observations", "forecast", "truth", "retire", "data_driven")
 STILL_APPLY = ("assimilate", "correlation", "correlation_length")  # to readings that have been sifted
 
 
@@ -83,7 +85,7 @@ def same_readings(case: Case, old: Manifest, folder: Folder) -> Timetable:
             f"{', '.join(case.chosen)} cannot see all the readings of {folder.path} ({lost}), so the "
             "evidences could not be compared: run all the candidates together"
         )
-    return replace(timetable, times=np.array(old.times))
+    return replace(timetable, times=np.array(old.times), scales=Scales(*old.error_scales))
 
 
 def _with_members(weights: Mapping[str, float], families: Mapping[str, Family]) -> dict[str, float]:

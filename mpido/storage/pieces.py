@@ -41,6 +41,7 @@ class Manifest:
     truth: dict[str, Any] | None  # the model and the parameters of a twin
     frame: dict[str, Any] = field(default_factory=dict)  # the date of t = 0, the map and the units
     forecast: dict[str, Any] | None = None  # the leads to score, and the cycles of training
+    error_scales: list[float] = field(default_factory=list)  # within which readings are pooled
     added: dict[str, Any] = field(default_factory=dict)  # for each later candidate, the tables of its case
     folders: dict[str, str] = field(default_factory=dict)  # for each later family, its case's folder
     families: dict[str, Family] = field(default_factory=dict)

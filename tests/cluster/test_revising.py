@@ -67,14 +67,21 @@ def test_a_retired_candidate_shows_no_evidence_and_can_be_caught_up(run_here, de
     assert "retired" in done.stdout and (cycles := int(other["retired"]["time"])) < 4
     assert other["log_evidence"][cycles:] == other["probability"][cycles:] == [None] * (5 - cycles)
     np.testing.assert_allclose(plain["log_evidence"], evidences(whole)[0], atol=1e-4)  # on both ranks by then
+    before = stored(out)
+    assert main(["reweigh", str(out), "other=1e100"]) == 2 and stored(out) == before  # it would have led
     run_here(decay, RIVALS, out, resume=True)
     np.testing.assert_allclose(evidences(out), evidences(whole), atol=1e-4)
 
 
 def test_the_retired_come_back_when_the_truth_switches_to_them(run_here, decay, tmp_path):
     changes = RIVALS | {"retire": 10, "time.end": 8, "truth.changes.definitions.push": "2 * (t > 3)"}
+    early = run_here(decay, changes | {"time.end": 3}, tmp_path / "early")
+    assert summary_of(early)["models"]["other"]["retired"]
     whole = run_here(decay, changes, tmp_path / "whole")
-    assert Folder(whole).retirements.exists() and np.isfinite(evidences(whole)).all()
+    np.testing.assert_allclose(
+        evidences(whole), evidences(run_here(decay, changes | {"retire": 0}, tmp_path / "all"))
+    )
+    assert np.isfinite(evidences(whole)).all()
     assert summary_of(whole)["models"]["other"]["probability"][-1] > 0.9
     assert in_pieces(run_here, 25, decay, changes, tmp_path / "cut") > 2
     assert results_of(tmp_path / "cut") == results_of(whole)
