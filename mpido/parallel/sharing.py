@@ -6,6 +6,7 @@ A mesh's depths, forcing series and readings are whole on every rank, which only
 import mmap
 import pickle
 import tempfile
+from pathlib import Path
 from typing import Any
 
 from mpi4py import MPI
@@ -40,7 +41,7 @@ def broadcast(comm: MPI.Comm, value: Any) -> Any:
 def _mapped(node: MPI.Comm, heads: MPI.Comm, data: memoryview | None, size: int) -> mmap.mmap:
     """Each node's first rank writes the root's bytes to a file, which is deleted once all have mapped it."""
     if node.rank:
-        with open(node.bcast(None), "rb") as given:
+        with Path(node.bcast(None)).open("rb") as given:
             pages = mmap.mmap(given.fileno(), size, access=mmap.ACCESS_COPY)
         node.Barrier()
         return pages

@@ -1,0 +1,128 @@
+"""Dense readings under the default settings, against Gaussian processes in closed form."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mpi4py import MPI
+from scipy import stats
+
+from mpido.case.build import build_dynamics
+from mpido.case.case import Case
+from mpido.case.timetable import plan_timetable
+from mpido.learning.forecasts import scored_cycle
+from mpido.learning.learner import Learner
+from mpido.learning.observer import Observer
+from mpido.observations.pools import Scales, find_sites, pool
+
+SIDE, ERROR, SIZE = 16e3, 0.05, 0.3
+DRIFT = {  # a steady uniform current of unknown size, on 16 x 16 cells and 2 x 2 patches
+    "grid": {"size": [SIDE, SIDE], "spacing": 1e3},
+    "time_scale": "4 h",
+    "ocean": {
+        "layer": "slab",
+        "depth": 10,
+        "coriolis": 0,
+        "advection": False,
+        "boundaries": {"default": "periodic"},
+        "random": {"drift": {"kind": "current", "size": SIZE, "shapes": 1}},
+    },
+    "prior": {"kind": "kl", "spread": 1e-6},
+    "do": {"modes": 3, "tolerance": 0, "samples": 20_000},
+    "filter": {"process_noise": False, "outlier_rate": 0, "max_components": 1, "noise_shapes": 4},
+}
+
+
+def readings(times, x, y, value):
+    table = pd.DataFrame({"time": times}).merge(pd.DataFrame({"x": x, "y": y}), how="cross")
+    return table.assign(variable="u", value=value(table), error=ERROR, instrument="", lognormal=False)
+
+
+def learn(folder, table, **changes):
+    """Return the records of the one candidate."""
+    table.drop(columns=["instrument", "lognormal"]).to_csv(folder / "readings.csv", index=False)
+    changes["observations"] = {"files": "readings.csv", **changes.get("observations", {})}
+    case = Case.from_tables(DRIFT | changes, folder=folder)
+    model = case.candidates["model"]
+    learner = Learner(case.settings, model, build_dynamics(model, MPI.COMM_SELF))
+    belief, observer = learner.start(), Observer(case.settings, model, learner.dynamics, plan_timetable(case))
+    records = []
+    for cycle in range(len(observer.timetable.times)):
+        belief, record, _ = scored_cycle(learner, belief, observer, cycle)
+        records.append(record)
+    return records
+
+
+def evidence(folder, table, **changes):
+    return sum(record.log_likelihood for record in learn(folder, table, **changes))
+
+
+def exact(values, variances):
+    return stats.multivariate_normal(cov=SIZE**2 + np.diag(variances)).logpdf(values)
+
+
+def maps(value, across=16):
+    x, y = (np.indices((across, across)).reshape(2, -1) + 0.5) * SIDE / across
+    return readings(3600.0 * np.arange(1, 7), x, y, value)
+
+
+@pytest.mark.parametrize("across", [16, 48])
+def test_a_map_counts_as_its_patches_means_however_fine_it_is(tmp_path, across):
+    rng = np.random.default_rng(0)
+    table = maps(lambda t: 0.2 + ERROR * rng.standard_normal(len(t)), across)
+    means = table.groupby(["time", table.x // 8e3, table.y // 8e3])["value"].mean()
+    variance = ERROR**2 * (0.5 + 0.5 / (across // 2) ** 2)
+    assert evidence(tmp_path, table) == pytest.approx(exact(means, np.full(24, variance)), abs=0.01)
+
+
+def test_small_steady_eddies_do_not_choose_the_winner(tmp_path):
+    """The rival mimics the eddies, but takes the drift for 0.1 m/s less than it is."""
+    eddies = f"0.2 * sin(y * {2 * np.pi / 4e3})"
+    table = maps(lambda t: 0.2 + 0.2 * np.sin(t.y * 2 * np.pi / 4e3))
+
+    def odds(**observations):
+        right, rival = (
+            evidence(
+                tmp_path,
+                table,
+                ocean=DRIFT["ocean"] | {"random": {}, "initial": {"u": start}},
+                observations=observations,
+            )
+            for start in ("0.2", f"0.1 + {eddies}")
+        )
+        return right - rival
+
+    assert odds(correlation=0) == pytest.approx(6 * 256 * (0.1**2 - 0.2**2 / 2) / (2 * ERROR**2), rel=1e-3)
+    assert odds() == pytest.approx(6 * 4 * 0.1**2 / (2 * ERROR**2 * (0.5 + 0.5 / 64)), rel=1e-3)
+
+
+def test_sensors_in_one_cell_share_their_errors_and_others_do_not(tmp_path):
+    table = readings([3600.0], [1100, 1900, 2100], 500.0, lambda _: [0.1, 0.2, 0.3])
+    assert evidence(tmp_path, table) == pytest.approx(exact([0.15, 0.3], ERROR**2 * np.r_[0.75, 1]), abs=0.01)
+
+
+def test_a_quick_sensor_repeats_its_error_and_a_slow_one_does_not(tmp_path):
+    """An error lasts an hour here."""
+    values = 0.2 + ERROR * np.random.default_rng(0).standard_normal(6)
+    table = readings([600.0, 1200, 1800, 3600, 7200, 14400], [500.0], 500.0, lambda _: values)
+    variances = ERROR**2 * (0.5 + 0.5 * np.r_[1, 6, 6, 2, 1, 1])
+    assert evidence(tmp_path, table) == pytest.approx(exact(values, variances), abs=0.01)
+
+
+def test_a_wild_reading_in_a_map_goes_alone(tmp_path):
+    table = maps(lambda t: np.where(t.index == 300, 9.0, 0.2))
+    changes = {"filter": DRIFT["filter"] | {"outlier_rate": 1e-3}, "observations": {"withhold": "x < 1000"}}
+    assert [record.outliers for record in learn(tmp_path, table, **changes)] == [[], [300], [], [], [], []]
+
+
+@given(st.integers(2, 60), st.integers(1, 50), st.floats(0.1, 0.9))
+def test_no_density_in_a_cell_beats_the_error_that_its_readings_share(pace, sensors, share):
+    """`pace` is the number of times in an error's life, of which there are ten."""
+    times = np.arange(10 * pace + 1) / pace
+    table = readings(times, np.linspace(0, 0.9, sensors), 0.0, lambda _: 0.0)
+    sites = find_sites(table, Scales(cell=1, patch=1, time=1))
+    last = type(sites)(*(part[-sensors:] for part in sites))
+    weights, extra = pool(last, np.zeros(sensors), np.ones(sensors), share, share)
+    variance_of_a_lifes_mean = (weights.power(2).sum() + extra.item()) / pace
+    assert variance_of_a_lifes_mean == pytest.approx(share + (1 - share) / (pace * sensors))
