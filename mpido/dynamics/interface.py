@@ -54,6 +54,7 @@ class Dynamics(ABC):
     time_scale: float  # the time over which the state changes by about its own size
     non_negative: tuple[str, ...] = ()
     linear: bool = False  # in the state and the parameters together, so that the coefficients never move
+    members_at_once: int | None = None  # if a step is quicker for taking them a few at a time
 
     @abstractmethod
     def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:

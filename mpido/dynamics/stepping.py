@@ -102,6 +102,13 @@ class Stepper:
 
     def step(self, batch: Batch, time: float, end: float) -> None:
         self.keeper.pulse()
+        few = self.dynamics.members_at_once if batch.moments is None else None
+        if few is None:
+            self._step(batch, time, end)
+        for at in range(0, len(batch.fields), few) if few else ():
+            self._step(Batch(batch.fields[at : at + few], batch.parameters[at : at + few]), time, end)
+
+    def _step(self, batch: Batch, time: float, end: float) -> None:
         rows = len(batch.fields)
         if len(self.room[0]) < rows:
             self.room = self.dynamics.zeros(rows), self.dynamics.zeros(rows)

@@ -110,8 +110,9 @@ class Grid:
         if self.comm.size == 1 and not any(self.periodic):
             return
         count = fields.size // self.size
-        sent = 8 * count * self._foreign_ghosts
-        TRAFFIC.update(exchanges=1, fields=count, messages=self._neighbours, bytes=sent)
+        if self._neighbours:
+            sent = 8 * count * self._foreign_ghosts
+            TRAFFIC.update(exchanges=1, fields=count, messages=self._neighbours, bytes=sent)
         if count not in self._forests:
             ghosts, owners, there, sizes = self._ghost_sources
             field = np.arange(count)[:, None]

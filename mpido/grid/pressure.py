@@ -8,12 +8,12 @@ from petsc4py import PETSc
 
 from mpido.arrays import Array
 from mpido.errors import Diverged, InputError, MpidoError
+from mpido.grid.dealt import DealtSolver
+from mpido.grid.differences import convergence, subtract_gradient
 from mpido.grid.factor import FactorSolver
-from mpido.grid.grid import FACES, GHOSTS, Grid, Place, X, Y
+from mpido.grid.grid import FACES, Grid, Place, X, Y
 from mpido.grid.transform import TransformSolver
-from mpido.kernels.compiling import kernel
-from mpido.kernels.simd import TILE, aligned_zeros, load, store
-from mpido.kernels.thin import pitch
+from mpido.kernels.simd import aligned_zeros
 from mpido.parallel.team import TRAFFIC
 
 # The transform solver works on whole fields, with dense matrices as wide as the grid and the altered faces.
@@ -33,74 +33,6 @@ CACHED_POINTS = (
 TOLERANCE = 1e-9  # of an iterative solve: the error left in a flow, as a share of that flow
 
 
-@kernel
-def _convergence(rows: Array, size: int, stride: int, out: Array) -> None:
-    for row in range(len(rows)):
-        for i in range(out.shape[1]):
-            at = (i + GHOSTS) * stride + GHOSTS
-            west, east, target = rows[row, at:], rows[row, at + stride :], out[row, i]
-            south, north = rows[row, size + at :], rows[row, size + at + 1 :]
-            for j in range(len(target)):
-                target[j] = west[j] - east[j] + south[j] - north[j]
-
-
-@kernel
-def _subtract_gradient(
-    pressure: Array, mobility: Array, stride: int, first: int, end: int, rows: Array
-) -> None:
-    size = mobility.shape[1]
-    for row in range(len(rows)):
-        for point in range(first, end, TILE):
-            here, at = row * size + point, row * pitch(rows) + point
-            p = load(pressure, here)
-            store(rows, at, load(rows, at) - load(mobility, point) * (p - load(pressure, here - stride)))
-            push = load(mobility, size + point) * (p - load(pressure, here - 1))
-            store(rows, at + size, load(rows, at + size) - push)
-
-
-class DealtSolver:
-    """A preconditioner that deals whole right-hand sides out to the ranks, and solves each exactly."""
-
-    def __init__(self, grid: Grid, solver: TransformSolver | FactorSolver) -> None:
-        self.grid, self.solver = grid, solver
-        self.parts = [tuple(slice(*span) for span in ranges) for ranges in grid.comm.allgather(grid.ranges)]
-        self.plans: dict[int, tuple] = {}
-
-    def apply(self, _: PETSc.PC, right: PETSc.Vec, out: PETSc.Vec) -> None:
-        self.solve(right.array_r[None], out.array_w[None])
-
-    def matApply(self, _: PETSc.PC, right: PETSc.Mat, out: PETSc.Mat) -> None:
-        self.solve(right.getDenseArray(readonly=True).T, out.getDenseArray().T)
-
-    def solve(self, right: Array, out: Array) -> None:
-        grid, rows = self.grid, len(right)
-        if grid.comm.size == 1:
-            self.solver.solve(right.reshape(rows, *grid.points), out.reshape(rows, *grid.points))
-            return
-        if rows not in self.plans:
-            self.plans[rows] = self._plan(rows)
-        whole, pieces, buffer, received, sent = self.plans[rows]
-        TRAFFIC.update(
-            messages=2 * (grid.comm.size - 1), bytes=2 * (right.nbytes - pieces[grid.comm.rank].nbytes)
-        )
-        grid.comm.Alltoallv([right, sent], [buffer, received])
-        for piece, part in zip(pieces, self.parts, strict=True):
-            whole[:, *part] = piece
-        self.solver.solve(whole, whole)
-        for piece, part in zip(pieces, self.parts, strict=True):
-            piece[:] = whole[:, *part]
-        grid.comm.Alltoallv([buffer, received], [out, sent])
-
-    def _plan(self, rows: int) -> tuple:
-        comm = self.grid.comm
-        dealt = np.diff(rows * np.arange(comm.size + 1) // comm.size)
-        whole = np.zeros((dealt[comm.rank], *self.grid.points))
-        shapes = [whole[:, *part].shape for part in self.parts]
-        received, buffer = np.array([math.prod(shape) for shape in shapes]), np.zeros(whole.size)
-        pieces = [p.reshape(s) for p, s in zip(np.split(buffer, received.cumsum()[:-1]), shapes, strict=True)]
-        return whole, pieces, buffer, received, dealt * np.prod(self.grid.owned_shape)
-
-
 class Projection:
     """Subtracts mobility * grad p from a flow so that no cell gains or loses any.
 
@@ -118,7 +50,8 @@ class Projection:
         self.open_ends = tuple(
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
         )
-        self.at_once: int | None = None  # rows, if the solver gains nothing from taking more together
+        self._alone: TransformSolver | None = None  # on one rank it needs none of the KSP's copies
+        self._pressure = aligned_zeros(0, grid.size)
         self.ksp = self._solver()
         self._room: dict[int, tuple] = {}
 
@@ -198,8 +131,15 @@ class Projection:
             ksp.setType("preonly")
             pc.setType("python")
             pc.setPythonContext(DealtSolver(grid, solver))
-            if isinstance(solver, TransformSolver) and grid.comm.size == 1:
-                self.at_once = max(CACHED_POINTS // grid.size, 1)
+            if (
+                isinstance(solver, TransformSolver)
+                and grid.comm.size == 1
+                and not options.hasName("ksp_type")
+            ):
+                self._alone, self._pressure = (
+                    solver,
+                    aligned_zeros(max(CACHED_POINTS // grid.size, 1), grid.size),
+                )
         else:
             ksp.setType("cg")
             pc.setType(MULTIGRID)
@@ -228,8 +168,7 @@ class Projection:
 
     def _room_for(self, rows: int) -> tuple:
         if rows not in self._room:
-            if not self.at_once:
-                self._room.clear()
+            self._room.clear()
             grid = self.grid
             right, solution = (aligned_zeros(rows, *grid.owned_shape) for _ in range(2))
             size = ((right[0].size, None), (None, rows))
@@ -241,13 +180,26 @@ class Projection:
 
     def project(self, rows: Array) -> None:
         """Project in place rows that start with the flows along x and y, whose ghosts must be filled."""
-        for start in range(0, len(rows), step := self.at_once or len(rows)):
-            self._project(rows[start : start + step])
+        TRAFFIC["solves"] += len(rows)
+        if self._alone is None:
+            self._correct(rows, self._solve(rows))
+            return
+        for start in range(0, len(rows), len(self._pressure)):
+            few = rows[start : start + len(self._pressure)]
+            cells = self.grid.block(self._pressure)[: len(few), : self.grid.cells[X], : self.grid.cells[Y]]
+            convergence(few, self.grid.size, self.grid.stride, cells)
+            self._alone.solve(cells, cells)
+            self._correct(few, self._pressure[: len(few)])
 
-    def _project(self, rows: Array) -> None:
+    @property
+    def at_once(self) -> int | None:
+        """The number of rows that it takes together, if not all."""
+        return self._alone and len(self._pressure)
+
+    def _solve(self, rows: Array) -> Array:
         grid = self.grid
         right, solution, pressure, matrices = self._room_for(len(rows))
-        _convergence(rows, grid.size, grid.stride, right)
+        convergence(rows, grid.size, grid.stride, right)
         real = tuple(slice(grid.cells[axis] - grid.ranges[axis][0]) for axis in (X, Y))
         right[:, real[X].stop :] = right[:, :, real[Y].stop :] = 0
         if self.ksp.getType() == "preonly":
@@ -258,7 +210,6 @@ class Projection:
             solution *= sizes
             iterations = len(rows) * self.ksp.getIterationNumber()  # PETSc tells of the last row only
             TRAFFIC.update(iterations=iterations, reductions=2 * iterations * (grid.comm.size > 1))
-        TRAFFIC["solves"] += len(rows)
         reason = self.ksp.getConvergedReason()
         if reason == PETSc.KSP.ConvergedReason.DIVERGED_NANORINF:
             raise Diverged("the pressure is no longer finite")
@@ -268,5 +219,9 @@ class Projection:
                 f"the pressure solve failed: {name} after {self.ksp.getIterationNumber()} iterations"
             )
         grid.block(pressure)[:] = solution
+        return pressure
+
+    def _correct(self, rows: Array, pressure: Array) -> None:
+        grid = self.grid
         grid.exchange(pressure)
-        _subtract_gradient(pressure, self.owned_mobility, grid.stride, grid.run.start, grid.run.stop, rows)
+        subtract_gradient(pressure, self.owned_mobility, grid.stride, grid.run.start, grid.run.stop, rows)

@@ -88,6 +88,7 @@ def pack(stencils: Sequence[Stencil], starts: Mapping[str, int]) -> Taps:
     for stencil in stencils:
         grid = stencil.grid
         used = [(starts[f] + i * grid.stride + j, w) for (f, i, j), w in stencil.weights.items() if np.any(w)]
+        used = [(offset, float(np.max(w)) if np.ptp(w) == 0 else w) for offset, w in used]
         uniform = [(offset, weight, 0) for offset, weight in used if not isinstance(weight, np.ndarray)]
         taps += [*uniform, (uniform[0][0], 0.0, 0)] if len(uniform) % 2 else uniform
         varying.append(len(taps))

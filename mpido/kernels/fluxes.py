@@ -6,10 +6,10 @@ from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.pairs import PAIR_BLOCK, products_tile
 from mpido.kernels.simd import LANES, TILE, load, splat, store
-from mpido.kernels.taps import Taps, apply_stencil, run_stencil
+from mpido.kernels.taps import Taps, add_stencil, apply_stencil
 from mpido.kernels.thin import add_dots, multiply_tile, pitch
 
-CHUNK = 512  # points of a field that are updated at once
+CHUNK = 1024  # points of a field that are updated at once, at least
 RUN = 256  # points whose factors are formed at once
 
 
@@ -22,7 +22,7 @@ class Program(NamedTuple):
     divergence: Taps  # offsets point into the windows of fluxes
     adjoints: Taps  # for each flux, the transpose of its divergence
     mobility: Array  # (field, point)
-    first: int  # the points to update, a whole number of tiles
+    first: int  # the points to update, an even number of tiles
     points: int
     reach: int  # how far a divergence looks behind
     window: int  # points kept of each flux, which stay in cache until they are differenced
@@ -34,7 +34,6 @@ class Room(NamedTuple):
     right: Array
     tests: Array
     fluxes: Array  # (row, LANES + flux * window)
-    rate: Array  # (CHUNK,)
 
 
 @inlined
@@ -115,20 +114,21 @@ def _fill_window(
 
 @inlined
 def _update(
-    program: Program, start: Array, rows: Array, step: float, room: Room, span: tuple, out: Array
+    program: Program, start: Array, rows: Array, step: float, fluxes: Array, span: tuple, out: Array
 ) -> None:
-    """Update `count` points from `first` on, whose fluxes lie `inset` into the windows."""
-    first, count, inset = span
-    size, fluxes, rate = program.mobility.shape[1], room.fluxes, room.rate
+    """Update `count` points from `first` on, whose fluxes the windows hold."""
+    first, count = span
+    size, nothing = program.mobility.shape[1], (splat(0.0), splat(0.0))
     for field in range(len(program.mobility)):
         for i in range(len(rows)):
-            own = i * pitch(fluxes) + LANES + program.reach + inset
-            run_stencil(program.linear, field, rows, i * pitch(rows) + first, first, count, rate, 0, False)
-            run_stencil(program.divergence, field, fluxes, own, first, count, rate, 0, True)
-            for c in range(0, count, TILE):
-                at = field * size + first + c
-                change = splat(step) * load(program.mobility, at) * load(rate, c)
-                store(out, i * pitch(out) + at, load(start, i * pitch(start) + at) + change)
+            own = i * pitch(fluxes) + LANES + program.reach - first
+            for point in range(first, first + count, 2 * TILE):
+                rates = add_stencil(program.linear, field, rows, i * pitch(rows) + point, point, nothing)
+                rates = add_stencil(program.divergence, field, fluxes, own + point, point, rates)
+                for k in range(2):
+                    at = field * size + point + k * TILE
+                    change = splat(step) * load(program.mobility, at) * (rates[1] if k else rates[0])
+                    store(out, i * pitch(out) + at, load(start, i * pitch(start) + at) + change)
 
 
 @kernel
@@ -155,8 +155,7 @@ def euler_step(
             _fill_window(
                 program, flux, rows, first - program.reach, (known, overlap + count), moments, room, pairs
             )
-        for inset in range(0, count, CHUNK):
-            _update(program, start, rows, step, room, (first + inset, min(CHUNK, count - inset), inset), out)
+        _update(program, start, rows, step, room.fluxes, (first, count), out)
 
 
 @kernel

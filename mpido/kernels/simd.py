@@ -92,6 +92,32 @@ def store(typing: Any, array: Any, position: Any, value: Any) -> Any:
 
 
 @intrinsic
+def store_first(typing: Any, array: Any, position: Any, value: Any, count: Any) -> Any:
+    """Write so many of a tile's values, or all if it has no more."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target = _pointer(context, builder, array, arguments[0], arguments[1], _TILE)
+        lanes = ir.Constant(ir.VectorType(_INDEX, TILE), list(range(TILE)))
+        count = builder.insert_element(lanes, builder.trunc(arguments[3], _INDEX), _INDEX(0))
+        mask = builder.icmp_signed("<", lanes, _pick(builder, count, count, [0] * TILE))
+        kind = ir.FunctionType(ir.VoidType(), [_TILE, target.type, _INDEX, mask.type])
+        write = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.store.v{TILE}f64.p0")
+        builder.call(write, [arguments[2], target, _INDEX(8), mask])
+
+    return types.void(array, types.intp, tile, types.intp), build
+
+
+@intrinsic
+def mirrored(typing: Any, value: Any) -> Any:
+    """Return a tile in reverse order."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _pick(builder, arguments[0], arguments[0], range(TILE)[::-1])
+
+    return tile(tile), build
+
+
+@intrinsic
 def load_parts(typing: Any, array: Any, position: Any, stride: Any, last: Any) -> Any:
     """Return a tile whose part p holds the LANES values at position + min(p, last) * stride."""
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.simd import TILE, load, splat, store
@@ -74,6 +76,21 @@ def run_stencil(
     if not add:
         for k in range(0, count, TILE):
             store(out, at + k, splat(0.0))
+
+
+@inlined
+def add_stencil(taps: Taps, stencil: int, values: Array, source: int, point: int, sums: tuple) -> tuple:
+    """Return two tiles of sums, plus a stencil's values at points whose own values start at `source`."""
+    first, second = sums
+    for tap in range(taps.starts[stencil], taps.varying[stencil]):
+        at, weight = source + taps.offsets[np.uint64(tap)], splat(taps.weights[np.uint64(tap)])
+        first += weight * load(values, at)
+        second += weight * load(values, at + TILE)
+    for tap in range(taps.varying[stencil], taps.starts[stencil + 1]):
+        at, table = source + taps.offsets[np.uint64(tap)], point + taps.tables[np.uint64(tap)]
+        first += load(taps.coefficients, table) * load(values, at)
+        second += load(taps.coefficients, table + TILE) * load(values, at + TILE)
+    return first, second
 
 
 @kernel

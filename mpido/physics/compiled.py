@@ -19,6 +19,7 @@ from mpido.kernels.taps import apply_stencil
 from mpido.physics.terms import Edge, Field, Linear, Pointwise, Product, Term
 
 NO_MOMENTS = np.zeros((0, 0))
+KNOWN_BATCHES = 30  # whose steady boundary values are kept
 
 
 class Layout:
@@ -47,7 +48,7 @@ class PolynomialTerms:
             for name in layout.fields
         ]
         overlap = whole_tiles(2 * grid.stride)
-        window = overlap + max(2 * fluxes.CHUNK, 2 * overlap)
+        window = overlap + max(fluxes.CHUNK, 2 * overlap)
         divergences = [
             Stencil(
                 grid,
@@ -70,7 +71,7 @@ class PolynomialTerms:
             pack(adjoints, layout.starts),
             layout.mobility,
             grid.run.start,
-            grid.run.stop - grid.run.start,
+            2 * whole_tiles((grid.run.stop - grid.run.start) // 2),
             grid.stride,
             window,
             overlap,
@@ -79,9 +80,11 @@ class PolynomialTerms:
 
     def _room_for(self, rows: int) -> fluxes.Room:
         if rows not in self._room:
+            if len(self._room) > 1:  # two sizes serve members that go a few at a time
+                self._room.clear()
             left, right, tests = aligned_zeros(3, rows, fluxes.RUN + LANES)
             windows = aligned_zeros(rows, len(self.program.squares) * self.program.window + 3 * LANES)
-            self._room = {rows: fluxes.Room(left, right, tests, windows, aligned_zeros(fluxes.CHUNK))}
+            self._room[rows] = fluxes.Room(left, right, tests, windows)
         return self._room[rows]
 
     def euler_step(self, start: Array, batch: Batch, step: float, out: Array) -> None:
@@ -208,12 +211,14 @@ class EdgeRules:
         self.sources = np.concatenate([nothing, *(e.sources + layout.starts[e.field] for e in self.edges)])
         self.factors = np.repeat([float(e.factor) for e in self.edges], [len(e.targets) for e in self.edges])
         self.unsteady = any("t" in edge.value.names for edge in self.edges)
-        self._known: tuple[object, Array] = (None, np.zeros(0))
+        self._known: dict[object, Array] = {}
 
     def _values(self, batch: Batch, time: float) -> Array:
         expanded = batch.moments is not None
         key = (batch.parameters.shape, batch.parameters.tobytes(), expanded, self.unsteady and time)
-        if key != self._known[0]:
+        if key not in self._known:
+            if self.unsteady or len(self._known) > KNOWN_BATCHES:
+                self._known.clear()
             values, at = np.zeros((len(batch.fields), len(self.targets))), 0
             for edge in self.edges:
                 if edge.value.constant != 0:
@@ -221,8 +226,8 @@ class EdgeRules:
                     rows = parameter_rows(edge.value, self.parameters, batch.parameters, expanded, known)
                     values[:, at : at + len(edge.targets)] = edge.gain * rows
                 at += len(edge.targets)
-            self._known = key, values
-        return self._known[1]
+            self._known[key] = values
+        return self._known[key]
 
     def apply(self, batch: Batch, time: float | None) -> None:
         """Set the edges as at `time`, or with zero boundary values if that is None."""

@@ -70,6 +70,8 @@ class GridDynamics(Dynamics):
                 damping[term.into] += term.stencil
         self._damping = mobility * [stencil.norm() for stencil in damping.values()]
         self._tests = self.zeros(0)
+        if isinstance(self.projection, Projection) and not (self.pointwise or self.forcings):
+            self.members_at_once = self.projection.at_once
 
     def _pressure(self) -> tuple[Pressure | None, Array]:
         """Return what keeps the flow divergence-free, if anything does, and which cells hold water."""
@@ -112,11 +114,11 @@ class GridDynamics(Dynamics):
         speed = flow[X].scale
         if self.advects:
             u, v = (batch.largest(batch.fields[:, self.layout.whole(field.name)]) for field in flow)
-            speed = np.max((u + v)[grid.owned], initial=speed)
-        damping = dict(zip(self.variables, self._damping.copy(), strict=True))
+            speed = np.max(grid.block(u + v), initial=speed)
+        damping = self._damping.copy() if self.pointwise else self._damping
         for term in self.pointwise:
-            term.add_stiffness(batch, time, damping)
-        decay = max(float(rates.max()) for rates in damping.values())
+            term.add_stiffness(batch, time, dict(zip(self.variables, damping, strict=True)))
+        decay = float(damping.max())
         # The waves that travel fastest are twice as long as those that decay fastest.
         pace = max(self.equations.paces, default=0.0)
         frequency = speed / grid.spacing + sum(self.equations.waves) + pace

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from mpido.grid.transform import TransformSolver
 from mpido.kernels.pairs import dot_products, monomial_sums, pair_count, pair_indices, quadratic_forms
 from mpido.kernels.thin import multiply, weighted_dots
 
@@ -37,3 +38,25 @@ def test_sums_over_pairs(m, k, n):
     assert_allclose(monomial_sums(tests, a), tests @ (a[i] * a[j]).T, atol=1e-10)
     products = (a[i] * b[j] + a[j] * b[i]) * np.where(i == j, 0.5, 1)[:, None]
     assert_allclose(dot_products(tests, a, b), tests @ products.T, atol=1e-10)
+
+
+@given(
+    st.integers(3, 45),
+    st.integers(3, 140),
+    st.lists(st.booleans(), min_size=4, max_size=4),
+    st.tuples(st.booleans(), st.booleans()),
+)
+def test_the_transform_solves_poissons_equation_however_its_lines_fold(nx, ny, ends, periodic):
+    open_ends = tuple((False, False) if periodic[k] else tuple(ends[2 * k : 2 * k + 2]) for k in (0, 1))
+    exact, right = normal(nx, ny), np.zeros((nx, ny))
+    for axis in (0, 1):
+        width = [(1, 1) if k == axis else (0, 0) for k in (0, 1)]
+        padded = np.pad(exact, width, "wrap" if periodic[axis] else "edge")
+        np.moveaxis(padded, axis, 0)[[0, -1]] *= np.logical_not(open_ends[axis])[:, None]
+        right -= np.diff(padded, 2, axis)
+    framed = np.pad(right, 40)[None]
+    found, none = framed[:, 40:-40, 40:-40], np.zeros(0, int)
+    TransformSolver((nx, ny), open_ends, periodic, (none, none, none)).solve(found, found)
+    error = found[0] - exact
+    assert_allclose(error, 0 if np.any(open_ends) else error[0, 0], atol=1e-8)
+    assert np.count_nonzero(framed) == np.count_nonzero(found)
