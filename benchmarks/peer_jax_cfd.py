@@ -34,10 +34,12 @@ def trial(scheme, steps):
         time_stepper=getattr(cfd.time_stepping, scheme),
     )
     run, seconds = jax.jit(cfd.funcutils.repeated(step, steps)), []
-    for _ in range(3):  # the first compiles
+    for _ in range(21):  # the first compiles
         began = time.process_time()
         u = jax.block_until_ready(run(start))[0].data
         seconds.append(time.process_time() - began)
+        if len(seconds) > 2 and min(seconds) > 0.3:  # too slow for noise to matter
+            break
     x, y = grid.mesh(grid.cell_faces[0])
     exact = 1 + np.exp(-2 * K**2 * VISCOSITY * END) * np.sin(K * (x - END)) * np.cos(K * y) / 2
     error = float(np.nan_to_num(np.abs(u - exact).max(), nan=1e9))

@@ -72,7 +72,7 @@ PARTS = {
     },
     "peers": peers,
     "mixture": lambda _: mixture.measure(),
-    "start": lambda _: min(speed_runs.start_up() for _ in range(2)),
+    "start": lambda _: sorted(speed_runs.start_up() for _ in range(5))[2],
     "memory": lambda _: speed_runs.memory_growth(),
     "split": lambda _: speed_runs.throughput("--only", "square"),
     "five": lambda _: speed_runs.throughput(),

@@ -104,7 +104,7 @@ def memory(found):
 
 
 def start(seconds):
-    yield at_most("Start to first step, s", seconds, 5, "two ranks, to the end of a one-step prior")
+    yield at_most("Start to first step, s", seconds, 5, "two ranks, until the first steps are stored")
 
 
 ROWS = {

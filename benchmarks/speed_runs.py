@@ -32,13 +32,18 @@ def throughput(*words):
 
 
 def start_up():
-    """Return the seconds from the command to the end of a one-step prior, on two ranks."""
-    changes = {"prior.spin_up": 0.01, "prior.window": 0, "time.every": 0.01, "time.end": 0.01}
+    """Return the seconds from the command until a candidate has stored its first steps, on two ranks."""
+    words, folder = command("speed/start", "obstacle", "--checkpoint-every", 0), OUT / "speed" / "start"
+    shutil.rmtree(folder, ignore_errors=True)
+    # Python keeps its own compiled files too, as it does for users.
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     began = time.perf_counter()
-    words = command("speed/start", "obstacle", "--only", "circle,square", changes=changes)
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        seconds = next(time.perf_counter() - began for line in process.stderr if line.startswith("cycle 0"))
-        process.communicate()
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=variables) as run:
+        while not any(folder.glob("pieces/model-*/checkpoints/000000-000002.h5")):
+            assert run.poll() is None
+            time.sleep(0.01)
+        seconds = time.perf_counter() - began
+        run.terminate()
     return seconds
 
 

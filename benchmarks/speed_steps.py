@@ -77,7 +77,7 @@ def taylor_green(size, cells, viscosity, end):
         states[-1].fields[:] = start
         learner.stepper.advance(states[-1], 0.0, end)
 
-    seconds, (entries, (x, y)) = best_of(3, run), learner.dynamics.unknowns("u")
+    seconds, (entries, (x, y)) = best_of(20, run), learner.dynamics.unknowns("u")
     exact = 1 + np.exp(-2 * k**2 * viscosity * end) * np.sin(k * (x - end)) * np.cos(k * y) / 2
     return {"seconds": seconds, "error": float(np.abs(states[-1].fields[0, entries] - exact).max())}
 

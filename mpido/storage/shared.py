@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import h5py
 import numpy as np
 
 from mpido.arrays import Array
@@ -16,6 +15,7 @@ from mpido.errors import InputError, MpidoError
 from mpido.files import draft_of, publish
 
 if TYPE_CHECKING:
+    import h5py  # a parallel build starts MPI, so only what writes imports it
     from mpi4py import MPI
 
 FORMAT = 1
@@ -47,8 +47,10 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_window(dataset: h5py.Dataset, corner: tuple[int, ...], values: Array) -> None:
+def write_window(dataset: "h5py.Dataset", corner: tuple[int, ...], values: Array) -> None:
     """Write this rank's block, which may be empty, in one collective call that MPI can merge."""
+    import h5py
+
     values, transfer = np.ascontiguousarray(values, dataset.dtype), h5py.h5p.create(h5py.h5p.DATASET_XFER)
     if dataset.file.driver == "mpio":
         transfer.set_dxpl_mpio(h5py.h5fd.MPIO_COLLECTIVE)
@@ -65,13 +67,15 @@ def write_together(
     comm: "MPI.Comm",
     path: Path,
     define: Callable[[Path], None],
-    fill: Callable[[h5py.File], None],
+    fill: "Callable[[h5py.File], None]",
     finish: Callable[[Path], None] = lambda draft: None,
 ) -> None:
     """Write a file that appears whole or not at all.
 
     The first rank lays it out, all fill in their own parts, and the first finishes and renames it.
     """
+    import h5py
+
     draft = draft_of(path)
     with writing(path):
         if comm.rank == 0:
