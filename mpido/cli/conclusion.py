@@ -10,6 +10,8 @@ from rich.text import Text
 from mpido.parallel.launch import terminal_columns
 
 LISTED_OUTLIERS = 10
+LISTED_SHARE = 0.001  # of its family's probability, which earns a member a row
+SURE = 0.95
 
 
 def with_error(mean: float, deviation: float) -> str:
@@ -20,7 +22,11 @@ def with_error(mean: float, deviation: float) -> str:
 
 def final_table(summary: dict[str, Any]) -> Table:
     table = Table("candidate", "probability", "log evidence", *summary["parameters"], "adequate", box=None)
+    members = (item for family in summary.get("families", {}).values() for item in family["members"].items())
+    unlikely = {name for name, member in members if member["share"] < LISTED_SHARE}
     for name, model in sorted(summary["models"].items(), key=lambda item: -(item[1]["probability"][-1] or 0)):
+        if name in unlikely:
+            continue
         if failure := model["failed"]:
             table.add_row(
                 Text(name), "failed", *[""] * (1 + len(summary["parameters"])), Text(failure["reason"])
@@ -73,6 +79,29 @@ def forecast_table(forecast: dict[str, Any]) -> Table:
     return table
 
 
+def contest_in_words(summary: dict[str, Any]) -> list[str]:
+    """Say whether the physics beats a data-driven rival, if there was one."""
+    if not (found := summary.get("data_driven")):
+        return []
+    if found["failed"]:
+        return [f"The data-driven rival could not be scored: {found['failed']}."]
+    lead, theirs = found["physics_log_evidence"][-1] - found["log_evidence"][-1], found["probability"][-1]
+    verdict = "beats" if theirs <= 1 - SURE else "loses to" if theirs >= SURE else "cannot be told from"
+    return [
+        f"The physics {verdict} having none: on the last {found['readings']:,} readings, its log evidence is "
+        f"{abs(lead):.1f} {'above' if lead >= 0 else 'below'} that of a linear model of the earlier ones."
+    ]
+
+
+def contest_table(found: dict[str, Any]) -> Table:
+    table = Table("candidate", "lead over no physics", "", box=None)
+    scored = {name: own for name, own in found["models"].items() if own["lead"] is not None}
+    for name, own in sorted(scored.items(), key=lambda item: (-item[1]["until"], -item[1]["lead"])):
+        early = own["until"] < found["times"][-1]
+        table.add_row(Text(name), f"{own['lead']:+.1f}", f"up to t = {own['until']:g}" * early)
+    return table
+
+
 def print_conclusion(summary: dict[str, Any], readings: Any) -> None:
     """Print the answer, with any doubts about it first. `readings` is the table of those used."""
     console = Console(width=terminal_columns() or 200, highlight=False, markup=False, emoji=False)
@@ -91,6 +120,10 @@ def print_conclusion(summary: dict[str, Any], readings: Any) -> None:
         )
     if "forecast" in summary:
         console.print("", forecast_table(summary["forecast"]), "")
+    for sentence in contest_in_words(summary):
+        console.print(f"\n{sentence}")
+        if len(summary["data_driven"].get("models", ())) > 1:
+            console.print("", contest_table(summary["data_driven"]), "")
     name, best = max(models.items(), key=lambda item: item[1]["probability"][-1] or 0)
     if wild := best["outliers"]:
         console.print(f"{name} took {len(wild)} as outliers (results.nc marks them all):")

@@ -4,7 +4,6 @@ The method is Galioto and Gorodetsky's: process noise stands for what a linear m
 Kalman filter integrates the states out of the likelihood.
 """
 
-from mpido.identify.candidate import OneStepAhead, predict_one_step_ahead
 from mpido.identify.fit import Fit, identify
 from mpido.identify.least_squares import dmd, perfect_model
 from mpido.identify.model import LinearModel
@@ -18,7 +17,6 @@ from mpido.identify.trace import to_arviz
 __all__ = [
     "Fit",
     "LinearModel",
-    "OneStepAhead",
     "Prediction",
     "Priors",
     "Projection",
@@ -27,6 +25,5 @@ __all__ = [
     "dmd",
     "identify",
     "perfect_model",
-    "predict_one_step_ahead",
     "to_arviz",
 ]

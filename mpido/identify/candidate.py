@@ -1,127 +1,121 @@
-"""A rival with no physics: a linear model learnt from the first readings, scored on the later ones."""
+"""A rival with no physics: a linear model learnt from some sensors' first readings, to predict the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+import pandas as pd
 
 from mpido.arrays import Array
-from mpido.errors import InputError
 from mpido.identify.fit import identify
 from mpido.identify.model import LinearModel
-from mpido.identify.problem import TooFewSamples, check_records
+from mpido.identify.posterior import Priors
+from mpido.identify.problem import TooFewSamples
 from mpido.identify.projection import Projection
 from mpido.identify.series import Record
 from mpido.identify.settings import Settings
 
-MOST_STATES = 6
-ROWS_PER_STATE = 5
-FEWEST_READINGS = 4  # for a channel to join the model
+USUAL_STATES, ROWS_PER_STATE = 6, 5
+MOST_SHAPES = 40
+SPIKE = 6.0  # spreads from its neighbours' median, beyond which a reading is not learnt from
+LOST = 1e8  # a variance of states that began at about one
 
 
-class OneStepAhead(NamedTuple):
-    """One entry for each row after the training rows, given all rows before it, in the readings' units."""
+class Learnt(NamedTuple):
+    """readings = centre + loadings @ a model's outputs + shapes @ N(0, 1) + N(0, extra) + known errors."""
 
-    log_densities: Array  # (row,) of the readings present; zero if there are none
-    means: Array  # (row, channel)
-    stds: Array  # (row, channel) including the known error of a reading that is present
-
-
-def predict_one_step_ahead(readings: Array, errors: Array, training_rows: int, seed: int = 0) -> OneStepAhead:
-    """Fit the first rows of evenly spaced readings (row, channel), with NaN for missing, and score the rest.
-
-    `errors` are the readings' known standard deviations. Each density is averaged over the posterior given
-    the training rows. A channel that these hardly show is predicted by its running mean.
-    """
-    record = Record(readings, errors=errors)
-    if not 0 < training_rows < len(record):
-        raise InputError(f"the training rows must be fewer than all {len(record)} rows, not {training_rows}")
-    training = record.outputs[:training_rows]
-    check_records([record[:training_rows]])
-    varies = np.fmax.reduce(training) - np.fmin.reduce(training) > 1e-12 * np.fmax.reduce(abs(training))
-    modelled = varies & (np.isfinite(training).sum(axis=0) >= FEWEST_READINGS)
-    variances = np.where(np.isnan(record.outputs), 0.0, record.errors) ** 2
-
-    found = _running_mean(record.outputs, variances, training_rows, scored=~modelled)
-    if modelled.any():
-        y, known = record.outputs[:, modelled], variances[:, modelled]
-        models, loadings, centre, extra = _learn(y[:training_rows], known[:training_rows], seed)
-        for k, (log_density, mean, variance) in enumerate(
-            _filter(models, loadings, y - centre, known + extra)
-        ):
-            if (row := k - training_rows) >= 0:
-                found.log_densities[row] += log_density
-                found.means[row, modelled], found.stds[row, modelled] = centre + mean, np.sqrt(variance)
-    return found
+    models: list[LinearModel]  # posterior draws
+    centre: Array  # (sensor,)
+    loadings: Array  # (sensor, output)
+    shapes: Array  # (sensor, shape)
+    extra: Array  # (sensor,)
 
 
-def _running_mean(y: Array, variances: Array, training_rows: int, scored: Array) -> OneStepAhead:
-    """Predict each channel from its earlier readings, and before its first from all training readings."""
-    training, present = y[:training_rows], np.isfinite(y)
-    earlier = slice(training_rows - 1, -1)
-    counts, sums = present.cumsum(axis=0)[earlier], np.nancumsum(y, axis=0)[earlier]
-    means = np.where(counts > 0, sums / counts.clip(1), np.nanmean(training))
-    spread = np.nanvar(training) + variances[:training_rows][present[:training_rows]].mean()
-    variance = (spread * (1 + 1 / counts.clip(1)) + variances[training_rows:]).clip(1e-300)
-    each = -0.5 * (np.log(2 * np.pi * variance) + (y[training_rows:] - means) ** 2 / variance)
-    return OneStepAhead(np.nansum(each[:, scored], axis=1), means, np.sqrt(variance))
+def without_spikes(y: Array, errors: Array) -> Array:
+    """Return readings (step, sensor) with NaN for the wild ones, by Hampel's rule."""
+    table = pd.DataFrame(y)
+    spread = np.fmax(0.75 * (table.quantile(0.75) - table.quantile(0.25)).to_numpy(), errors)
+    nearby = table.rolling(5, center=True, min_periods=3).median().fillna(table.median()).to_numpy()
+    return np.where(abs(y - nearby) > SPIKE * spread, np.nan, y)
 
 
-def _learn(y: Array, variances: Array, seed: int) -> tuple[list[LinearModel], Array, Array, Array]:
-    """Return posterior draws, the map from their outputs to the channels, and the variance they leave out."""
-    record, spread = Record(y, errors=np.sqrt(variances)), np.nanstd(y, axis=0)
-    noise = variances.sum(axis=0) / np.isfinite(y).sum(axis=0)
-    settings = Settings(starts=3, chains=2, draws=100, warm_up=100, max_depth=5, seed=seed)
-    rows = int(np.isfinite(y).any(axis=1).sum())
-    for states in range(int(np.clip(rows // ROWS_PER_STATE, 1, MOST_STATES)), 0, -1):
-        scale = np.sqrt(noise + (0.01 * spread) ** 2)
-        projection = Projection.of(y, states, scale) if y.shape[1] > states else None
+def learn(y: Array, errors: Array, states: int | None, seed: int) -> Learnt:
+    """Fit evenly spaced readings (step, sensor), with NaN for missing. Too many states are cut down."""
+    record, spread = Record(y, errors=errors), np.nanstd(y, axis=0)
+    noise, floor = np.nanmean(np.where(np.isnan(y), np.nan, errors**2), axis=0), 1e-8 * spread**2
+    settings = Settings(
+        priors=Priors(stationary=False), starts=3, chains=2, draws=100, warm_up=100, max_depth=5, seed=seed
+    )
+    rows, sensors = int(np.isfinite(y).any(axis=1).sum()), y.shape[1]
+    scale = np.sqrt(noise + (0.01 * spread) ** 2)
+    for n in range(states or int(np.clip(rows // ROWS_PER_STATE, 1, USUAL_STATES)), 0, -1):
+        projection = Projection.of(y, n, scale) if sensors > n else None
         try:
-            models = identify(record, states, settings, projection=projection).models
+            models = identify(record, n, settings, projection=projection).models
         except TooFewSamples:
             continue
-        floor = 1e-8 * spread**2
         if projection is None:
-            return models, np.eye(y.shape[1]), np.zeros(y.shape[1]), floor
+            return Learnt(models, np.zeros(sensors), np.eye(sensors), np.zeros((sensors, 0)), floor)
         models = [replace(model, R=model.R + projection.blur * np.eye(len(model.R))) for model in models]
-        # One channel's residual rests on few readings, so it is pooled with the others'.
+        shapes = scale[:, None] * _shapes((y - projection.expand(projection.reduce(record).outputs)) / scale)
+        # One sensor's residual rests on few readings, so it is pooled with the others'.
         residual = 0.5 * (projection.residual + projection.residual.mean()) * scale**2
-        return models, (scale * projection.modes).T, projection.centre, np.maximum(residual - noise, floor)
-    raise TooFewSamples(f"too few readings in the {len(y)} training rows to fit a linear model")
+        extra = np.maximum(residual - noise - (shapes**2).sum(axis=1), floor)
+        return Learnt(models, projection.centre, (scale * projection.modes).T, shapes, extra)
+    raise TooFewSamples(f"too few readings at the {rows} times of training to fit a linear model")
 
 
-def _filter(
-    models: Sequence[LinearModel], loadings: Array, y: Array, variances: Array
-) -> Iterator[tuple[float, Array, Array]]:
-    """Yield each row's log density, mean and variance under y = loadings (outputs) + N(0, diag(variances)).
+def _shapes(residuals: Array) -> Array:
+    """Return the patterns (sensor, shape) of the residuals that are stronger than white noise would be."""
+    residuals = np.nan_to_num(residuals[np.isfinite(residuals).any(axis=1)])
+    (rows, sensors), (_, strengths, modes) = residuals.shape, np.linalg.svd(residuals, full_matrices=False)
+    excess = strengths[:MOST_SHAPES] ** 2 / rows - (1 + np.sqrt(sensors / rows)) ** 2  # Marchenko and Pastur
+    return modes[: np.count_nonzero(excess > 0)].T * np.sqrt(excess[excess > 0])
 
-    All models are filtered at once, in information form, so that the cost is linear in the channels.
-    """
-    A, H, Q, R, offset, x, P = (
-        np.array([getattr(model, name) for model in models])
-        for name in ("A", "H", "Q", "R", "offset", "x0", "P0")
-    )
-    for row, variance in zip(y, variances, strict=True):
-        seen, outputs, cross = np.isfinite(row), np.matvec(H, x) + offset, P @ H.mT
-        covariance, mean = H @ cross + R, outputs.mean(axis=0)
-        total = covariance.mean(axis=0) + (outputs - mean).T @ (outputs - mean) / len(models)
 
-        weighted, misfit = loadings[seen] / variance[seen, None], row[seen] - outputs @ loadings[seen].T
-        information, score = loadings[seen].T @ weighted, misfit @ weighted
-        system = np.eye(len(information)) + information @ covariance
+class Filters:
+    """The Kalman filters of all the draws at once, in information form: linear in the number of readings."""
+
+    def __init__(self, models: Sequence[LinearModel]) -> None:
+        self.A, self.H, self.Q, self.R, self.offset, self.x0, self.P0 = (
+            np.array([getattr(model, name) for model in models])
+            for name in ("A", "H", "Q", "R", "offset", "x0", "P0")
+        )
+        self.x, self.P = self.x0, self.P0
+
+    def advance(self, steps: int) -> None:
+        """Step on by repeated squaring. A draw that blows up in a long gap starts afresh."""
+        A, Q, x, P = self.A, self.Q, self.x, self.P
+        with np.errstate(all="ignore"):
+            while steps:
+                if steps % 2:
+                    x, P = np.matvec(A, x), A @ P @ A.mT + Q
+                A, Q, steps = A @ A, A @ Q @ A.mT + Q, steps // 2
+            kept = (abs(P).max(axis=(1, 2)) < LOST) & (abs(x).max(axis=1) < LOST)
+        self.x, self.P = np.where(kept[:, None], x, self.x0), np.where(kept[:, None, None], P, self.P0)
+
+    def outputs(self) -> tuple[Array, Array]:
+        """Return each draw's mean and covariance of the outputs."""
+        return np.matvec(self.H, self.x) + self.offset, self.H @ self.P @ self.H.mT + self.R
+
+    def absorb(self, y: Array, loadings: Array, shapes: Array) -> float:
+        """Learn from y = loadings @ outputs + shapes @ N(0, 1) + N(0, 1). Return its log density.
+
+        That is averaged over the draws, which keep their equal weights.
+        """
+        means, covariances = self.outputs()
+        centre, cross = means.mean(axis=0), self.P @ self.H.mT
+        both, inner = np.c_[loadings, y - loadings @ centre], np.eye(shapes.shape[1]) + shapes.T @ shapes
+        gram = both.T @ both - both.T @ shapes @ np.linalg.solve(inner, shapes.T @ both)  # by Woodbury
+        information, apart = gram[:-1, :-1], means - centre
+        score = gram[-1, :-1] - apart @ information
+        system = np.eye(len(information)) + information @ covariances
         pull = np.linalg.solve(system, score[..., None])[..., 0]
-        distance = (misfit**2 / variance[seen]).sum(axis=1) - np.vecdot(score, np.matvec(covariance, pull))
-        log_densities = -0.5 * (
-            np.log(2 * np.pi * variance[seen]).sum() + np.linalg.slogdet(system)[1] + distance
-        )
-        yield (
-            logsumexp(log_densities, b=1 / len(models)),
-            loadings @ mean,
-            np.vecdot(loadings @ total, loadings) + variance,
-        )
+        distances = gram[-1, -1] - np.vecdot(apart, gram[-1, :-1] + score)
+        distances -= np.vecdot(score, np.matvec(covariances, pull))
+        volumes = len(y) * np.log(2 * np.pi) + np.linalg.slogdet(inner)[1] + np.linalg.slogdet(system)[1]
 
-        x = np.matvec(A, x + np.matvec(cross, pull))
-        P = A @ (P - cross @ np.linalg.solve(system, information @ cross.mT)) @ A.mT + Q
-        P = 0.5 * (P + P.mT)
+        P = self.P - cross @ np.linalg.solve(system, information @ cross.mT)
+        self.x, self.P = self.x + np.matvec(cross, pull), 0.5 * (P + P.mT)
+        return float(np.logaddexp.reduce(-0.5 * (volumes + distances)) - np.log(len(means)))

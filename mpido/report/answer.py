@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mpido.cli.conclusion import SURE, contest_in_words
+from mpido.report.between import blend_in_words, family_cautions, family_headline
 from mpido.report.fields import Accuracy
 from mpido.report.findings import Findings
 from mpido.report.parameters import Posterior
 from mpido.report.skill import skill_in_words
 from mpido.report.wording import chance, counted, estimate, faults, listed, spoken
 
-SURE = 0.95
 NOISE_MARGIN = 2  # standard errors within which a lead means nothing
 OVERCONFIDENT = 3  # error over spread
 WORTH_NAMING = 0.05  # the probability that earns a rival, or its parameter, a mention
@@ -24,7 +25,9 @@ def answer(run: Findings, posteriors: Sequence[Posterior], accuracy: Accuracy | 
     if not run.cycles:
         return ["There is no answer yet: the first cycle is not finished."]
     sentences = (_free_run if not run.learned else _contest if len(run.final) > 1 else _alone)(run)
-    return [*sentences, *_parameters(run, posteriors), *skill_in_words(run), *_twin(run, accuracy)]
+    skill = [*skill_in_words(run), *contest_in_words(run.summary)]
+    opening = [*(family_headline(run) or sentences), *blend_in_words(run)]
+    return [*opening, *_parameters(run, posteriors), *skill, *_twin(run, accuracy)]
 
 
 def _free_run(run: Findings) -> Iterator[str]:
@@ -107,7 +110,7 @@ def _twin(run: Findings, accuracy: Accuracy | None) -> Iterator[str]:
 def cautions(run: Findings, accuracy: Accuracy | None) -> list[str]:
     doubts = [*_unfinished(run), *_failures(run), *_retirements(run)]
     if run.cycles and run.standing:
-        doubts += [*_overconfident(accuracy), *_too_close(run), *_outliers(run)]
+        doubts += [*_overconfident(accuracy), *_too_close(run), *family_cautions(run), *_outliers(run)]
     return [*doubts, *_left_out(run)]
 
 
@@ -148,7 +151,8 @@ def _overconfident(accuracy: Accuracy | None) -> Iterator[str]:
 
 def _too_close(run: Findings) -> Iterator[str]:
     leader, *rivals = run.standing
-    lead = run.standing[leader]
+    kin = next((f.members for f in run.manifest.families.values() if leader in f.members), ())
+    lead, rivals = run.standing[leader], [name for name in rivals if name not in kin]
     if tied := [name for name in rivals if lead - run.standing[name] < NOISE_MARGIN * _noise(run, name)]:
         yield (
             f"The lead of {leader} over {listed(tied)} is within the numerical noise of the evidence, so "

@@ -1,52 +1,170 @@
+"""The data-driven rival of `mpido run`."""
+
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import multivariate_normal
+from support import mpido
 
+from mpido.case.case import Case
+from mpido.case.lineup import line_up
+from mpido.case.timetable import plan_timetable
 from mpido.errors import InputError
-from mpido.identify import LinearModel, Record, predict_one_step_ahead
-from mpido.identify.candidate import _filter
+from mpido.identify import LinearModel, Record
+from mpido.identify.candidate import Filters
+from mpido.learning.data_driven import score_data_driven
+from mpido.storage.contest import Scored, contest
+from mpido.storage.ledger import Ledger
+from mpido.storage.pieces import Manifest
+from mpido.storage.records import Record as Cycle
+
+TURN = 0.97 * np.array([[np.cos(0.5), -np.sin(0.5)], [np.sin(0.5), np.cos(0.5)]])
+CASE = """
+[time]
+end = 50
+[parameters]
+w = 0.5
+[equations]
+X = { rate = "-w * Y", initial = 3, scale = 1 }
+Y = { rate = "w * X", initial = 0, scale = 1 }
+[prior]
+members = 20
+[do]
+modes = 2
+samples = 200
+[candidates]
+true = {}
+backwards.parameters.w = -0.5
+[data_driven]
+enabled = true
+states = 2
+training = 20
+[[truth.sensors]]
+variables = ["X", "Y"]
+error = 0.2
+"""
 
 
-def readings(oscillator, channels):
+def truth_of(loadings, R):
+    parts = 0.04 * np.eye(2), R, np.zeros(2), np.eye(2), np.zeros(len(R)), []
+    return LinearModel(TURN, np.empty((2, 0)), loadings, *parts)
+
+
+def table_of(y, times=None, /, **columns):
+    """Each column of y is a sensor of X, with an instrument of its own."""
+    times = np.arange(1.0, len(y) + 1) if times is None else times
+    sensors = np.tile([f"s{k:02d}" for k in range(y.shape[1])], len(y))
+    table = {"time": np.repeat(times, y.shape[1]), "variable": "X", "value": y.ravel(), "error": 0.1}
+    return pd.DataFrame(table | {"instrument": sensors} | columns).dropna()
+
+
+def planned(folder, table, observations=None, **settings):
+    table.to_csv(folder / "readings.csv", index=False)
+    tables = {
+        "equations": {"X": {"rate": "-X", "initial": 1, "scale": 1}},
+        "candidates": {"only": {}},
+        "observations": {"files": ["readings.csv"], **(observations or {})},
+        "data_driven": {"enabled": True, **settings},
+    }
+    return (case := Case.from_tables(tables, "case", folder)), plan_timetable(case)
+
+
+def test_the_filters_equal_the_kalman_filter_with_gaps_and_shared_errors():
+    random = np.random.default_rng(0)
+    loadings, shapes, y = (random.normal(size=size) for size in ((7, 2), (7, 3), (30, 7)))
+    y[random.random(y.shape) < 0.2] = y[10:15] = np.nan
+    exact = truth_of(loadings, shapes @ shapes.T + np.eye(7) + 0.1 * loadings @ loadings.T)
+    filters, steps = Filters([truth_of(np.eye(2), 0.1 * np.eye(2))] * 3), np.r_[:10, 15:30]
+    found = []
+    for gap, row in zip(np.diff(steps, prepend=0), y[steps], strict=True):
+        filters.advance(int(gap))
+        found.append(filters.absorb(*(part[np.isfinite(row)] for part in (row, loadings, shapes))))
+    np.testing.assert_allclose(found, exact.filter(Record(y).series).log_densities[steps], atol=1e-9)
+
+
+def test_different_draws_are_averaged_as_densities():
+    models = [truth_of(np.eye(2), size * np.eye(2)) for size in (0.1, 3.0)]
+    models[1].offset[:], y = 2.0, np.array([0.5, 1.5])
+    each = [multivariate_normal.pdf(y, model.offset, model.R + 2 * np.eye(2)) for model in models]
+    assert Filters(models).absorb(y, np.eye(2), np.zeros((2, 0))) == pytest.approx(np.log(np.mean(each)))
+
+
+def test_many_sensors_with_a_spike_come_near_the_true_model(tmp_path, oscillator):
     random = np.random.default_rng(3)
-    loadings = random.normal(size=(2, channels))
-    y = 5 + oscillator(90, noise=0).outputs @ loadings + 0.1 * random.normal(size=(90, channels))
-    y[random.random(y.shape) < 0.1] = np.nan
-    A = 0.97 * np.array([[np.cos(0.5), -np.sin(0.5)], [np.sin(0.5), np.cos(0.5)]])
-    parts = 0.04 * np.eye(2), np.zeros((channels, channels)), np.zeros(2), np.eye(2), np.full(channels, 5), []
-    return y, np.where(np.isnan(y), np.nan, 0.1), LinearModel(A, np.empty((2, 0)), loadings.T, *parts)
+    loadings = random.normal(size=(20, 2))
+    y = oscillator(70, noise=0).outputs @ loadings.T + 0.1 * random.normal(size=(70, 20))
+    y[random.random(y.shape) < 0.1] = y[50] = np.nan
+    best = truth_of(loadings, 0.01 * np.eye(20)).filter(Record(y).series).log_densities[40:].sum()
+    y[20, 3] = 999
+    scored = score_data_driven(*planned(tmp_path, table_of(y + 5), training=40, states=2))
+    assert scored.readings == np.isfinite(y[40:]).sum()
+    assert -0.15 < (sum(scored.log_likelihoods) - best) / scored.readings < 0.03
 
 
-def test_the_information_filter_equals_the_kalman_filter(oscillator):
-    y, errors, truth = readings(oscillator, 7)
-    reduced = LinearModel(
-        truth.A, truth.B, np.eye(2), truth.Q, np.zeros((2, 2)), truth.x0, truth.P0, [0, 0], []
+def test_logs_withheld_readings_and_the_future_change_nothing_but_the_jacobian(tmp_path, oscillator):
+    y = oscillator(24).outputs.round(3)
+    y[:14, 1][np.arange(14) != 2] = np.nan  # too few to be modelled
+    plain = score_data_driven(*planned(tmp_path, table_of(y), training=14, states=1))
+    aside = table_of(np.full((24, 1), 1e6), np.arange(24) + 0.5, lognormal=1, withheld=1)
+    logged = pd.concat([table_of(np.exp(y[:20]), lognormal=1, withheld=0), aside[:20]])
+    found = score_data_driven(*planned(tmp_path, logged, training=14, states=1))
+    expected = plain.log_likelihoods[:6] - y[14:20].sum(axis=1)
+    assert found.readings == 12 and not any(found.log_likelihoods[1::2])
+    np.testing.assert_allclose(found.log_likelihoods[::2], expected, atol=0.3)  # rounding reroutes the chains
+
+
+def test_clocks_that_differ_a_little_share_a_step_and_gaps_keep_their_length(tmp_path):
+    steps = np.r_[:15, 19:30]
+    late = table_of(np.ones((26, 1)), 600.0 * steps + 7, instrument="late")
+    lineup = line_up(*planned(tmp_path, pd.concat([table_of(np.ones((26, 1)), 600.0 * steps), late])))
+    assert lineup.steps.tolist() == steps.repeat(2).tolist() and lineup.first_scored == 26
+
+
+@pytest.mark.parametrize(
+    ("table", "observations", "message"),
+    [
+        (table_of(np.ones((10, 1))), {}, "there are only 10"),
+        (table_of(np.ones((30, 1)), np.arange(1, 31) ** 1.5), {}, "evenly spaced"),
+        (table_of(np.ones((30, 1)), x=np.arange(30.0), y=0.0), {}, "stay in one place"),
+        (table_of(np.ones((30, 1)), instrument=["old"] * 25 + ["new"] * 5), {}, "X of new is first read"),
+        (table_of(np.ones((30, 1))), {"assimilate": False}, "a free run"),
+    ],
+)
+def test_readings_that_it_cannot_use_are_refused(tmp_path, table, observations, message):
+    with pytest.raises(InputError, match=f"case: data_driven: .*{message}"):
+        line_up(*planned(tmp_path, table, observations))
+
+
+def test_the_contest_follows_bayes_rule_and_stops_where_a_candidate_retired():
+    each = {"a": [-1, -2, -3], "b": [-2, -1, -1], "retired": [-9, -8]}
+    weights = {"a": 1.0, "b": 2.0, "retired": 1.0}
+    manifest = Manifest("", "", {}, "", weights, [], False, [1, 2, 3], [], {}, [], None)
+    records = {
+        name: [Cycle(0, value, 0, 1, 0, 1, 0, {}, {}, [], []) for value in own] for name, own in each.items()
+    }
+    found = contest(Scored(1, 1, 2, [-2.0, -2.0]), Ledger(manifest, records, retired={"retired": 2}))
+    physics = (np.exp(-6) + 2 * np.exp(-4)) / (np.exp(-1) + 2 * np.exp(-2))
+    assert found["probability"][-1] == pytest.approx(np.exp(-4) / (np.exp(-4) + physics))
+    assert [(own["lead"], own["until"]) for own in found["models"].values()] == [(-1, 3), (2, 3), (-6, 2)]
+
+
+def test_it_beats_wrong_physics_and_loses_to_the_truth(tmp_path):
+    (case := tmp_path / "case.toml").write_text(CASE)
+    out = tmp_path / "run"
+    run = "run", case, "--only", "backwards", "-n", 1, "--out", out, "--no-report"
+    refused = mpido(*run, "--set", "time.end=15", status=2)
+    assert "data_driven: it is fitted to 20 times" in refused.stderr and not (out / "pieces").exists()
+
+    assert "The physics loses to having none: on the last 60 readings" in mpido(*run).stdout
+    before = json.loads((out / "summary.json").read_text())["data_driven"]
+    assert "The physics beats having none" in mpido("add", out, case, "-n", 1).stdout
+    summary = json.loads((out / "summary.json").read_text())
+    found, evidence = summary["data_driven"], summary["models"]["true"]["log_evidence"]
+    assert found["log_evidence"] == before["log_evidence"] and found["trained_until"] == 20
+    assert found["models"]["true"]["lead"] == pytest.approx(
+        evidence[-1] - evidence[19] - found["log_evidence"][-1]
     )
-    found = [row[0] for row in _filter([reduced] * 3, truth.H, y - 5, np.full(y.shape, 0.01))]
-    np.testing.assert_allclose(found, truth.filter(Record(y, errors=errors).series).log_densities, atol=1e-9)
-
-
-@pytest.mark.parametrize("channels", [1, 40])
-def test_densities_are_calibrated_and_come_near_the_true_model(oscillator, channels):
-    y, errors, truth = readings(oscillator, channels)
-    y[70] = np.nan
-    found = predict_one_step_ahead(y, errors, 40)
-    best = truth.filter(Record(y, errors=errors).series).log_densities[40:]
-    assert found.log_densities[30] == pytest.approx(0, abs=1e-12)
-    assert -0.35 < (found.log_densities - best).sum() / np.isfinite(y[40:]).sum() < 0.15
-    assert 0.6 < np.nanstd((y[40:] - found.means) / found.stds) < 1.4
-
-
-def test_no_row_sees_the_future_and_a_late_sensor_is_scored(oscillator):
-    y, errors, _ = readings(oscillator, 3)
-    y[:50, 2], y[60, :2], y[60, 2], errors[60] = np.nan, np.nan, 4.0, 0.1
-    found, shorter = predict_one_step_ahead(y, errors, 12), predict_one_step_ahead(y[:61], errors[:61], 12)
-    for whole, part in zip(found, shorter, strict=True):
-        np.testing.assert_allclose(whole[:49], part)
-    assert found.log_densities[48] == pytest.approx(norm.logpdf(4, found.means[48, 2], found.stds[48, 2]))
-
-
-def test_too_short_a_training_stretch_is_refused(oscillator):
-    y, errors, _ = readings(oscillator, 3)
-    with pytest.raises(InputError, match="too few samples"):
-        predict_one_step_ahead(y, errors, 5)
+    assert found["models"]["backwards"]["lead"] < -10 and 3 < found["models"]["true"]["lead"] < 25
+    assert "Against no physics" in (out / "report.html").read_text()

@@ -1,0 +1,109 @@
+"""Scoring a linear model with no physics on the very readings that give the candidates their evidence."""
+
+import numpy as np
+import pandas as pd
+
+from mpido.arrays import Array
+from mpido.case.case import Case
+from mpido.case.lineup import Lineup, line_up
+from mpido.case.timetable import Timetable
+from mpido.errors import InputError
+from mpido.identify.candidate import Filters, Learnt, learn, without_spikes
+from mpido.learning.observer import Readout
+from mpido.learning.view import View
+from mpido.mixture.mixture import Mixture
+from mpido.mixture.outliers import screen
+from mpido.mixture.update import Observed
+from mpido.storage.contest import Scored
+
+
+def score_data_driven(case: Case, timetable: Timetable) -> Scored:
+    """Fit the first stretch, and return the log density of each later cycle given all before it."""
+    lineup, settings = line_up(case, timetable), case.settings
+    rate = max(model.filter.outlier_rate for model in case.candidates.values())
+    table = lineup.timetable.readings.table
+    values = np.log(table["value"].where(table["lognormal"], 1)) + table["value"].mask(table["lognormal"], 0)
+    try:
+        rival = Rival(lineup, values.to_numpy(), rate, settings.data_driven.states, settings.seed)
+        first = int(np.searchsorted(lineup.timetable.starts, lineup.fitted.start, side="right")) - 1
+        densities = np.zeros(len(timetable.times))
+        densities[first : len(lineup.steps)] = [rival.cycle(k) for k in range(first, len(lineup.steps))]
+        if not np.isfinite(densities).all():
+            raise InputError("its predictions of the readings are not finite")
+    except (InputError, np.linalg.LinAlgError) as error:  # the candidates' results stand without it
+        return Scored(lineup.first_scored, failed=str(error))
+    readings = len(table) - int(lineup.fitted.stop)
+    return Scored(lineup.first_scored, rival.states, readings, densities[lineup.first_scored :].tolist())
+
+
+class Rival:
+    """A sensor outside the linear model is predicted by its running mean, which starts at its kind's."""
+
+    def __init__(self, lineup: Lineup, values: Array, rate: float, states: int | None, seed: int) -> None:
+        self.lineup, self.readout, self.rate = lineup, Readout(lineup.timetable), rate
+        y, errors = _training_table(lineup, values)
+        y = without_spikes(y, errors) if rate else y
+        varying = np.fmax.reduce(y) > np.fmin.reduce(y)
+        if not varying.any():
+            raise InputError("the readings of its training are constant")
+        learnt = learn(y[:, varying], errors[:, varying], states, seed)
+        self.filters, self.states = Filters(learnt.models), len(learnt.models[0].A)
+        self.step = lineup.reading_steps[lineup.fitted.start]
+
+        count, modelled = lineup.sensors.max() + 1, lineup.modelled[varying]
+        self.learnt = Learnt(learnt.models, *(np.zeros((count, *part.shape[1:])) for part in learnt[1:]))
+        self.learnt.centre[lineup.sensors], self.learnt.extra[lineup.sensors] = _by_kind(lineup, values)
+        for whole, part in zip(self.learnt[1:], learnt[1:], strict=True):
+            whole[modelled] = part
+        self.counts = np.ones(count)  # of the readings behind each centre
+        self.counts[modelled] = np.inf
+
+    def cycle(self, cycle: int) -> float:
+        """Absorb a cycle's readings, and return their log density in their own units."""
+        timetable, learnt = self.lineup.timetable, self.learnt
+        if not len(sensors := self.lineup.sensors[timetable.rows(cycle)]):
+            return 0.0
+        self.filters.advance(int(self.lineup.steps[cycle] - self.step))
+        self.step = self.lineup.steps[cycle]
+
+        values, errors, log_jacobian = self.readout.values(cycle)
+        errors = np.sqrt(errors**2 + learnt.extra[sensors] * (1 + 1 / self.counts[sensors]))
+        surprises = values - learnt.centre[sensors]
+        shapes = np.c_[learnt.shapes[sensors], timetable.errors(cycle)[1]]
+        parts = learnt.loadings[sensors], shapes, np.zeros((len(values), 0))
+        view = View(Observed(surprises / errors, *(p / errors[:, None] for p in parts)), np.zeros(0), errors)
+        if pools := self.readout.pools(cycle):
+            view = pools.seen(view)
+
+        means, covariances = self.filters.outputs()
+        forecast = Mixture(np.full(len(means), 1 / len(means)), means, covariances).collapsed()
+        wild, log_factor, _ = screen(forecast, view.observed, np.zeros(1), np.zeros(1), self.rate)
+        log_density = self.filters.absorb(*view.observed.only(~wild)[:3])
+
+        np.add.at(self.counts, sensors, 1)
+        np.add.at(learnt.centre, sensors, surprises.clip(-4 * errors, 4 * errors) / self.counts[sensors])
+        return log_density + log_factor - float(np.log(view.errors).sum()) + log_jacobian
+
+
+def _training_table(lineup: Lineup, values: Array) -> tuple[Array, Array]:
+    """Return the values and errors (step, modelled sensor). Readings that share both are averaged."""
+    columns = {"value": values, "error": lineup.timetable.columns["error"]}
+    table = pd.DataFrame({"step": lineup.reading_steps, "sensor": lineup.sensors, **columns})[lineup.fitted]
+    steps = np.arange(table["step"].min(), table["step"].max() + 1)
+    means = table[table["sensor"].isin(lineup.modelled)].groupby(["step", "sensor"]).mean()
+    y, errors = (means[name].unstack().reindex(steps).to_numpy() for name in columns)
+    return y, errors
+
+
+def _by_kind(lineup: Lineup, values: Array) -> tuple[Array, Array]:
+    """Return for each reading the centre and variance of its kind in training, as quartiles give them."""
+    codes, early = lineup.timetable.kinds[0], slice(lineup.fitted.stop)
+    lower, centre, upper = (
+        pd.Series(values[early])
+        .groupby(codes[early])
+        .quantile(np.array([0.25, 0.5, 0.75]))
+        .unstack()
+        .to_numpy()[codes]
+        .T
+    )
+    return centre, (0.75 * (upper - lower)) ** 2
