@@ -24,6 +24,7 @@ from mpido.observations.readings import Readings
 from mpido.parallel.mistakes import check_nodes
 from mpido.parallel.stopping import Alarm
 from mpido.parallel.world import on_root, together
+from mpido.storage.contest import add_contest, store_scores
 from mpido.storage.folder import Folder, default_folder
 from mpido.storage.ledger import Ledger
 
@@ -114,11 +115,24 @@ def carry_out(
             place = f"after cycle {session.done} of {len(session.timetable.times)}"
             how = "give the same command again" if beginning.addition else f"add --resume --out {folder.path}"
             raise Stopped(f"stopped {stop}, {place}. To go on, {how}")
+        if not beginning.addition and session.ledger.alive:
+            on_root(world, lambda: _score_rival(case, session.timetable, folder, shown))
         readings = session.timetable.readings
         on_root(world, lambda: conclude(folder, session.ledger, readings, shown and final, report and final))
 
 
+def _score_rival(case: Case, timetable: Timetable, folder: Folder, shown: bool) -> None:
+    store_scores(folder, None)
+    if case.settings.data_driven.enabled:
+        from mpido.learning.data_driven import score_data_driven  # brings in the sampler
+
+        if shown:
+            print("Fitting the data-driven rival", file=sys.stderr, flush=True)
+        store_scores(folder, score_data_driven(case, timetable))
+
+
 def conclude(folder: Folder, ledger: Ledger, readings: Readings, shown: bool, report: bool) -> None:
+    add_contest(folder, ledger)
     if shown and ledger.alive:
         print_conclusion(summary := json.loads(folder.summary.read_text("utf-8")), readings.table)
         sys.stdout.writelines(f"{line}\n" for line in lines_between(summary))

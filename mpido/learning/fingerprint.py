@@ -31,7 +31,7 @@ FREE: tuple[str, ...] = (
     "alternatives",
     "truth.changes",
 )
-FREE += ("forecast.beyond", "forecast.every", "retire")
+FREE += ("forecast.beyond", "forecast.every", "retire", "data_driven")
 Flat = dict[str, Any]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mpido.case.case import Case
+from mpido.case.lineup import check_data_driven
 from mpido.case.timetable import Timetable
 from mpido.errors import InputError
 from mpido.learning.fingerprint import case_changes, fingerprint, refuse
@@ -83,6 +84,7 @@ def _record(case: Case, timetable: Timetable, folder: Folder, manifest: Manifest
 
 
 def begin(case: Case, timetable: Timetable, folder: Folder, overwrite: bool) -> Beginning:
+    check_data_driven(case, timetable)
     folder.claim(overwrite, timetable.readings.files)
     _record(case, timetable, folder, manifest := describe_run(case, timetable))
     return Beginning(Ledger(manifest), timetable)
@@ -102,6 +104,7 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
         elif len(stored):
             timetable = _with_earlier(timetable, folder, old.times)
         refuse(folder, _reading_changes(stored, timetable, case.is_twin))
+    check_data_driven(case, timetable)  # only now does it hold the earlier readings too
     if timetable.times[-1] < old.times[-1] and not len(timetable.readings):
         refuse(folder, iter([f"time.end was {old.times[-1]:g} and is now {timetable.times[-1]:g}"]))
     revised = {key: getattr(old, key) for key in ("weights", "added", "folders", "families")}

@@ -10,6 +10,7 @@ from mpido.report.answer import answer, cautions
 from mpido.report.between import between_sections
 from mpido.report.candidates import candidates_section
 from mpido.report.curves import curves
+from mpido.report.data_driven import data_driven_sections
 from mpido.report.diagnostics import diagnostics_section, listed_outliers
 from mpido.report.fields import Accuracy, Fields, twin_accuracy
 from mpido.report.findings import Findings
@@ -61,7 +62,8 @@ def _details(run: Findings) -> tuple[list[Section], Accuracy | None]:
     sections = [Section("Maps" if run.manifest.gridded else "State", blocks)]
     if run.standing and len(recent_rows(run)):
         sections.append(predictions_section(run, readings))
-    return [*sections, *skill_sections(run), diagnostics_section(run, accuracy, readings)], accuracy
+    sections += [*skill_sections(run), *data_driven_sections(run)]
+    return [*sections, diagnostics_section(run, accuracy, readings)], accuracy
 
 
 def save_figures(run: Findings, page: Page, directory: Path, kind: str, time: float | None) -> list[Path]:

@@ -31,11 +31,13 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _check_case(arguments: argparse.Namespace) -> None:
+    from mpido.case.lineup import check_data_driven
     from mpido.case.timetable import plan_timetable
     from mpido.learning.cost import cells, check_fit, estimate
     from mpido.parallel.machine import gigabytes, memory_limit
 
     timetable = plan_timetable(case := load_case(arguments))
+    check_data_driven(case, timetable)
     check_fit(case, ranks := arguments.ranks or cores())
     needs, readings = estimate(case, timetable, ranks), timetable.readings
     largest = max(cells(case.candidates[name]) for name in case.chosen)

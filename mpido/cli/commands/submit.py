@@ -26,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from mpido.case.lineup import check_data_driven
     from mpido.case.timetable import plan_timetable
     from mpido.cluster import job as jobs
     from mpido.cluster.site import find_site, read_site
@@ -40,6 +41,8 @@ def execute(arguments: argparse.Namespace) -> None:
     folder.check_free(arguments.resume)
     case = check_unchanged(case, folder) if arguments.resume else case
     timetable = plan_timetable(case)
+    if not folder.readings.exists():  # or these may be only the latest
+        check_data_driven(case, timetable)
     check_fit(case, ranks := arguments.ranks or jobs.choose_ranks(case, timetable, site))
     needs = estimate(case, timetable, ranks)
 
