@@ -1,11 +1,12 @@
 """The accuracy figures of docs/identify.md.
 
-    python benchmarks/identify_accuracy.py coverage|duffing|kuramoto|tanks|wake [DATA_DIRECTORY]
+    python benchmarks/identify_accuracy.py coverage|duffing|kuramoto|growth|tanks|wake [DATA_DIRECTORY]
 
 `tanks` also needs the package sippy_unipi.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def stable_system_and_record(states, outputs, inputs, samples, random):
 
 def coverage():
     """Stable systems from the prior: 1-3 states, 1-2 outputs, 0-1 inputs; 100 samples, 20 to predict."""
-    moduli, predictions, converged = [], [], []
+    moduli, predictions, converged, steady = [], [], [], []
     for seed in range(100):
         random = np.random.default_rng(seed)
         states, outputs, inputs = 1 + seed % 3, 1 + seed // 3 % 2, seed // 6 % 2
@@ -55,9 +56,12 @@ def coverage():
         lower, upper = fit.predict(record, known=100).band(0.9)
         predictions.append(np.mean((lower <= record.outputs[100:]) & (record.outputs[100:] <= upper)))
         converged.append(fit.converged)
+        steady.append(fit.found_steady)
     print(f"moduli {np.concatenate(moduli).mean():.3f}, predictions {np.mean(predictions):.3f}")
     print("moduli by states", [round(float(np.mean(moduli[k::3])), 3) for k in range(3)])
-    print(f"converged with these short chains: {np.mean(converged):.2f}")
+    print(
+        f"converged with these short chains: {np.mean(converged):.2f}; taken as steady: {np.mean(steady):.2f}"
+    )
 
 
 def duffing():
@@ -100,16 +104,33 @@ def kuramoto():
         for method in (perfect_model, dmd):
             forecast = projection.expand(method(reduced[:50], 8).forecast(reduced, 50)[-1])
             print(f"  {method.__name__} {forecast.var(ddof=1):.4g}")
-        steady = Priors(stationary=True)
-        runs = {"stationary": Settings(priors=steady, **SHORT), "default prior": Settings(**SHORT)}
-        if protocol == "all":
-            runs = {f"stationary, seed {n}": Settings(priors=steady, seed=n, **SHORT) for n in range(3)}
-            runs |= {f"default settings, seed {n}": Settings(seed=n) for n in range(3)}
+        runs = {f"default settings, seed {n}": Settings(seed=n) for n in range(5 if protocol == "all" else 3)}
         for name, settings in runs.items():
             fit = identify(record[:50], 8, settings, step=0.4, projection=projection)
             variances = fit.predict(record, known=50).draws(-1).var(axis=1, ddof=1)
             quantiles = ", ".join(f"{value:.4g}" for value in np.quantile(variances, [0.05, 0.5, 0.95]))
-            print(f"  {name}: {quantiles}; R-hat {fit.convergence['eigenvalues'].r_hat:.2f}", flush=True)
+            print(f"  {name}: {quantiles}; R-hat {fit.convergence['eigenvalues'].r_hat:.2f}", end="; ")
+            print("steady" if fit.found_steady else "free to grow", flush=True)
+
+
+def growth():
+    """How often real growth is learnt: noisy oscillators of 50 and 200 samples, and the start of the wake."""
+    mode = Settings(sampler="none", starts=2)
+    for factor in (1, 2, 3, 5, 10, 100):
+        for kick in (0.02, 0.1):
+            learnt = []
+            for seed in range(20):
+                random, samples, wave = np.random.default_rng(seed), (50, 200)[seed % 2], [1.0]
+                for push in kick * random.standard_normal((samples - 1, 2)) @ [1, 1j]:
+                    wave.append(factor ** (1 / samples) * np.exp(0.4j) * wave[-1] + push)
+                y = np.c_[np.real(wave), np.imag(wave)] + 0.2 * random.standard_normal((samples, 2))
+                learnt.append(abs(identify(Record(y), 2, mode).spectrum.mode[0]) > 1)
+            print(f"growth by {factor}, process noise {kick}: {sum(learnt)} of 20 found to grow", flush=True)
+    clean = np.loadtxt(DATA / "flow" / "vonKarman_a.dat")[:680, 1:3]  # up to half the final amplitude
+    noisy = clean + 0.3 * clean.std(axis=0) * np.random.default_rng(0).standard_normal(clean.shape)
+    rates = identify(Record(noisy), 2, Settings(**SHORT), step=0.1).spectrum.interval("growth_rate")[:, 0]
+    slope = np.polyfit(0.1 * np.arange(280), np.log(np.hypot(*clean[400:].T)), 1)[0]
+    print(f"the wake grows at {rates.round(4)}; its clean amplitude, from t = 40, at {slope:.4f}")
 
 
 def sippy_error(method, states, estimation, validation, known):
@@ -135,13 +156,14 @@ def tanks():
     table, known = pd.read_csv(DATA / "systems" / "dataBenchmark.csv"), 10
     estimation, validation = Record(table.yEst, table.uEst), Record(table.yVal, table.uVal)
     methods = ("N4SID", "MOESP", "CVA", "PARSIM-P", "PARSIM-S", "PARSIM-K")
-    exact = Settings(fixed={"Q": 0}, sampler="none")
     for states in range(1, 5):
         fit = identify(estimation, states, Settings(**SHORT), step=4.0)
+        undisturbed = replace(fit.mode, Q=0 * fit.mode.Q, P0=1e4 * fit.mode.P0)  # as SIPPY's first state
         forecasts = {
+            f"simulator ({fit.simulator.method})": fit.simulator.model.forecast(validation, known),
             "posterior": fit.predict(validation, known).median(),
             "mode": fit.mode.forecast(validation, known),
-            "mode with Q = 0": identify(estimation, states, exact).mode.forecast(validation, known),
+            "mode, first state by least squares": undisturbed.forecast(validation, known),
             "perfect model": perfect_model(estimation, states).forecast(validation, known),
             "DMD": dmd(estimation, states).forecast(validation, known),
         }
@@ -154,7 +176,7 @@ def tanks():
         print(
             states,
             ", ".join(f"{name} {error:.3f}" for name, error in errors.items()),
-            fit.converged,
+            f"converged {fit.converged}, steady {fit.found_steady}, {fit.simulator.errors}",
             flush=True,
         )
 
@@ -172,4 +194,4 @@ def wake():
 
 
 if __name__ == "__main__":
-    {job.__name__: job for job in (coverage, duffing, kuramoto, tanks, wake)}[sys.argv[1]]()
+    {job.__name__: job for job in (coverage, duffing, kuramoto, growth, tanks, wake)}[sys.argv[1]]()

@@ -1,7 +1,7 @@
 """`identify`: from records to the posterior of a linear model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -12,17 +12,19 @@ from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.identify import diagnosis
 from mpido.identify.diagnosis import Mixing
-from mpido.identify.mode import Mode, find_modes, greatest_likelihood
+from mpido.identify.mode import greatest_likelihood
 from mpido.identify.model import LinearModel
 from mpido.identify.order import Order, compare_orders, simplest
 from mpido.identify.prediction import Prediction, simulate
-from mpido.identify.problem import Problem, check_records, pose
+from mpido.identify.problem import check_records
 from mpido.identify.projection import Projection
 from mpido.identify.sampling import Chain, sample
 from mpido.identify.scaling import is_centred
 from mpido.identify.series import Record, join, listed
 from mpido.identify.settings import MANY_OUTPUTS, Settings
+from mpido.identify.simulator import Simulator, choose_simulator
 from mpido.identify.spectrum import Spectrum, eigenvalues
+from mpido.identify.steadiness import Search, steady_instead
 from mpido.identify.team import Team
 
 if TYPE_CHECKING:
@@ -48,6 +50,8 @@ class Fit:
     statistics: dict[str, Array]  # the sampler's, each (chain, draw)
     spectrum: Spectrum
     orders: list[Order]  # those tried, if the number of states was chosen
+    found_steady: bool  # whether the stationary prior was chosen from the data
+    simulator: Simulator | None  # the model that best simulates from the inputs alone
 
     @property
     def log_likelihood(self) -> float:
@@ -112,6 +116,8 @@ class Fit:
             < diagnosis.WHITENESS_LEVEL,
             "The model probably grows without bound. If the system is statistically steady, say so with "
             "the stationary prior.": self._tenfold_growth() > 0.5,
+            "The data allow growth but do not demand it, so the system was taken as stable and steady. To "
+            "ask whether it is stable, turn the stationary prior off.": self.found_steady,
         }
         return found + [message for message, holds in checks.items() if holds]
 
@@ -154,10 +160,13 @@ def identify(
     modelled = [projection.reduce(record) for record in records] if projection else records
     orders = compare_orders(modelled, settings, team) if states == "auto" else []
     n = simplest(orders) if states == "auto" else states
-    problem = pose(modelled, n, settings)
 
     team.announce(f"states {n}: seeking the mode from {settings.starts} starts")
-    best, *others = find_modes(problem.posterior, settings.starts, settings.seed, team)
+    first = Search.of(modelled, n, settings, team)
+    steady = steady_instead(first, modelled, projection.drift if projection else 0.0, settings, team)
+    problem, (best, *others) = steady or first
+    if steady:
+        settings = replace(settings, priors=replace(settings.priors, stationary=True))
     sampling = settings.sampler != "none" and problem.posterior.size > 0
     chains = sample(problem.posterior, best, settings, team) if sampling else []
     models = [[problem.model(draw) for draw in chain.draws] for chain in chains]
@@ -174,7 +183,7 @@ def identify(
             for other in others
             if other.log_density > best.log_density - RIVAL_LOG_DENSITY
         ],
-        team.once(lambda: _likeliest(problem, [best, *others], chains)),
+        team.once(lambda: _likeliest(modelled, [first, steady] if steady else [first], chains)),
         models,
         {
             name: np.array([chain.statistics[name] for chain in chains])
@@ -183,6 +192,8 @@ def identify(
         },
         Spectrum.of(mode.A, A, step),
         orders,
+        bool(steady),
+        choose_simulator(modelled, mode, settings, team),
     )
 
 
@@ -190,7 +201,10 @@ def default_rank(states: int | Literal["auto"]) -> int:
     return AUTO_RANK if states == "auto" else states
 
 
-def _likeliest(problem: Problem, modes: list[Mode], chains: list[Chain]) -> LinearModel:
-    points = [greatest_likelihood(problem.posterior, modes[0]), *(mode.unknowns for mode in modes)]
-    points += [chain.draws[chain.statistics["lp"].argmax()] for chain in chains]
-    return problem.model(max(points, key=lambda point: problem.posterior.log_density(point, prior=0.0)))
+def _likeliest(records: list[Record], searches: list[Search], chains: list[Chain]) -> LinearModel:
+    """The chains belong to the last search."""
+    models = [searches[-1].problem.model(chain.draws[chain.statistics["lp"].argmax()]) for chain in chains]
+    for problem, modes in searches:
+        points = [greatest_likelihood(problem.posterior, modes[0]), *(mode.unknowns for mode in modes)]
+        models += map(problem.model, points)
+    return max(models, key=lambda model: model.log_likelihood(records))

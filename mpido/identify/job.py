@@ -19,13 +19,12 @@ from mpido.identify.reading import Recording, check_alike, column_names, is_fiel
 from mpido.identify.reading.source import Selection
 from mpido.identify.scaling import is_centred
 from mpido.identify.series import Record
-from mpido.identify.settings import MANY_OUTPUTS, MAX_FORECAST_VALUES, Settings
+from mpido.identify.settings import LEAD_IN, MANY_OUTPUTS, MAX_FORECAST_VALUES, Settings
 
 if TYPE_CHECKING:
     from mpi4py import MPI
 
 LEVEL = 0.9  # of every interval and band that is stored or shown
-LEAD_IN = 10  # samples that set the state before a simulation
 DEFAULT_FORECAST = 50
 LEAST_SQUARES = {"perfect_model": perfect_model, "dmd": dmd}
 
@@ -80,7 +79,7 @@ class Outcome:
     """A trial's predictions, each (sample, column) from its first unknown sample on."""
 
     trial: Trial
-    estimates: dict[str, Array]  # "posterior" (its median), "mode" and each least-squares fit
+    estimates: dict[str, Array]  # "posterior" (its median), "mode", each least-squares fit, and "simulator"
     lower: Array
     upper: Array
 
@@ -145,6 +144,8 @@ def carry_out(trial: Trial, fit: Fit, rivals: dict[str, LinearModel]) -> Outcome
         forecast = model.forecast(reduced, trial.known)
         with np.errstate(all="ignore"):
             estimates[name] = fit.projection.expand(forecast) if fit.projection else forecast
+    if fit.simulator and trial.name != "forecast":
+        estimates["simulator"] = estimates[fit.simulator.method]
     return Outcome(trial, estimates, *prediction.band(LEVEL))
 
 

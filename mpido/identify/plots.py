@@ -18,6 +18,7 @@ METHODS = {
     "mode": "posterior's mode",
     "perfect_model": "perfect model",
     "dmd": "DMD",
+    "simulator": "chosen to simulate",
 }
 RIVAL_COLOURS = {"perfect_model": COLOURS[1], "dmd": COLOURS[2]}
 MOST_PANELS = 6

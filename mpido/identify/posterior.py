@@ -32,7 +32,7 @@ class Priors:
     x0: float = 1.0  # entries ~ N(0, x0^2)
     process_noise: float = 0.5  # each sigma of Q is half-normal with this scale
     measurement_noise: float = 1.0  # and each sigma of R with this
-    stationary: bool = False  # see stationary.py
+    stationary: bool | None = None  # see stationary.py; None leaves it to steadiness.py
 
     def __post_init__(self) -> None:
         if not all(0 < width < np.inf for width in astuple(self)[:-1]):

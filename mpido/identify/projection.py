@@ -18,7 +18,8 @@ class Projection:
     """A field is centre + scale * (coefficients @ modes + residual), on the cells that have data.
 
     The modes left out drive those kept, so no model of the coefficients can be exact. Fitting them more
-    finely than the strongest discarded mode gives wildly unstable models; hence the blur.
+    finely than the strongest discarded mode gives wildly unstable models; hence the blur. New
+    samples may leave the modes' span by far more, and growth that is lost in that drift is not believed.
     """
 
     cells: Array  # (column,) bool: false for one that was never seen, such as land
@@ -28,6 +29,7 @@ class Projection:
     residual: Array  # (cell,) its variance
     blur: float  # the variance of the error that each coefficient is given
     explained: float  # the share of the variance that the modes hold
+    drift: float = 0.0  # how much larger the blur is for samples that the modes were not found from
 
     @classmethod
     def of(
@@ -52,16 +54,18 @@ class Projection:
         anomalies = (values[:, cells] - centre) / scales
         if not np.nanmax(abs(anomalies * scales), initial=0) > 1e-13 * abs(centre).max(initial=0):
             raise InputError("the outputs are constant, so they show no dynamics")
-        modes = _leading_modes(anomalies, rank)
+        shift, modes = _leading_modes(anomalies, rank, centred)
+        centre, anomalies = centre + scales * shift, anomalies - shift
         residual = _residual(anomalies, modes)
         explained = 1 - residual.sum() / _mean_square(anomalies).sum()
         found = cls(cells, centre, scales, modes, residual, _blur(anomalies, modes), float(explained))
         if not for_new_data:
             return found
         earlier, later = np.split(anomalies, [3 * len(anomalies) // 4])
-        shift = np.nansum(earlier, axis=0) / np.isfinite(earlier).sum(axis=0).clip(1) * centred
-        unseen = _residual(later - shift, _leading_modes(earlier - shift, rank))
-        return replace(found, residual=np.maximum(residual, unseen))
+        shift, early_modes = _leading_modes(earlier, rank, centred)
+        later = later - shift
+        unseen, drift = _residual(later, early_modes), max(0.0, _blur(later, early_modes) - found.blur)
+        return replace(found, residual=np.maximum(residual, unseen), drift=drift)
 
     def reduce(self, record: Record) -> Record:
         """Return the record's coefficients. Those of a sample with gaps have larger known errors."""
@@ -87,10 +91,16 @@ class Projection:
         return fields
 
 
-def _leading_modes(anomalies: Array, rank: int) -> Array:
-    """Return the leading right singular vectors, refilling the gaps from them again and again."""
-    gaps, filled = np.isnan(anomalies), np.nan_to_num(anomalies)
+def _leading_modes(anomalies: Array, rank: int, centred: bool = False) -> tuple[Array, Array]:
+    """Return the mean, if wanted, and the leading right singular vectors, refilling the gaps from both.
+
+    The mean of the values present would be of other samples in each column, and so add a false pattern.
+    """
+    gaps, filled, mean = np.isnan(anomalies), np.nan_to_num(anomalies), np.zeros(anomalies.shape[1])
     for _ in range(FILLING_ROUNDS if gaps.any() else 1):
+        if centred:
+            mean += (shift := filled.mean(axis=0))
+            filled -= shift
         if min(filled.shape) <= EXACT_SVD_SIZE:
             _, strengths, modes = np.linalg.svd(filled, full_matrices=False)
         else:
@@ -100,7 +110,7 @@ def _leading_modes(anomalies: Array, rank: int) -> Array:
         modes = modes[strengths > 1e-6 * strengths[0]][:rank]
         if gaps.any():
             filled[gaps] = (filled @ modes.T @ modes)[gaps]
-    return modes * np.sign(modes[np.arange(len(modes)), abs(modes).argmax(axis=1)])[:, None]
+    return mean, modes * np.sign(modes[np.arange(len(modes)), abs(modes).argmax(axis=1)])[:, None]
 
 
 def _coefficients(anomalies: Array, modes: Array) -> tuple[Array, Array]:
@@ -124,7 +134,7 @@ def _blur(anomalies: Array, modes: Array) -> float:
     rest = np.nan_to_num(anomalies - _coefficients(anomalies, modes)[0] @ modes)
     samples, cells = rest.shape
     noise = np.mean(rest**2) * (1 + np.sqrt(cells / samples)) ** 2  # the Marchenko-Pastur edge
-    return max(0.0, float(np.sum((rest @ _leading_modes(rest, 1).T) ** 2) / samples - noise))
+    return max(0.0, float(np.sum((rest @ _leading_modes(rest, 1)[1].T) ** 2) / samples - noise))
 
 
 def _residual(anomalies: Array, modes: Array) -> Array:

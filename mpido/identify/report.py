@@ -38,9 +38,18 @@ def answer(job: Job, fit: Fit) -> str:
     radii = spectrum.sorted_moduli()[..., 0] if fit.chains else abs(spectrum.mode[:1])
     rates = quantities(radii, spectrum.step)["growth_rate"]
     words.append(f"Its largest growth rate is {_with_interval(*np.quantile(rates, QUANTILES))} per {unit}.")
-    if np.ptp(radii):
+    if fit.settings.priors.stationary:
+        words.append("It is stable by assumption.")
+    elif np.ptp(radii):
         words.append(f"It is stable in {np.mean(radii < 1):.0%} of the posterior draws.")
+    if np.ptp(radii):
         words.append(f"Brackets hold {LEVEL:.0%} intervals.")
+    if fit.simulator:
+        method, errors = fit.simulator.method, sorted(fit.simulator.errors.values())
+        words.append(
+            f"To simulate from the inputs alone, use the {plots.METHODS[method]}: its cross-validated error "
+            f"is {errors[0]:.3g} standard deviations, against {errors[1]:.3g}."
+        )
     return " ".join(words)
 
 

@@ -54,6 +54,13 @@ def summary(
         "mode": asdict(fit.mode) | {"x0": [state for state, _ in fit.mode.first_states(fit.records)]},
         "projection": fit.projection
         and {"rank": len(fit.projection.modes), "explained": fit.projection.explained},
+        "stationary": bool(fit.settings.priors.stationary),
+        "simulator": fit.simulator
+        and {
+            "method": fit.simulator.method,
+            "cross_validated_errors": fit.simulator.errors,
+            "model": asdict(fit.simulator.model),
+        },
         "orders": [order._asdict() for order in fit.orders],
         "least_squares": {
             name: {"eigenvalues": _pairs(eigenvalues(model.A))} for name, model in rivals.items()

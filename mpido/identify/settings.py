@@ -17,6 +17,7 @@ MAX_STATES = 30
 MAX_INPUTS = 100
 MAX_RANK = 60
 MAX_FILTER_BYTES = 4 * 2**30
+LEAD_IN = 10  # samples that set the state before a simulation
 MANY_OUTPUTS = 16  # more than this are projected
 
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from support import SHARED, needs_shared
 
 from mpido.errors import InputError
@@ -129,6 +130,38 @@ def test_noiseless_growth_is_recovered_by_all_three_objectives_unless_declared_s
         np.testing.assert_allclose(eigenvalues(model.A), truth, atol=1e-5)
     assert any("grows without bound" in caution for caution in fit.cautions)
     assert abs(identify(record, 2, replace(MODE, priors=Priors(stationary=True))).spectrum.mode).max() < 1
+
+
+@pytest.mark.parametrize("factor", [1, 10])
+def test_growth_is_believed_only_if_the_data_demand_it(factor):
+    random, wave = np.random.default_rng(2), [1.0]
+    for push in 0.2 * random.normal(size=(39, 2)) @ [1, 1j]:
+        wave.append(factor ** (1 / 40) * np.exp(0.4j) * wave[-1] + push)
+    record = Record(np.c_[np.real(wave), np.imag(wave)] + 0.2 * random.normal(size=(40, 2)))
+    fit, free = (identify(record, 2, replace(MODE, priors=Priors(stationary=way))) for way in (None, False))
+    assert fit.found_steady == (factor == 1) == any("taken as stable" in line for line in fit.cautions)
+    assert (abs(fit.spectrum.mode[0]) > 1) == (factor > 1) and not free.found_steady
+    assert fit.log_likelihood >= free.log_likelihood
+
+
+def test_too_few_states_are_simulated_by_the_perfect_model_and_enough_by_the_mode(forced):
+    random = np.random.default_rng(0)
+    u = lfilter([1], [1, -0.9], random.normal(size=400))
+    record = Record(lfilter([0, 0, 1], np.poly([0.9, 0.8]), u) + 0.1 * random.normal(size=400), u)
+    fit = identify(record[:200], 1, MODE)
+    ours, modes = (
+        np.std(model.forecast(record[200:], 10) - record.outputs[210:])
+        for model in (fit.simulator.model, fit.mode)
+    )
+    assert fit.simulator.method == "perfect_model" and ours < 0.9 * modes
+    assert forced[1].simulator.model is forced[1].mode
+
+
+def test_gaps_do_not_bend_the_centre_of_a_projection(oscillator):
+    random = np.random.default_rng(0)
+    field = 3 + oscillator(40, noise=0).outputs @ random.normal(size=(2, 30))
+    projection = Projection.of(np.where(random.random(field.shape) < 0.1, np.nan, field), 2)
+    np.testing.assert_allclose(projection.expand(projection.reduce(Record(field)).outputs), field, atol=1e-3)
 
 
 def test_dmd_is_the_regression_and_noise_biases_it_but_not_the_posterior(oscillator):

@@ -78,7 +78,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="A, B, H, Q, R, x0 or offset, as 1,0;0,nan",
     )
     add("--prior", action="append", default=[], metavar="PART=WIDTH", help="change the width of a prior")
-    add("--stationary", action="store_true", help="the system is stable and statistically steady")
+    add(
+        "--stationary",
+        action=argparse.BooleanOptionalAction,
+        help="the system is stable and statistically steady (default: if growth is possible but not shown)",
+    )
     add("--correlated-noise", action="store_true", help="learn a full R rather than a diagonal one")
     add(
         "--rank",

@@ -1,0 +1,66 @@
+"""Whether to take a system as steady, when the user has not said.
+
+A short record leaves eigenvalues near the unit circle on both sides of it. The largest of several then lies
+outside in most draws, and their forecasts explode, though nothing in the data grows. So growth must be shown.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.identify.climb import whitening
+from mpido.identify.mode import Mode, find_modes
+from mpido.identify.problem import Problem, pose
+from mpido.identify.series import Record
+from mpido.identify.settings import Settings
+from mpido.identify.team import Team
+from mpido.randomness import generator
+
+DOUBT = 0.05  # the probability of doubling within a record's length, from which the question arises
+STRONG_EVIDENCE = 3.0  # in log density: odds of 20 to 1
+DRAWS = 400
+
+
+class Search(NamedTuple):
+    problem: Problem
+    modes: list[Mode]  # the best first
+
+    @classmethod
+    def of(cls, records: Sequence[Record], states: int, settings: Settings, team: Team) -> "Search":
+        problem = pose(records, states, settings)
+        return cls(problem, find_modes(problem.posterior, settings.starts, settings.seed, team))
+
+
+def steady_instead(
+    free: Search, records: Sequence[Record], drift: float, settings: Settings, team: Team
+) -> Search | None:
+    """Return the search under the stationary prior, if `free` allows growth that the data do not demand.
+
+    `drift` is a variance that the outputs are given for this test alone: see `Projection`.
+    """
+    if settings.priors.stationary is not None or settings.fixed.keys() & {"A", "Q", "x0"}:
+        return None
+    if team.once(lambda: _chance_of_doubling(free, max(map(len, records)))) < DOUBT:
+        return None
+    states = len(free.problem.posterior.fixed["A"])
+    steadily = replace(settings, priors=replace(settings.priors, stationary=True))
+    team.announce("testing whether the data demand growth")
+    if drift:
+        blurred = [Record(one.outputs, one.inputs, np.sqrt(one.errors**2 + drift)) for one in records]
+        free, steady = (Search.of(blurred, states, each, team) for each in (settings, steadily))
+    else:
+        steady = Search.of(records, states, steadily, team)
+    if free.modes[0].log_density > steady.modes[0].log_density + STRONG_EVIDENCE:
+        return None
+    return Search.of(records, states, steadily, team) if drift else steady
+
+
+def _chance_of_doubling(search: Search, samples: int) -> float:
+    """Judge by Laplace's approximation of the posterior."""
+    posterior, mode = search.problem.posterior, search.modes[0]
+    axes = whitening(posterior.with_gradient, mode.unknowns, mode.directions)
+    draws = mode.unknowns + generator(0, "identify growth").standard_normal((DRAWS, axes.shape[1])) @ axes.T
+    radii = abs(np.linalg.eigvals([posterior.system(draw).A for draw in draws])).max(axis=1)
+    return float(np.mean(radii > 2 ** (1 / samples)))
