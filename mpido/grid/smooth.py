@@ -32,14 +32,15 @@ def smooth_fields(
     wavenumbers = np.hypot.outer(axes[X][0], axes[Y][0])
     longest = np.argsort(wavenumbers, axis=None, kind="stable")[:count]
     length = 2.2 / max(wavenumbers.flat[longest[-1]], np.pi / (max(grid.cells) * grid.spacing))
-    positions, fade = grid.positions(place), mollifier(grid, pinned, length)
+    lines = [np.unique(position, return_inverse=True) for position in grid.positions(place)]
+    fade = mollifier(grid, pinned, length)
     out = np.empty((count, grid.size))
     for field, chosen in zip(
         out, zip(*np.unravel_index(longest, wavenumbers.shape), strict=True), strict=True
     ):
         field[:] = fade * np.exp(-((wavenumbers[chosen] * length) ** 2) / 4)
-        for (numbers, phases), k, position in zip(axes, chosen, positions, strict=True):
-            field *= np.cos(numbers[k] * position - phases[k])
+        for (numbers, phases), k, (line, points) in zip(axes, chosen, lines, strict=True):
+            field *= np.cos(numbers[k] * line - phases[k])[points]
     return out
 
 
@@ -69,6 +70,10 @@ def red_fields(grid: Grid, place: Place, count: int, length: float) -> Array:
     for (numbers, phases), chosen, position in zip(
         axes, np.unravel_index(longest, wavenumbers.shape), grid.positions(place), strict=True
     ):
-        waves = np.cos(np.outer(numbers, position) - phases[:, None])
-        out *= (np.where(numbers > 0, np.sqrt(2), 1)[:, None] * waves)[chosen]
+        line, points = np.unique(position, return_inverse=True)
+        waves = np.cos(np.outer(numbers, line) - phases[:, None])
+        for field, wave in zip(
+            out, (np.where(numbers > 0, np.sqrt(2), 1)[:, None] * waves)[chosen], strict=True
+        ):
+            field *= wave[points]
     return out

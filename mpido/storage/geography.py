@@ -38,14 +38,14 @@ def describe(file: h5netcdf.File, stored: dict[str, Any]) -> None:
     """Add coordinates and attributes to results whose variables are all defined."""
     frame, units = read_frame(stored), stored.get("units", {})
     file.attrs["Conventions"] = "CF-1.8"
-    for name in ("time", "reading_time") if frame.origin or units else ():
+    for name in file.variables.keys() & {"time", "reading_time"} if frame.origin or units else ():
         dated = {"standard_name": "time", "calendar": "proleptic_gregorian"}
         file[name].attrs.update(
             {**dated, "units": f"seconds since {frame.origin}"} if frame.origin else {"units": "s"}
         )
     if "lead" in file.variables and (frame.origin or units):
         file["lead"].attrs.update(standard_name="forecast_period", units="s")
-    for name in ("x", "y", "reading_x", "reading_y") if units else ():
+    for name in file.variables.keys() & {"x", "y", "reading_x", "reading_y"} if units else ():
         file[name].attrs["units"] = "m"
     for name, unit in units.items():
         for key in (f"{prefix}{name}{suffix}" for prefix in ("", "model_") for suffix in MAP_SUFFIXES):
@@ -70,10 +70,11 @@ def _add_map(file: h5netcdf.File, frame: Frame) -> None:
     crs.attrs.update(pyproj.CRS(frame.chart.projection).to_cf(), proj_string=frame.chart.projection)
     for axis in "xy":
         file[axis].attrs.update(standard_name=f"projection_{axis}_coordinate", axis=axis.upper())
-    places = {
-        ("", ("y", "x")): (file["x"][:], np.asarray(file["y"][:])[:, None]),
-        ("reading_", ("reading",)): (file["reading_x"][:], file["reading_y"][:]),
+    places: dict[tuple[str, tuple[str, ...]], Any] = {
+        ("", ("y", "x")): (file["x"][:], np.asarray(file["y"][:])[:, None])
     }
+    if "reading_x" in file.variables:
+        places["reading_", ("reading",)] = file["reading_x"][:], file["reading_y"][:]
     for (prefix, dimensions), (x, y) in places.items():
         for name, values, attributes in zip(
             ("lon", "lat"), frame.chart.to_lonlat(x, y), (LONGITUDE, LATITUDE), strict=True
