@@ -1,5 +1,6 @@
 """What each reading measures, as a formula of one model's fields and parameters."""
 
+import unicodedata
 from collections.abc import Collection
 
 import numpy as np
@@ -28,6 +29,8 @@ def measure(
     values = {n: Formula(n.lower()) for n in quantity.formula.names - allowed if n.lower() in columns}
     values |= model.definitions
     formula = fill(quantity.formula, ("quantities", variable, "formula"), values, allowed)
+    if name not in settings.instruments:
+        name = next((own for own in settings.instruments if _folded(own) == _folded(name)), name)
     if instrument := settings.instruments.get(name):
         angle = fill(instrument.rotation, ("instruments", name, "rotation"), values, allowed)
         offset = fill(instrument.offset, ("instruments", name, "offset"), values, allowed)
@@ -37,6 +40,10 @@ def measure(
     if model.chart:
         formula = _turned(formula, Formula(NORTH))
     return Measure(formula, *_footprint(quantity), offset, lognormal)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _turned(formula: Formula, degrees: Formula) -> Formula:

@@ -13,6 +13,7 @@ from ocean.member import Sea
 from mpido.case.case import Case
 from mpido.case.fields import as_seconds
 from mpido.case.phases import Phase, as_given
+from mpido.case.quantities import measure
 from mpido.case.timetable import plan_timetable
 from mpido.do.parameters import Distribution, stratified
 from mpido.errors import InputError
@@ -113,6 +114,12 @@ def test_dense_readings_are_binned_averaged_and_withheld(mesh, tmp_path):
     )
     with pytest.raises(InputError, match=r"forecast.leads\[1\]: no two times"):
         timetable_of(tmp_path, mesh, rows, forecast={"leads": ["7 min"]})
+
+
+def test_an_instrument_is_known_however_its_name_is_typed():
+    case = Case.from_tables(PLAIN | {"ocean": FLAT, "instruments": {"Malm\u00f6": {"offset": 0.25}}})
+    found = measure(case.settings, case.truth, ("eta", "MALMO\u0308", False), ())
+    assert found.offset.constant == 0.25
 
 
 def test_a_finer_truth_lies_on_the_same_map(mesh):
