@@ -22,6 +22,7 @@ MODEL = {
     "prior": {"kind": "kl"},
     "do": {"samples": 2000},
 }
+ERRORS = {"pooled": {}, "independent": {"correlation": 0}, "correlated": {"correlation_length": SIDE / 3}}
 
 
 def analyse(count: int, options: dict, folder: Path) -> tuple[float, float]:
@@ -50,7 +51,7 @@ def analyse(count: int, options: dict, folder: Path) -> tuple[float, float]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for name, options in {"independent": {}, "correlated": {"correlation_length": SIDE / 3}}.items():
+        for name, options in ERRORS.items():
             few, many = (analyse(count, options, Path(scratch)) for count in (10_000, 100_000))
             sizes = " then ".join(f"{seconds:.2f} s and {memory:.0f} MB" for seconds, memory in (few, many))
             print(f"{name} errors: {sizes}; ratios {many[0] / few[0]:.1f} and {many[1] / few[1]:.1f}")

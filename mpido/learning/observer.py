@@ -12,6 +12,8 @@ from mpido.dynamics.sensors import Network, Sensors
 from mpido.learning.pooled import Pools
 from mpido.observations.pools import Sites, pool
 
+BLOCK = 2048  # readings, whose work stays in cache
+
 
 class Readout:
     """What is the same for every model."""
@@ -54,9 +56,10 @@ class Observer(Readout):
     def network(self, cycle: int) -> Network:
         rows, time, groups = self.timetable.rows(cycle), self.timetable.times[cycle], []
         for code in np.unique(self.codes[rows]):
-            places = np.flatnonzero(self.codes[rows] == code)
-            columns = {name: values[rows][places] for name, values in self.timetable.columns.items()}
-            groups.append((places, Sensors(self.dynamics, self.measures[code], columns, time)))
+            alike = np.flatnonzero(self.codes[rows] == code)
+            for places in np.array_split(alike, 1 + len(alike) // BLOCK):
+                columns = {name: values[rows][places] for name, values in self.timetable.columns.items()}
+                groups.append((places, Sensors(self.dynamics, self.measures[code], columns, time)))
         return Network(groups, rows.stop - rows.start, self.timetable.errors(cycle)[1])
 
     def sensor_names(self, cycle: int) -> Array:
