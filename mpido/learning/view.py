@@ -44,10 +44,11 @@ def look(
     expected, pushed, samples = linear[:rows], linear[rows:].T @ factor, state.coefficients[1:]
     if curved := [(places, sensors) for places, sensors in network.groups if not sensors.is_linear]:
         expected, samples, errors = _with_curvature(state, curved, expected, errors)
-    spread = np.sqrt((expected[1:] ** 2).sum(axis=0) + (pushed**2).sum(axis=1))
+    spread = np.sqrt(np.einsum("ij,ij->j", expected[1:], expected[1:]) + np.vecdot(pushed, pushed))
     errors = np.maximum(errors, LEAST_ERROR * spread)
     # Errors that readings share act like forcing, but never enter the state.
-    modes, pushed = expected[1:].T / errors[:, None], np.hstack([network.shared, pushed]) / errors[:, None]
+    modes, pushed = expected[1:].T / errors[:, None], np.hstack([network.shared, pushed])
+    pushed /= errors[:, None]
     known = network.shared.shape[1] + noise.forced
     observed = Observed((values - expected[0]) / errors, modes, *np.split(pushed, [known], axis=1))
     return View(observed, samples, errors)

@@ -26,7 +26,8 @@ def score(prior: Mixture, observed: Observed, level: float) -> Scores:
     """Score each reading alone. The CRPS of a mixture is from Grimit and others (2006)."""
     weights, errors = prior.weights, observed.innovations - prior.means @ observed.modes.T
     variances = np.array([((observed.modes @ c) * observed.modes).sum(axis=1) for c in prior.covariances])
-    variances += 1 + (observed.forcing**2).sum(axis=1) + level * (observed.noise**2).sum(axis=1)
+    variances += 1 + np.vecdot(observed.forcing, observed.forcing)
+    variances += level * np.vecdot(observed.noise, observed.noise)
     innovation = weights @ errors
     between = sum(
         weight * weights @ _mean_magnitude(errors - error, variances + variance)

@@ -17,6 +17,7 @@ from mpido.mixture.mixture import Mixture
 
 NEGLIGIBLE_WEIGHT = 1e-7
 PRECISE = 300.0  # a spread, in the readings' errors
+QR_ROWS = 2048  # that stay in cache
 
 
 class Observed(NamedTuple):
@@ -37,12 +38,26 @@ class Condensed(NamedTuple):
     leftover: Array  # (reading,) the part of the innovations that only errors can explain
 
 
+def _tall_qr(matrix: Array) -> tuple[Array, Array]:
+    """Factor blocks of rows, and then their triangles. A tall matrix becomes the basis."""
+    if (count := len(matrix) // max(QR_ROWS, 8 * matrix.shape[1])) < 2:
+        return np.linalg.qr(matrix)
+    blocks, triangles = np.array_split(matrix, count), []
+    for block in blocks:
+        block[:], triangle = np.linalg.qr(block)
+        triangles.append(triangle)
+    turns, triangle = _tall_qr(np.vstack(triangles))
+    for block, turn in zip(blocks, np.split(turns, count), strict=True):
+        block[:] = block @ turn
+    return matrix, triangle
+
+
 def condense(observed: Observed) -> Condensed:
     """Keep the cost of everything else independent of the number of readings."""
     count, operator = len(observed.innovations), np.hstack(observed[1:])
     if count <= operator.shape[1]:
         return Condensed(observed, np.eye(count), np.zeros(count))
-    basis, triangle = np.linalg.qr(operator)
+    basis, triangle = _tall_qr(operator)
     parts = np.split(triangle, np.cumsum([observed.modes.shape[1], observed.forcing.shape[1]]), axis=1)
     seen = observed.innovations @ basis
     return Condensed(Observed(seen, *parts), basis, observed.innovations - basis @ seen)
