@@ -16,6 +16,8 @@ from mpido.mixture.outliers import screen
 from mpido.mixture.update import Observed
 from mpido.storage.contest import Scored
 
+TRUST = 50  # how many readings the errors that training found are worth, against later ones
+
 
 def score_data_driven(case: Case, timetable: Timetable) -> Scored:
     """Fit the first stretch, and return the log density of each later cycle given all before it."""
@@ -37,7 +39,11 @@ def score_data_driven(case: Case, timetable: Timetable) -> Scored:
 
 
 class Rival:
-    """A sensor outside the linear model is predicted by its running mean, which starts at its kind's."""
+    """The linear model, at work on one cycle after another.
+
+    A sensor outside the model is predicted by its running mean, which starts at its kind's. As the candidates
+    learn their level of process noise, the rival widens its errors if it misses by more than it expects.
+    """
 
     def __init__(self, lineup: Lineup, values: Array, rate: float, states: int | None, seed: int) -> None:
         self.lineup, self.readout, self.rate = lineup, Readout(lineup.timetable), rate
@@ -57,6 +63,7 @@ class Rival:
             whole[modelled] = part
         self.counts = np.ones(count)  # of the readings behind each centre
         self.counts[modelled] = np.inf
+        self.misfit, self.tested = float(TRUST), TRUST
 
     def cycle(self, cycle: int) -> float:
         """Absorb a cycle's readings, and return their log density in their own units."""
@@ -74,15 +81,21 @@ class Rival:
         view = View(Observed(surprises / errors, *(p / errors[:, None] for p in parts)), np.zeros(0), errors)
         if pools := self.readout.pools(cycle):
             view = pools.seen(view)
-
-        means, covariances = self.filters.outputs()
-        forecast = Mixture(np.full(len(means), 1 / len(means)), means, covariances).collapsed()
-        wild, log_factor, _ = screen(forecast, view.observed, np.zeros(1), np.zeros(1), self.rate)
-        log_density = self.filters.absorb(*view.observed.only(~wild)[:3])
-
+        log_density = self._absorb(view, cycle >= self.lineup.first_scored)
         np.add.at(self.counts, sensors, 1)
         np.add.at(learnt.centre, sensors, surprises.clip(-4 * errors, 4 * errors) / self.counts[sensors])
-        return log_density + log_factor - float(np.log(view.errors).sum()) + log_jacobian
+        return log_density + log_jacobian
+
+    def _absorb(self, view: View, unseen: bool) -> float:
+        width = max(1.0, self.misfit / self.tested) ** 0.5
+        observed, (means, covariances) = Observed(*(p / width for p in view.observed)), self.filters.outputs()
+        forecast = Mixture(np.full(len(means), 1 / len(means)), means, covariances).collapsed()
+        wild, log_factor, tame = screen(forecast, observed, np.zeros(1), np.zeros(1), self.rate)
+        if unseen:
+            self.misfit += width**2 * (np.sum(tame.white_errors**2) + np.sum(tame.condensed.leftover**2))
+            self.tested += int(np.count_nonzero(~wild))
+        log_density = self.filters.absorb(*observed.only(~wild)[:3])
+        return log_density + log_factor - float(np.log(width * view.errors).sum())
 
 
 def _training_table(lineup: Lineup, values: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 from support import mpido
 
 from mpido.case.case import Case
@@ -113,6 +113,15 @@ def test_logs_withheld_readings_and_the_future_change_nothing_but_the_jacobian(t
     expected = plain.log_likelihoods[:6] - y[14:20].sum(axis=1)
     assert found.readings == 12 and not any(found.log_likelihoods[1::2])
     np.testing.assert_allclose(found.log_likelihoods[::2], expected, atol=0.3)  # rounding reroutes the chains
+
+
+def test_it_widens_its_errors_when_the_readings_grow_noisier(tmp_path):
+    sizes = np.repeat([0.1, 0.2], [12, 60])[:, None]
+    y = sizes * np.random.default_rng(0).normal(size=(72, 30))
+    scored = score_data_driven(*planned(tmp_path, table_of(y), training=12, states=1))
+    assert np.mean(scored.log_likelihoods[10:]) / 30 == pytest.approx(
+        norm.logpdf(y[22:], 0, 0.2).mean(), abs=0.1
+    )
 
 
 def test_clocks_that_differ_a_little_share_a_step_and_gaps_keep_their_length(tmp_path):
