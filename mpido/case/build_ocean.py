@@ -118,9 +118,12 @@ class OceanBuilder:
             )
             if self.ocean.has_surface:
                 out += open_sides.radiating(basin, flow, side, outside, self.buoyancy)
+            elif self.rigid and sets_flow(self.model, side):
+                out += open_sides.given_flow(basin, flow, side, outside)
             elif self.rigid:
-                rule = open_sides.given_flow if sets_flow(self.model, side) else open_sides.given_level
-                out += rule(basin, flow, side, outside)
+                out += open_sides.given_level(basin, flow, side, outside)
+                if self.ocean.advection:
+                    out += open_sides.entry_loss(basin, flow, side)
         return out
 
     def signal(self, name: str, variable: str) -> Signal:

@@ -184,3 +184,18 @@ def test_a_difference_of_level_drives_a_flow_under_a_rigid_lid():
     priors = {"head": {"uniform": [0, 1]}, "r": {"uniform": [0, 1]}}
     sea = Sea([1e4, 4e3], 1e3, ocean, [0.1, 1e-4], parameters=priors).run(2e4)
     np.testing.assert_allclose(sea["u"], G * 0.1 / 1e4 / 1e-3, rtol=1e-6)
+
+
+def test_water_that_enters_under_a_rigid_lid_pays_for_its_speed():
+    """With almost no drag, a head of 1 cm gives Torricelli's speed."""
+    sides = {"west": {"eta": 0.01}, "east": "open"}
+    ocean = {"layer": "rigid_lid", "depth": 10, "coriolis": 0, "drag": {"rate": 1e-9}, "boundaries": sides}
+    np.testing.assert_allclose(Sea([1e4, 4e3], 1e3, ocean).run(3e5)["u"], np.sqrt(2 * G * 0.01), rtol=1e-3)
+
+
+def test_eddies_draw_no_energy_through_the_open_sides_of_a_rigid_lid():
+    start = {"u": "0.3 * sin(y / 2e3 + x / 5e3)", "v": "0.3 * cos(x / 1.5e3)"}
+    ocean = {"layer": "rigid_lid", "depth": 10, "coriolis": 0, "boundaries": {"default": "open"}}
+    sea = Sea([1.6e4, 1.2e4], 1e3, ocean | {"initial": start})
+    before = sea.energy()
+    assert max(sea.run(time).energy() for time in np.linspace(2e4, 2e5, 10)) < before

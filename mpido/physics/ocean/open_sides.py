@@ -11,7 +11,7 @@ from mpido.physics.boundaries import SIDES
 from mpido.physics.ocean.basin import Basin
 from mpido.physics.ocean.momentum import GRAVITY, Flow
 from mpido.physics.ocean.signals import Signal, feed_vector
-from mpido.physics.terms import Equations, scaled
+from mpido.physics.terms import Equations, pointwise, scaled
 
 
 class Outside(NamedTuple):
@@ -35,6 +35,19 @@ def level_weights(basin: Basin, side: str) -> Array:
 
 def given_level(basin: Basin, flow: Flow, side: str, outside: Outside) -> Equations:
     return outside.level.feed(basin, flow[SIDES[side].axis], level_weights(basin, side))
+
+
+def entry_loss(basin: Basin, flow: Flow, side: str) -> Equations:
+    """Return the drop of level, u^2 / 2g, that sets the water outside moving inwards (Bernoulli's law).
+
+    Without it, what enters under a rigid lid brings its kinetic energy for nothing, and jets blow up.
+    """
+    axis, outward = SIDES[side]
+    faces = marked(basin, side) / np.sqrt(2 * basin.grid.spacing)
+    inflow = -outward * faces * Stencil.of(basin.grid, flow[axis].name)
+    along = 2 * faces * Stencil.of(basin.grid, flow[1 - axis].name).mean(1 - axis, 1).mean(axis, -1)
+    formula = f"{outward} * max(a, 0) * hypot(a, b)"
+    return Equations(terms=[pointwise(flow[axis], formula, {}, {"a": inflow, "b": along})])
 
 
 def radiating(basin: Basin, flow: Flow, side: str, outside: Outside, buoyancy: Formula) -> Equations:
