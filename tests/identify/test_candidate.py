@@ -15,7 +15,11 @@ from mpido.errors import InputError
 from mpido.identify import LinearModel, Record
 from mpido.identify.candidate import Filters
 from mpido.learning.data_driven import score_data_driven
+from mpido.learning.resume import begin
+from mpido.learning.revising import reweigh
+from mpido.running import conclude
 from mpido.storage.contest import Scored, contest
+from mpido.storage.folder import Folder
 from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest
 from mpido.storage.records import Record as Cycle
@@ -143,7 +147,8 @@ def test_clocks_that_differ_a_little_share_a_step_and_gaps_keep_their_length(tmp
 )
 def test_readings_that_it_cannot_use_are_refused(tmp_path, table, observations, message):
     with pytest.raises(InputError, match=f"case: data_driven: .*{message}"):
-        line_up(*planned(tmp_path, table, observations))
+        begin(*planned(tmp_path, table, observations), Folder(tmp_path / "run"), overwrite=False)
+    assert not (tmp_path / "run").exists()
 
 
 def test_the_contest_follows_bayes_rule_and_stops_where_a_candidate_retired():
@@ -159,21 +164,18 @@ def test_the_contest_follows_bayes_rule_and_stops_where_a_candidate_retired():
     assert [(own["lead"], own["until"]) for own in found["models"].values()] == [(-1, 3), (2, 3), (-6, 2)]
 
 
-def test_it_beats_wrong_physics_and_loses_to_the_truth(tmp_path):
+def test_it_beats_wrong_physics_and_loses_to_the_truth(tmp_path, capsys):
     (case := tmp_path / "case.toml").write_text(CASE)
-    out = tmp_path / "run"
-    run = "run", case, "--only", "backwards", "-n", 1, "--out", out, "--no-report"
-    refused = mpido(*run, "--set", "time.end=15", status=2)
-    assert "data_driven: it is fitted to 20 times" in refused.stderr and not (out / "pieces").exists()
-
-    assert "The physics loses to having none: on the last 60 readings" in mpido(*run).stdout
-    before = json.loads((out / "summary.json").read_text())["data_driven"]
-    assert "The physics beats having none" in mpido("add", out, case, "-n", 1).stdout
-    summary = json.loads((out / "summary.json").read_text())
+    folder = Folder(tmp_path / "run")
+    done = mpido("run", case, "-n", 1, "--out", folder.path)
+    assert "The physics beats having none: on the last 60 readings" in done.stdout
+    summary = json.loads(folder.summary.read_text())
     found, evidence = summary["data_driven"], summary["models"]["true"]["log_evidence"]
-    assert found["log_evidence"] == before["log_evidence"] and found["trained_until"] == 20
-    assert found["models"]["true"]["lead"] == pytest.approx(
-        evidence[-1] - evidence[19] - found["log_evidence"][-1]
-    )
-    assert found["models"]["backwards"]["lead"] < -10 and 3 < found["models"]["true"]["lead"] < 25
-    assert "Against no physics" in (out / "report.html").read_text()
+    leads = {name: own["lead"] for name, own in found["models"].items()}
+    assert leads["true"] == pytest.approx(evidence[-1] - evidence[19] - found["log_evidence"][-1])
+    assert leads["backwards"] < -50 and 3 < leads["true"] < 25
+    assert "Against no physics" in folder.report.read_text()
+
+    conclude(folder, *reweigh(folder, {"true": 1e-300}), shown=True, report=False)
+    assert "The physics loses to having none" in capsys.readouterr().out
+    assert json.loads(folder.summary.read_text())["data_driven"]["models"] == found["models"]
