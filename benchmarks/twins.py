@@ -29,13 +29,18 @@ def velocity(dynamics, rows, suffix):
     return np.hstack([np.where(dynamics.canvas.wet, maps[f"{name}_{suffix}"], np.nan) for name in "uv"])
 
 
+def drawn_truth(seed):
+    """Return the settings of a truth drawn from the prior."""
+    rng = generator(seed, "calibration")
+    shape = str(rng.choice(list(Case.load("obstacle").candidates)))
+    return {"truth.model": shape, "truth.parameters.Re": rng.uniform(50, 100)}
+
+
 @cache
 def draw_twin(seed, refinement=1, end=30):
     """Return the shape, Re, readings and true fields of a twin drawn from the prior."""
-    rng = generator(seed, "calibration")
-    shape = str(rng.choice(list(Case.load("obstacle").candidates)))
-    reynolds = rng.uniform(50, 100)
-    truth = {"truth.model": shape, "truth.parameters.Re": reynolds, "grid.spacing": SPACING / refinement}
+    truth = drawn_truth(seed) | {"grid.spacing": SPACING / refinement}
+    shape, reynolds = truth["truth.model"], truth["truth.parameters.Re"]
     case = Case.load("obstacle", {**COARSE, **truth, "seed": seed, "time.end": end})
     dynamics, timetable, fields = build_dynamics(case.truth, MPI.COMM_SELF), plan_timetable(case), {}
 

@@ -4,14 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mpido.api import open_results, run
+    from mpido.api import open_results, run, smooth, suggest
     from mpido.case.case import Case
     from mpido.conformance import check_system
     from mpido.dynamics.system import System
     from mpido.errors import InputError, MpidoError, Stopped
 
 __version__ = "0.1.0"
-__all__ = ["Case", "InputError", "MpidoError", "Stopped", "System", "check_system", "open_results", "run"]
+__all__ = [
+    "Case",
+    "InputError",
+    "MpidoError",
+    "Stopped",
+    "System",
+    "check_system",
+    "open_results",
+    "run",
+    "smooth",
+    "suggest",
+]
 
 _HOMES = {
     "Case": "case.case",
@@ -22,6 +33,8 @@ _HOMES = {
     "check_system": "conformance",
     "open_results": "api",
     "run": "api",
+    "smooth": "api",
+    "suggest": "api",
 }
 
 

@@ -47,12 +47,10 @@ def run(
     if overwrite and resume:
         raise InputError("give overwrite or resume, not both")
 
-    from mpi4py import MPI
-
     from mpido.parallel.world import on_root, together
     from mpido.running import run_case
 
-    world, changes = MPI.COMM_WORLD if comm is None else comm, dict(changes or {})
+    world, changes = _world(comm), dict(changes or {})
     with tempfile.TemporaryDirectory() as scratch:
         with together(world):
             if observations is not None:
@@ -66,15 +64,66 @@ def run(
     return open_results(folder.path)
 
 
+def smooth(
+    folder: File,
+    case: Case | Mapping[str, Any] | None = None,
+    *,
+    stop_after: float | None = None,
+    report: bool = True,
+    quiet: bool = False,
+    comm: "MPI.Comm | None" = None,
+) -> xr.Dataset:
+    """Return a finished run's past given all its readings, as `mpido smooth` stores it.
+
+    A run of a Python System needs its `case` again.
+    """
+    from mpido.looking_back import smooth_run
+
+    run = Folder(Path(folder))
+    smooth_run(
+        run, _world(comm), Alarm(stop_after), None if case is None else _changed(case, {}), quiet, report
+    )
+    return _opened(run.smoothed)
+
+
+def suggest(
+    folder: File,
+    case: Case | Mapping[str, Any] | None = None,
+    *,
+    report: bool = True,
+    comm: "MPI.Comm | None" = None,
+    **question: Any,
+) -> xr.Dataset:
+    """Return what the readings that could follow a finished run would tell, as `mpido suggest` stores it.
+
+    The question's keys are that command's options, with `errors` for --variables. `case` is as in `smooth`.
+    """
+    from mpido.learning.question import Question
+    from mpido.looking_ahead import suggest_readings
+
+    given = None if case is None else _changed(case, {})
+    return suggest_readings(Folder(Path(folder)), _world(comm), Question(**question), given, report)
+
+
 def open_results(folder: File) -> xr.Dataset:
     """Return the results that a run left in a folder. Maps are read when they are first used."""
     path = Folder(Path(folder)).results
     if not path.is_file():
         raise InputError(f"{folder}: it holds no {path.name}, which a run writes when it ends")
+    return _opened(path)
+
+
+def _opened(path: Path) -> xr.Dataset:
     # By its path, xarray would share the handle of an earlier result that this file has replaced.
     results = xr.open_dataset(path.open("rb"), engine="h5netcdf")
     results.encoding["source"] = str(path)
     return results
+
+
+def _world(comm: "MPI.Comm | None") -> "MPI.Comm":
+    from mpi4py import MPI
+
+    return MPI.COMM_WORLD if comm is None else comm
 
 
 def _files(observations: pd.DataFrame | File | Sequence[File], scratch: Path) -> list[str]:

@@ -138,7 +138,7 @@ def conclude(folder: Folder, ledger: Ledger, readings: Readings, shown: bool, re
         sys.stdout.writelines(f"{line}\n" for line in lines_between(summary))
         sys.stdout.flush()
     folder.report.unlink(missing_ok=True)  # an earlier one would no longer be true
-    page = _report(folder, ledger) if report else None
+    page = renew_report(folder, ledger) if report else None
     if not ledger.alive:
         reasons = "; ".join(f"{name}: {failure.reason}" for name, failure in ledger.failures.items())
         raise MpidoError(f"every candidate failed ({reasons})")
@@ -146,7 +146,7 @@ def conclude(folder: Folder, ledger: Ledger, readings: Readings, shown: bool, re
         print(f"Results are in {folder.path}" + (f", and the report is {page}" if page else ""), flush=True)
 
 
-def _report(folder: Folder, ledger: Ledger) -> Path | None:
+def renew_report(folder: Folder, ledger: Ledger) -> Path | None:
     try:
         from mpido.report.run import write_report  # brings in matplotlib
 

@@ -74,18 +74,29 @@ def case_words(arguments: argparse.Namespace) -> list[str]:
     return words + [f"--{name}={value}" for name in ("only", "petsc") if (value := getattr(arguments, name))]
 
 
-def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the options that say how a run is carried out, and change none of its results."""
+def add_rank_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-n", dest="ranks", type=int, metavar="RANKS", help="ranks to start (default: one a core)")
-    add("--stop-after", type=duration, metavar="TIME", help="checkpoint and stop after this long, as in 8h")
+    add("--no-report", dest="report", action="store_false", help="do not write report.html")
+
+
+def add_stop_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--stop-after", type=duration, metavar="TIME", help="checkpoint and stop after this long, as in 8h"
+    )
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options that say how a run is carried out, and change none of its results."""
+    add_rank_arguments(parser)
+    add_stop_argument(parser)
+    add = parser.add_argument
     add(
         "--checkpoint-every",
         type=duration,
         metavar="TIME",
         help="as in 10m, or 0 for every chance (default: as often as 1 %% of the time allows)",
     )
-    add("--no-report", dest="report", action="store_false", help="do not write report.html")
     add("--ignore-memory", action="store_true", help="start even if the memory looks too little")
 
 

@@ -57,12 +57,17 @@ def expand(reduced: Reduced, draws: Array, team: Team) -> Expansion:
     return Expansion(reduced.fields, reduced.parameters, a, samples)
 
 
-def move_parameters(state: Expansion, moves: Array, team: Team) -> None:
-    """Add moves (parameter, sample) to the parameters. Each state follows its regression on them."""
+def move_parameters(state: Expansion, moves: Array, team: Team) -> Array:
+    """Add moves (parameter, sample) to the parameters. Each state follows its regression on them.
+
+    Return the matrix that takes a state's coefficients on the old rows to those on the new.
+    """
     a, fixed, samples = state.coefficients, state.fixed, state.samples
-    if team.max(float(moves.any())):
-        a[1:fixed] += np.linalg.solve(state.parameters[1:fixed].T, moves)
-        factor, whitener = cholesky(mean_products(a, a, samples, team))
-        a[1:] = multiply(whitener[1:], a)
-        multiply(factor.T, state.fields, out=state.fields)
-        state.parameters = factor.T @ state.parameters
+    if not team.max(float(moves.any())):
+        return np.eye(len(a))
+    a[1:fixed] += np.linalg.solve(state.parameters[1:fixed].T, moves)
+    factor, whitener = cholesky(mean_products(a, a, samples, team))
+    a[1:] = multiply(whitener[1:], a)
+    multiply(factor.T, state.fields, out=state.fields)
+    state.parameters = factor.T @ state.parameters
+    return whitener

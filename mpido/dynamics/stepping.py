@@ -105,7 +105,8 @@ class Stepper:
         few = self.dynamics.members_at_once if batch.moments is None else None
         if few is None:
             self._step(batch, time, end)
-        for at in range(0, len(batch.fields), few) if few else ():
+            return
+        for at in range(0, len(batch.fields), few):
             self._step(Batch(batch.fields[at : at + few], batch.parameters[at : at + few]), time, end)
 
     def _step(self, batch: Batch, time: float, end: float) -> None:

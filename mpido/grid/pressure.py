@@ -194,7 +194,7 @@ class Projection:
     @property
     def at_once(self) -> int | None:
         """The number of rows that it takes together, if not all."""
-        return self._alone and len(self._pressure)
+        return len(self._pressure) or None
 
     def _solve(self, rows: Array) -> Array:
         grid = self.grid

@@ -23,7 +23,6 @@ from mpido.mixture.ladder import Ladder
 from mpido.mixture.mixture import Mixture, draw
 from mpido.mixture.outliers import screen
 from mpido.mixture.scores import Scores, score, whitened_innovations
-from mpido.mixture.update import log_sum
 
 SLIGHT_GAIN = 0.01  # in log-likelihood a sample
 Readings = tuple[Network, Array, Array]  # with their values and errors
@@ -44,7 +43,8 @@ class Analysis(NamedTuple):
     state: Expansion
     lost: float  # the share of the variance that was cut off
     leftover: Leftover
-    components: int
+    descent: Callable[[], Mixture] | None  # of the new coefficients and then the forecast's, if they differ
+    forecast: Mixture  # of its coefficients
     ladder: Ladder
     scores: Scores  # in the readings' own units
     verdict: Verdict = Verdict()
@@ -70,28 +70,24 @@ class Analyst(NamedTuple):
         pools: Pools | None = None,
     ) -> Analysis:
         """Weigh the readings against the forecast at every level of process noise, and update it."""
-        view, gram, fit = self._survey(state, widening, readings)
+        view, gram, fit = self.survey(state, widening, readings)
         scores, view = _scores(fit.mixture, view, ladder.level), pools.seen(view) if pools else view
         wild, log_factor, prediction = screen(fit.mixture, view.observed, *ladder, self.outlier_rate)
-        joint = prediction.log_joint(ladder.levels)
-        by_level = log_sum(joint, axis=1)
-        after, evidence = ladder.given(by_level)
-        if not np.isfinite(evidence + log_factor):
+        if not np.isfinite(log_factor):
             raise Diverged("its predictions of the readings are not finite")
-        weights = np.exp(log_sum(ladder.log_weights[:, None] + joint, axis=0) - evidence)
-        posterior = prediction.posterior(weights, after.level)
+        after, evidence, posterior = ladder.weigh(prediction)
         verdict = Verdict(
             evidence + log_factor - float(np.log(view.errors).sum()),
             numerical_noise(state, view, fit, prediction, ladder, posterior, self.dynamics.space.team),
-            evidence - float(by_level[0]),
+            evidence - float(prediction.log_likelihoods(ladder.levels[:1])[0]),
             wild,
             whitened_innovations(fit.mixture, prediction.condensed),
         )
         size, shapes = posterior.means.shape[1], len(self.noise.rows)
         posterior = posterior.marginal(np.r_[: state.rank, size - shapes : size])
-        new, lost, leftover = self._rebuild(state, gram, posterior, widening, after.level, rng)
-        self._confine(new, state, fit.mixture, posterior)
-        return Analysis(new, lost, leftover, len(weights), after, scores, verdict)
+        forecast = fit.mixture.marginal(np.arange(state.rank))
+        renewed = self._rebuild(state, gram, forecast, posterior, widening, after.level, rng)
+        return Analysis(*renewed, forecast, after, scores, verdict)
 
     def coast(
         self,
@@ -102,16 +98,19 @@ class Analyst(NamedTuple):
         rng: np.random.Generator,
     ) -> Analysis:
         """Score the readings, if there are any, but only add the noise to the forecast."""
-        view, gram, fit = self._survey(state, widening, readings)
-        new, lost, leftover = state, 0.0, Leftover(widening.factor @ widening.factor.T, widening.life)
-        if ladder.level or self.noise.forced:
-            widened = fit.mixture.marginal(np.arange(state.rank)).with_normals(len(self.noise.rows))
-            new, lost, leftover = self._rebuild(state, gram, widened, widening, ladder.level, rng)
-            self._confine(new, state, widened, widened)
-        scores = _scores(fit.mixture, view, ladder.level)
-        return Analysis(new, lost, leftover, len(fit.mixture.weights), ladder, scores)
+        view, gram, fit = self.survey(state, widening, readings)
+        forecast, scores = (
+            fit.mixture.marginal(np.arange(state.rank)),
+            _scores(fit.mixture, view, ladder.level),
+        )
+        if not (ladder.level or self.noise.forced):
+            leftover = Leftover(widening.factor @ widening.factor.T, widening.life)
+            return Analysis(state, 0.0, leftover, None, forecast, ladder, scores)
+        widened = forecast.with_normals(len(self.noise.rows))
+        renewed = self._rebuild(state, gram, forecast, widened, widening, ladder.level, rng)
+        return Analysis(*renewed, forecast, ladder, scores)
 
-    def _survey(self, state: Expansion, widening: Widening, readings: Readings) -> tuple[View, Array, Fit]:
+    def survey(self, state: Expansion, widening: Widening, readings: Readings) -> tuple[View, Array, Fit]:
         """Return the readings' view, the Gram matrix of the modes, and the forecast's mixture."""
         view = look(state, self.noise, widening.factor, *readings)
         gram = self.dynamics.space.inner(state.fields[1:], state.fields[1:])
@@ -134,11 +133,12 @@ class Analyst(NamedTuple):
         self,
         state: Expansion,
         gram: Array,
+        forecast: Mixture,
         mixture: Mixture,
         widening: Widening,
         level: float,
         rng: np.random.Generator,
-    ) -> tuple[Expansion, float, Leftover]:
+    ) -> tuple[Expansion, float, Leftover, Callable[[], Mixture]]:
         """Return new samples of a mixture over the coefficients and the noise, and what was cut off."""
         space, noise, covariance = self.dynamics.space, self.noise, mixture.covariance
         across = space.inner(state.fields[1:], noise.rows)
@@ -157,9 +157,16 @@ class Analyst(NamedTuple):
         cut = widening.factor @ rest[own] @ widening.factor.T
         cut *= np.clip(whole / apparent, 0, 1) if apparent > 0 else 1
         draws = draw(mixture.mapped(reduced.coordinates), state.samples, rng)
-        return expand(reduced, draws, space.team), reduced.lost, Leftover(cut, widening.life)
+        moved = self._confine(new := expand(reduced, draws, space.team), state, forecast, mixture)
 
-    def _confine(self, new: Expansion, old: Expansion, forecast: Mixture, posterior: Mixture) -> None:
+        def descent() -> Mixture:
+            to_new = moved[1:, 1:] @ reduced.coordinates
+            shift = np.pad(moved[1:, 0] - to_new @ mixture.mean, (0, state.rank))
+            return mixture.mapped(np.vstack([to_new, np.eye(state.rank, len(covariance))]), shift)
+
+        return new, reduced.lost, Leftover(cut, widening.life), descent
+
+    def _confine(self, new: Expansion, old: Expansion, forecast: Mixture, posterior: Mixture) -> Array:
         """Move the new samples' parameters within their bounds. The mixtures are of the old coefficients."""
         moves = new.parameter_samples()
         for k, (values, prior) in enumerate(zip(moves, self.priors, strict=True)):
@@ -167,7 +174,7 @@ class Analyst(NamedTuple):
                 confined(values, _marginal(old, forecast, k), _marginal(old, posterior, k), prior.support)
                 - values
             )
-        move_parameters(new, moves, self.dynamics.space.team)
+        return move_parameters(new, moves, self.dynamics.space.team)
 
 
 def _marginal(state: Expansion, mixture: Mixture, parameter: int) -> Marginal:

@@ -98,14 +98,21 @@ def _changes(old: Flat, new: Flat) -> Iterator[str]:
             yield f"{key} was {was} and is now {now}"
 
 
+def model_changes(old: dict[str, Any], name: str, model: Model) -> Iterator[str]:
+    """Yield, in words, how one candidate differs from a stored fingerprint."""
+    yield from (
+        f"{change}, in {name}" for change in _changes(old["candidates"][name], _model(model, old["until"]))
+    )
+
+
 def case_changes(old: dict[str, Any], case: Case) -> Iterator[str]:
     """Yield, in words, how a case differs from a stored fingerprint. Only the first is to be relied on."""
     new = fingerprint(case, old["until"])
     yield from _changes(old["settings"], new["settings"])
     if old["candidates"].keys() != new["candidates"].keys():
         yield f"the candidates were {', '.join(old['candidates'])} and are now {', '.join(new['candidates'])}"
-    for name, model in old["candidates"].items():
-        yield from (f"{change}, in {name}" for change in _changes(model, new["candidates"][name]))
+    for name in old["candidates"]:
+        yield from model_changes(old, name, case.candidates[name])
     if bool(old["truth"]) != bool(new["truth"]):
         yield "the readings came from " + ("a twin's truth" if old["truth"] else "observations.files")
     yield from (f"{change}, in the truth" for change in _changes(old["truth"] or {}, new["truth"] or {}))

@@ -49,18 +49,26 @@ class Held(NamedTuple):
     mark: Mark
 
 
-class DiskKeeper(Keeper):
-    """Holds the latest place of a candidate or the truth, and saves it when due. Collective over a group."""
+class Listener(Keeper):
+    """Stops a job when the alarm says so, and keeps nothing. Collective over a group."""
 
-    def __init__(self, pace: Pace, directory: Path) -> None:
-        self.pace, self.comm, self.directory = pace, pace.comm, directory
-        self.mark, self.saved_at = Mark(0, 0), time.monotonic()
-        self.held: Held | None = None
-        self.snapshot: tuple[Path, checkpoint.Header] | None = None  # an earlier run's, yet to be recalled
+    def __init__(self, pace: Pace) -> None:
+        self.pace, self.comm = pace, pace.comm
 
     def pulse(self) -> None:
         if self.pace.anywhere(bool(self.pace.alarm.reason(self.pace.cost))):
             raise Stopped
+
+
+class DiskKeeper(Listener):
+    """Holds the latest place of a candidate or the truth, and saves it when due."""
+
+    def __init__(self, pace: Pace, directory: Path) -> None:
+        super().__init__(pace)
+        self.directory = directory
+        self.mark, self.saved_at = Mark(0, 0), time.monotonic()
+        self.held: Held | None = None
+        self.snapshot: tuple[Path, checkpoint.Header] | None = None  # an earlier run's, yet to be recalled
 
     def keep(self, dynamics: Dynamics, place: checkpoint.Place) -> None:
         self._hold(dynamics, place, self.mark._replace(stretches=self.mark.stretches + 1))

@@ -14,6 +14,7 @@ from mpido.case.ensemble_file import read_ensemble
 from mpido.case.model import Model
 from mpido.case.resolved import distributions
 from mpido.case.settings import Settings
+from mpido.case.sifting import WITHHELD
 from mpido.do import priors
 from mpido.do.evolution import evolve
 from mpido.do.expansion import Expansion
@@ -59,6 +60,12 @@ def cautiously(stepper: Stepper, job: Callable[[], T]) -> T:
     return job()
 
 
+def forcing_times(dynamics: Dynamics, begin: float, end: float, forced: bool) -> list[float]:
+    """Return the ends of a forecast's legs: random forcing joins in at least once a time scale."""
+    legs = max(math.ceil((end - begin) / dynamics.time_scale - 1e-6), 1) if forced else 1
+    return np.linspace(begin, end, legs + 1).tolist()
+
+
 def spin_up_plan(model: Model, dynamics: Dynamics) -> tuple[priors.SpinUp, float]:
     """Return the plan, and the window that follows it."""
     prior, scale = model.prior, dynamics.time_scale
@@ -78,6 +85,7 @@ class Learner:
         self.priors, do = distributions(model), model.do
         fixed = RankRule(do.modes, do.modes)
         self.rule = RankRule(1, max(do.modes, do.max_modes), do.tolerance) if do.tolerance else fixed
+        self.witness: Callable[[Expansion, Analysis], None] = lambda forecast, analysis: None
 
     @cached_property
     def analyst(self) -> Analyst:
@@ -146,9 +154,9 @@ class Learner:
                 belief = self._forecast(belief, begin)
         with self.watch("filter"):
             forced = self.analyst.noise.forced
-        # A model's own random forcing joins in at least once a time scale.
-        legs = max(math.ceil((end - begin) / self.dynamics.time_scale - 1e-6), 1) if forced else 1
-        for leg, (start, stop) in enumerate(pairwise(np.linspace(begin, end, legs + 1).tolist()), 1):
+        stops = forcing_times(self.dynamics, begin, end, bool(forced))
+        legs = len(stops) - 1
+        for leg, (start, stop) in enumerate(pairwise(stops), 1):
             if leg < legs and stop <= belief.time:  # done before the checkpoint
                 continue
             with self.watch("evolve"):
@@ -177,10 +185,12 @@ class Learner:
         if belief.tally.count:
             ladder = ladder.later(1 - belief.leftover.share(elapsed))
         if self._learns_from(readings):
-            return self.analyst.assimilate(belief.state, widening, ladder, readings, rng, pools)
-        if not belief.tally.count:  # until readings have set its level, process noise is only a guess
-            ladder = Ladder.start(learned=False)
-        return self.analyst.coast(belief.state, widening, ladder, readings, rng)
+            analysis = self.analyst.assimilate(belief.state, widening, ladder, readings, rng, pools)
+        else:  # until readings have set its level, process noise is only a guess
+            ladder = ladder if belief.tally.count else Ladder.start(learned=False)
+            analysis = self.analyst.coast(belief.state, widening, ladder, readings, rng)
+        self.witness(belief.state, analysis)
+        return analysis
 
     def _conclude(
         self, belief: Belief, elapsed: float, observer: Observer, cycle: int
@@ -194,7 +204,9 @@ class Learner:
         analysis = self._analyse(belief, elapsed, readings, rng, pools)
         wild = pools.members(analysis.verdict.wild) if pools else np.flatnonzero(analysis.verdict.wild)
         gaps = np.diff(observer.timetable.times[cycle : cycle + 2])
-        spent = len(gaps) and not analysis.leftover.share(gaps[0])  # then checkpoints need not hold it
+        # Checkpoints need not hold noise that will have faded, unless withheld readings are yet to meet it.
+        faded = len(gaps) and not analysis.leftover.share(gaps[0])
+        spent = faded and WITHHELD not in observer.timetable.columns
         belief = replace(belief, state=analysis.state, leftover=Leftover() if spent else analysis.leftover)
         if learned:
             verdict = analysis.verdict
@@ -216,7 +228,7 @@ class Learner:
             evidence_noise=analysis.verdict.numerical_noise,
             modes=belief.state.rank,
             truncation=analysis.lost,
-            components=analysis.components,
+            components=len(analysis.forecast.weights),
             noise_level=analysis.ladder.level,
             parameters={
                 name: (float(v.mean()), float(v.std())) for name, v in zip(self.priors, samples, strict=True)

@@ -9,7 +9,7 @@ from mpido.learning.view import View
 from mpido.mixture.fit import Fit, refit_halves
 from mpido.mixture.ladder import Ladder
 from mpido.mixture.mixture import Mixture
-from mpido.mixture.update import Prediction, log_sum
+from mpido.mixture.update import Prediction
 
 
 def numerical_noise(
@@ -31,10 +31,8 @@ def numerical_noise(
     whitener = np.linalg.inv(np.linalg.cholesky(posterior.marginal(pinned).covariance))
 
     def outcome(prediction: Prediction) -> Array:
-        joint = prediction.log_joint(ladder.levels)
-        after, evidence = ladder.given(log_sum(joint, axis=1))
-        weights = np.exp(log_sum(ladder.log_weights[:, None] + joint, axis=0) - evidence)
-        return np.r_[evidence, whitener @ prediction.posterior(weights, after.level).mean[pinned]]
+        _, evidence, own = ladder.weigh(prediction)
+        return np.r_[evidence, whitener @ own.mean[pinned]]
 
     def under(mixture: Mixture) -> Array:
         return outcome(Prediction(mixture, prediction.condensed))

@@ -13,7 +13,7 @@ from mpido.case.timetable import Timetable
 from mpido.do.priors import spin_up
 from mpido.dynamics.interface import Batch, Dynamics
 from mpido.dynamics.stepping import Keeper, Snapshot, Stepper
-from mpido.learning.learner import cautiously, spin_up_plan
+from mpido.learning.learner import cautiously, forcing_times, spin_up_plan
 from mpido.learning.observer import Observer
 from mpido.randomness import generator
 
@@ -71,8 +71,7 @@ def simulate(
 def _advance(stepper: Stepper, truth: Batch, time: float, end: float, rng: np.random.Generator) -> None:
     """Random forcing joins in at the same times as it does for the candidates."""
     forcing = stepper.dynamics.random_forcing()
-    legs = max(math.ceil((end - time) / stepper.dynamics.time_scale - 1e-6), 1) if len(forcing) else 1
-    for stop in np.linspace(time, end, legs + 1)[1:]:
+    for stop in forcing_times(stepper.dynamics, time, end, len(forcing) > 0)[1:]:
         stepper.advance(truth, time, stop)
         truth.fields[0] += np.sqrt(stop - time) * rng.standard_normal(len(forcing)) @ forcing
         time = stop

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.mixture.update import log_sum
+from mpido.errors import Diverged
+from mpido.mixture.mixture import Mixture
+from mpido.mixture.update import Prediction, log_sum
 
 LEVELS = np.r_[0.0, 2.0 ** np.arange(-17, 1)]
 START = np.r_[0.5, np.full(len(LEVELS) - 1, 0.5 / (len(LEVELS) - 1))]
@@ -34,6 +36,15 @@ class Ladder(NamedTuple):
         """Return the posterior, and the log evidence under the weights from before these readings."""
         evidence = log_sum(self.log_weights + log_likelihoods)
         return Ladder(self.levels, self.log_weights + log_likelihoods - evidence), float(evidence)
+
+    def weigh(self, prediction: Prediction) -> tuple["Ladder", float, Mixture]:
+        """As `given`, with the posterior mixture at the level that the readings leave."""
+        joint = prediction.log_joint(self.levels)
+        after, evidence = self.given(log_sum(joint, axis=1))
+        if not np.isfinite(evidence):
+            raise Diverged("its predictions of the readings are not finite")
+        weights = np.exp(log_sum(self.log_weights[:, None] + joint, axis=0) - evidence)
+        return after, evidence, prediction.posterior(weights, after.level)
 
     def later(self, cycles: float = 1.0) -> "Ladder":
         """Return the weights one cycle on, or a part of one."""

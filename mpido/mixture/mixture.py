@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from mpido.arrays import Array
 
@@ -40,9 +41,26 @@ class Mixture(NamedTuple):
         covariances[:, :size, :size] = self.covariances
         return Mixture(self.weights, np.pad(self.means, ((0, 0), (0, count))), covariances)
 
+    def responsibilities(self, samples: Array) -> Array:
+        """Return the probability (component, sample) that each of some samples came from each component."""
+        ridge = 1e-12 * np.diag(self.covariance.diagonal())
+        whiteners = np.linalg.inv(np.linalg.cholesky(self.covariances + ridge))
+        logs = [
+            np.log(whitener.diagonal()).sum()
+            - np.square(whitener @ (samples - mean[:, None])).sum(axis=0) / 2
+            for mean, whitener in zip(self.means, whiteners, strict=True)
+        ]
+        return softmax(np.log(self.weights)[:, None] + logs, axis=0)
+
     def only(self, chosen: Array) -> "Mixture":
         weights = self.weights[chosen]
         return Mixture(weights / weights.sum(), self.means[chosen], self.covariances[chosen])
+
+
+def square_root(covariances: Array) -> Array:
+    """Return the symmetric root, which a singular covariance has too."""
+    variances, axes = np.linalg.eigh(covariances)
+    return (axes * np.sqrt(np.maximum(variances, 0))[..., None, :]) @ axes.mT
 
 
 def draw(mixture: Mixture, count: int, rng: np.random.Generator) -> Array:

@@ -99,12 +99,12 @@ def stills(fields: Fields, cycle: int) -> list[Plot]:
             (colours, low, high), extent = scales[view][0], (*outline.across, *outline.up)
             image = pane.imshow(views[view][0], colours, vmin=low, vmax=high, origin="lower", extent=extent)
             figure.colorbar(image, cax=pane.inset_axes((1.03, 0, 0.03, 1)))
-            _frame(pane, outline, sensors, TITLES[view])
+            frame(pane, outline, sensors, TITLES[view])
         plots.append(Plot(f"map-{name}", figure, title))
     return plots
 
 
-def _frame(pane: Axes, outline: Outline, sensors: Array, title: str) -> None:
+def frame(pane: Axes, outline: Outline, sensors: Array, title: str) -> None:
     size = 1.2 if len(sensors) > CROWD else 3.5
     pane.plot(*sensors.T, "o", color="white", markeredgecolor="black", markersize=size, mew=size / 5)
     pane.add_collection(LineCollection(outline.graticule, colors="black", alpha=0.3, linewidths=0.4))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mpido.report import maps
+from mpido.report.afterwards import afterwards_sections
 from mpido.report.answer import answer, cautions
 from mpido.report.between import between_sections
 from mpido.report.candidates import candidates_section
@@ -62,7 +63,7 @@ def _details(run: Findings) -> tuple[list[Section], Accuracy | None]:
     sections = [Section("Maps" if run.manifest.gridded else "State", blocks)]
     if run.standing and len(recent_rows(run)):
         sections.append(predictions_section(run, readings))
-    sections += [*skill_sections(run), *data_driven_sections(run)]
+    sections += [*skill_sections(run), *data_driven_sections(run), *afterwards_sections(run, accuracy)]
     return [*sections, diagnostics_section(run, accuracy, readings)], accuracy
 
 

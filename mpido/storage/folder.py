@@ -17,7 +17,15 @@ from mpido.errors import InputError
 from mpido.files import atomically
 from mpido.storage.shared import check_format, writing
 
-OWN_NAMES = ("summary.json", "results.nc", "report.html", "observations.csv", "pieces")
+OWN_NAMES = (
+    "summary.json",
+    "results.nc",
+    "report.html",
+    "observations.csv",
+    "smoothed.nc",
+    "suggestions.nc",
+    "pieces",
+)
 LOCK_PATIENCE = 2.0  # seconds: the ranks of a run that was just killed take a moment to go
 
 
@@ -49,6 +57,14 @@ class Folder:
     @property
     def results(self) -> Path:
         return self.path / "results.nc"
+
+    @property
+    def smoothed(self) -> Path:
+        return self.path / "smoothed.nc"
+
+    @property
+    def suggestions(self) -> Path:
+        return self.path / "suggestions.nc"
 
     @property
     def report(self) -> Path:

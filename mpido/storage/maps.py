@@ -51,6 +51,13 @@ def read_map(piece: h5py.File | None, name: str, axes: Axes, strip: slice) -> Ar
     return np.divide(total, wet, out=np.full(wet.shape, np.nan), where=wet >= 0.5).astype("f4")
 
 
+def squared_errors(mean: Array, deviation: Array, true: Array) -> Array:
+    """Return the sums of squared errors and of variances over the truth's water, and its count of cells."""
+    wet = np.isfinite(true)  # where the average has no water, it says zero
+    errors, spreads = np.nan_to_num(mean[wet]) - true[wet], np.nan_to_num(deviation[wet])
+    return np.array([np.square(errors, dtype=float).sum(), np.square(spreads, dtype=float).sum(), wet.sum()])
+
+
 def average_maps(
     probabilities: Array, means: Sequence[Array], deviations: Sequence[Array]
 ) -> tuple[Array, Array]:

@@ -1,0 +1,26 @@
+"""Give a finished run's past fields and parameters, given all its readings, in DIR/smoothed.nc.
+
+The probable candidates run once more. If interrupted, the same command goes on.
+"""
+
+import argparse
+from pathlib import Path
+
+from mpido.cli.arguments import add_rank_arguments, add_stop_argument, join_ranks
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the folder of a finished run")
+    add_rank_arguments(parser)
+    add_stop_argument(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    world, alarm = join_ranks(arguments)
+
+    from mpido.looking_back import smooth_run
+    from mpido.storage.folder import Folder
+
+    smooth_run(folder := Folder(arguments.folder), world, alarm, report=arguments.report)
+    if world.rank == 0:
+        print(f"The fields and parameters given all the readings are in {folder.smoothed}")

@@ -1,0 +1,81 @@
+"""Say where, what and when to measure after a finished run, to learn the most.
+
+It prints the best set of sensors, and stores the worth of all in DIR/suggestions.nc and the report.
+"""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+from mpido.cli.arguments import add_rank_arguments, add_stop_argument, join_ranks
+from mpido.errors import InputError
+
+BOX: dict[str, Any] = {"nargs": 4, "type": float, "metavar": ("WEST", "EAST", "SOUTH", "NORTH")}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="the folder of a finished run")
+    add(
+        "--about",
+        metavar="WHAT",
+        help="model, state, a field or a parameter (default: model, until it is settled)",
+    )
+    add("--region", **BOX, help="the part of the state or field that matters (default: all)")
+    add("--count", type=int, default=3, metavar="K", help="sensors to pick (default: 3)")
+    add("--variables", metavar="A,B=ERROR", help="what they can measure (default: as in the run)")
+    add("--within", **BOX, help="where they can go (default: anywhere)")
+    add(
+        "--leads",
+        nargs="+",
+        default=[],
+        metavar="TIME",
+        help="after the last reading, as in 2 or 6h (default: 3 cycles)",
+    )
+    add("--places", type=int, default=600, metavar="N", help="about how many places to rank (default: 600)")
+    add("--follow", metavar="END", help="carry a twin on to this time, reading each cycle as advised")
+    add_rank_arguments(parser)
+    add_stop_argument(parser)
+
+
+def _number(text: str, option: str) -> float:
+    from mpido.case.fields import as_seconds
+
+    try:
+        if math.isfinite(number := float(as_seconds(text))):
+            return number
+    except ValueError:
+        pass
+    raise InputError(f"{option}: {text!r:.40} is no number, or time such as 6h")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    world, alarm = join_ranks(arguments)
+
+    from mpido.learning.question import Question
+    from mpido.looking_ahead import follow, suggest_readings
+    from mpido.storage.folder import Folder
+
+    pairs = [word.partition("=") for word in (arguments.variables or "").split(",") if word.strip()]
+    question = Question(
+        arguments.about,
+        arguments.count,
+        arguments.region,
+        arguments.within,
+        {name.strip(): _number(error, "--variables") if equals else None for name, equals, error in pairs},
+        [_number(lead, "--leads") for lead in arguments.leads],
+        arguments.places,
+    )
+    folder = Folder(arguments.folder)
+    if arguments.follow is not None:
+        follow(folder, world, question, _number(arguments.follow, "--follow"), alarm, arguments.report)
+        return
+    found = suggest_readings(folder, world, question, None, arguments.report)
+    if world.rank == 0:
+        from mpido.report.advice_words import advice_in_words, advice_rows
+
+        print(advice_in_words(found), end="\n\n")
+        for row in advice_rows(found):
+            print("".join(f"{cell:<14}" for cell in row).rstrip())
+        print(f"\nThe worth of every sensor is in {folder.suggestions}")

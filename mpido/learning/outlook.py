@@ -1,0 +1,89 @@
+"""What the candidates expect of the readings on offer, and which of those would tell most."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.learning.learner import Belief, Learner
+from mpido.learning.observer import Observer
+from mpido.learning.question import Offer, Question
+from mpido.mixture.information import Choice, Rival, choose
+from mpido.randomness import generator
+
+REGION_PATTERNS = 8
+SHARPNESS = 1e-3  # of a target's spread: how finely its value counts as known
+
+
+def coasted(learner: Learner, belief: Belief, offer: Offer, time: float) -> Belief:
+    """Return a belief carried on to a time, with its process noise and no readings."""
+    settings, nothing = learner.settings, offer.at(time, learner.model).only(np.zeros(0, int))
+    learner.settings = settings.model_copy(
+        update={"time": settings.time.model_copy(update={"start": belief.time})}
+    )
+    try:
+        return learner.cycle(belief, Observer(settings, learner.model, learner.dynamics, nothing), 0)[0]
+    finally:
+        learner.settings = settings
+
+
+def expectation(learner: Learner, belief: Belief, offer: Offer, parameters: Sequence[str]) -> Rival:
+    """Return the distribution of the offer's readings now, followed by exact ones of some parameters."""
+    observer = Observer(
+        learner.settings, learner.model, learner.dynamics, offer.at(belief.time, learner.model)
+    )
+    (values, errors, _), analyst, state = observer.values(0), learner.analyst, belief.state
+    view, _, fit = analyst.survey(
+        state, analyst.noise.after(0.0, belief.leftover), (observer.network(0), values, errors)
+    )
+    seen, own = view.observed, state.parameters[:, [learner.dynamics.parameters.index(p) for p in parameters]]
+    # The noise that was cut off with the smaller modes is of small scale, and counts as error.
+    unresolved = np.vecdot(seen.forcing, seen.forcing) + belief.ladder.level * np.vecdot(
+        seen.noise, seen.noise
+    )
+    slopes = np.pad(own[1:].T, ((0, 0), (0, seen.modes.shape[1] - state.rank)))
+    return Rival(
+        1.0,
+        fit.mixture,
+        np.r_[values - seen.innovations * view.errors, own[0]],
+        np.vstack([seen.modes * view.errors[:, None], slopes]),
+        np.r_[view.errors * np.sqrt(1 + unresolved), np.zeros(len(parameters))],
+    )
+
+
+def _with_patterns(rivals: Sequence[Rival], sensors: int, groups: Array) -> list[Rival]:
+    """Replace what follows the sensors by its leading patterns over all the models, of unit variance.
+
+    Each group of those readings, such as one field's, counts in units of its own spread.
+    """
+    centres = np.array([r.centres[sensors:] + r.loadings[sensors:] @ r.mixture.mean for r in rivals])
+    shares = np.array([rival.probability for rival in rivals])
+    middle = shares @ centres
+    parts = [
+        np.sqrt(r.probability) * np.column_stack([centre - middle, r.loadings[sensors:]])
+        for r, centre in zip(rivals, centres, strict=True)
+    ]
+    spread = np.hstack(parts)  # the coordinates are white
+    sizes = np.sqrt(np.bincount(groups, np.vecdot(spread, spread)) / np.bincount(groups))[groups]
+    sizes[sizes == 0] = 1
+    axes, values, _ = np.linalg.svd(spread / sizes[:, None], full_matrices=False)
+    count = min(REGION_PATTERNS, max(int((values > SHARPNESS * values[0]).sum()), 1))
+    patterns = (axes[:, :count] / np.where(values[:count] > 0, values[:count], 1)).T / sizes
+    return [
+        r._replace(
+            centres=np.r_[r.centres[:sensors], patterns @ (r.centres[sensors:] - middle)],
+            loadings=np.vstack([r.loadings[:sensors], patterns @ r.loadings[sensors:]]),
+            errors=np.r_[r.errors[:sensors], np.full(count, SHARPNESS)],
+        )
+        for r in rivals
+    ]
+
+
+def best_readings(question: Question, offer: Offer, rivals: Sequence[Rival], seed: int) -> Choice:
+    """Return the choice among the offer's sensors. Whatever the rivals expect beyond those is the target."""
+    sensors, extra = offer.sensors, len(rivals[0].centres) - offer.sensors
+    if extra:
+        fields = offer.readings.table["variable"][sensors:].factorize()[0]
+        rivals = _with_patterns(rivals, sensors, fields if len(fields) else np.arange(extra))
+    targets = range(sensors, len(rivals[0].centres))
+    return choose(rivals, sensors, targets, question.count, generator(seed, "suggestion"))

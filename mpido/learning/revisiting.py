@@ -1,0 +1,91 @@
+"""Taking a finished run's candidates up again, to ask more of them. Nothing that it stored is changed."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from mpi4py import MPI
+
+from mpido.case.case import Case
+from mpido.errors import InputError
+from mpido.learning.cost import candidate_costs
+from mpido.learning.fingerprint import model_changes
+from mpido.learning.revising import finished_run, taking_readings
+from mpido.learning.warm_up import compile_once
+from mpido.parallel.groups import Groups
+from mpido.parallel.world import on_root, wait_for_all
+from mpido.storage.folder import Folder, read_json
+from mpido.storage.ledger import Ledger
+
+T = TypeVar("T")
+NEGLECTED = 1e-4  # the probability that the candidates left out may hold together
+
+
+def finished_ledger(folder: Folder) -> Ledger:
+    manifest = finished_run(folder)
+    if not (ledger := Ledger.read(folder)).alive:
+        raise InputError(f"{folder.path}: every candidate of this run failed")
+    if not manifest.starts[-1]:
+        raise InputError(f"{folder.path}: this run has no readings")
+    return ledger
+
+
+def informed_cycles(ledger: Ledger) -> int:
+    """Return the number of cycles up to the last that has readings."""
+    return int(np.searchsorted(ledger.manifest.starts, ledger.manifest.starts[-1]))
+
+
+def final_probabilities(ledger: Ledger) -> dict[str, float]:
+    """Return the living candidates' probabilities, the likeliest first."""
+    shares = dict(zip(ledger.records, ledger.probabilities()[:, -1].tolist(), strict=True))
+    return {name: shares[name] for name in sorted(ledger.alive, key=lambda name: -shares[name])}
+
+
+def probable(probabilities: Mapping[str, float], neglected: float = NEGLECTED) -> dict[str, float]:
+    """Return the candidates that matter, from those in order of probability, as shares of one."""
+    shares = np.array(list(probabilities.values()))
+    kept = shares[shares[::-1].cumsum()[::-1] > neglected * shares.sum()]
+    return dict(zip(probabilities, (kept / kept.sum()).tolist(), strict=False))
+
+
+def stored_cases(
+    world: MPI.Comm, folder: Folder, ledger: Ledger, names: Iterable[str], given: Case | None
+) -> dict[str, Case]:
+    """Return each candidate's case, on the run's readings, with that candidate as its truth.
+
+    `given` has those that only Python can state. Every rank holds it, since those need not pickle.
+    """
+    if given:
+        return _cases(folder, ledger, names, given)
+    return on_root(world, lambda: _cases(folder, ledger, names, None))
+
+
+def _cases(folder: Folder, ledger: Ledger, names: Iterable[str], given: Case | None) -> dict[str, Case]:
+    old, settings, out = ledger.manifest, read_json(folder.settings) or {}, {}
+    for name in names:
+        tables, home = old.added.get(name, old.case), Path(old.folders.get(name, old.case_folder))
+        if given and name in given.candidates:
+            tables, home = given.tables, given.folder
+        elif "system.initial" in settings["candidates"][name]:
+            raise InputError(
+                f"{folder.path}: {name} is a Python System, so call mpido from Python, with its case"
+            )
+        families = [f.without(f.members.keys() - {name}) for f in old.families.values() if name in f.members]
+        tables = taking_readings(tables, old, folder) | ({"truth": {"model": name}} if families else {})
+        case = Case.from_tables(tables, old.name, home, families).only([name])
+        for change in model_changes(settings, name, case.candidates[name]):
+            raise InputError(f"{folder.path}: the model is no longer that of the run, since {change}")
+        out[name] = replace(case, candidates={name: case.candidates[name]}, truth=case.candidates[name])
+    return out
+
+
+def share_out(world: MPI.Comm, cases: Mapping[str, Case], job: Callable[[Case, MPI.Comm], T]) -> dict[str, T]:
+    """Have a group of ranks do a job for each candidate. The root gets what their leaders return."""
+    compile_once(world)
+    groups = Groups(world, [candidate_costs(case)[name] for name, case in cases.items()])
+    done = {name: job(cases[name], groups.comm) for name in list(cases)[groups.mine :: len(groups)]}
+    wait_for_all(world)
+    parts = world.gather(done if groups.comm.rank == 0 else {}) or []
+    return {name: part[name] for name in cases for part in parts if name in part}

@@ -1,0 +1,50 @@
+"""The suggested sensors in words, for the terminal and the page."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import entr
+
+from mpido.report.wording import counted
+from mpido.storage.suggestions import best_time, chosen_readings
+
+
+def moment(time: object) -> str:
+    if isinstance(time, np.datetime64):
+        return f"{pd.Timestamp(time).round('s')} UTC"
+    return f"t = {time:g}"
+
+
+def subject(suggestions: xr.Dataset) -> str:
+    about = suggestions.attrs["about"]
+    return f"the {about}" if about in ("model", "state") else about
+
+
+def advice_in_words(suggestions: xr.Dataset) -> str:
+    best, totals = best_time(suggestions), suggestions["together"].values[:, -1]
+    sensors, when = counted(suggestions.sizes["pick"], "sensor"), moment(suggestions["time"].values[best])
+    text = f"To learn about {subject(suggestions)}, the best time for {sensors} is {when}. "
+    text += f"The expected gain is {totals[best]:.2g} nats"
+    if suggestions.attrs["about"] == "model":
+        shares = list(json.loads(suggestions.attrs["probabilities"]).values())
+        text += f", of the {entr(shares).sum():.2g} that would settle it"
+    return text + (
+        f". At the worst of the {len(totals)} times, that is {totals.min():.2g}." if len(totals) > 1 else "."
+    )
+
+
+def advice_rows(suggestions: xr.Dataset) -> list[list[str]]:
+    """Return a header, and the best time's sensors."""
+    table = chosen_readings(suggestions, best_time(suggestions))
+    places = [axis for axis in "xy" if table[axis].notna().any()]
+    rows = [
+        [
+            row["variable"],
+            *(f"{row[key]:.8g}" for key in places),
+            *(f"{row[key]:.3g}" for key in ("error", "information", "together")),
+        ]
+        for _, row in table.iterrows()
+    ]
+    return [["Variable", *places, "Error", "Nats alone", "With those above"], *rows]

@@ -1,0 +1,74 @@
+"""suggestions.nc: what each reading on offer would tell. docs/suggesting.md describes it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import mpido
+from mpido.files import atomically
+from mpido.storage.folder import Folder
+from mpido.storage.shared import FORMAT, check_format, writing
+
+if TYPE_CHECKING:
+    from mpido.case.timetable import Timetable
+    from mpido.mixture.information import Choice
+
+
+def suggestions_of(
+    timetables: Sequence["Timetable"],
+    choices: Sequence["Choice"],
+    about: str,
+    cycles: int,
+    probabilities: Mapping[str, float],
+) -> xr.Dataset:
+    """Return the choices at each time, in the user's terms, with the state of the run that they follow."""
+    table = timetables[0].readings.table[: len(choices[0].alone)]
+    nats = {"units": "nat"}
+    return xr.Dataset(
+        {
+            "information": (("time", "sensor"), [c.alone for c in choices], nats),
+            "chosen": (("time", "pick"), [c.chosen for c in choices]),
+            "together": (("time", "pick"), [c.together for c in choices], nats),
+            "error": ("sensor", table["error"].to_numpy(float)),
+        },
+        {
+            "time": np.concatenate([own.readings.table["time"].to_numpy()[:1] for own in timetables]),
+            "x": ("sensor", table["x"].to_numpy(float)),
+            "y": ("sensor", table["y"].to_numpy(float)),
+            "variable": ("sensor", table["variable"].to_numpy(object)),
+        },
+        {
+            "format": FORMAT,
+            "mpido_version": mpido.__version__,
+            "about": about,
+            "cycles": cycles,
+            "probabilities": json.dumps(probabilities),
+        },
+    )
+
+
+def write_suggestions(dataset: xr.Dataset, folder: Folder) -> None:
+    with writing(folder.suggestions), atomically(folder.suggestions) as draft:
+        dataset.to_netcdf(draft, engine="h5netcdf")
+
+
+def read_suggestions(folder: Folder) -> xr.Dataset:
+    with folder.suggestions.open("rb") as file:
+        dataset = xr.load_dataset(file, engine="h5netcdf")
+    check_format(dataset.attrs.get("format"), folder.suggestions)
+    return dataset
+
+
+def best_time(suggestions: xr.Dataset) -> int:
+    return int(suggestions["together"].values[:, -1].argmax())
+
+
+def chosen_readings(suggestions: xr.Dataset, time: int) -> pd.DataFrame:
+    """Return the set for one of the times, in order, with the information of each and of those so far."""
+    own = suggestions.isel(time=time)
+    table = own[["information", "error"]].isel(sensor=own["chosen"].values).to_dataframe()
+    return table.assign(together=own["together"].values).reset_index(drop=True)
