@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.linalg import lapack
 
-from mpido.arrays import Array
+from mpido.arrays import Array, with_fixed_signs
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.panel import choose_panel
 from mpido.dynamics.space import Team
@@ -67,9 +67,8 @@ def cholesky(matrix: Array) -> tuple[Array, Array]:
 
 
 def principal_axes(gram: Array) -> tuple[Array, Array]:
-    """Return eigenvalues, largest first, and eigenvectors whose signs rounding errors cannot flip."""
+    """Return eigenvalues, largest first, and their eigenvectors as columns."""
     if not np.isfinite(gram).all():
         raise Diverged("the modes are no longer finite")
     values, vectors = np.linalg.eigh(gram)
-    signs = np.where(np.sin(np.arange(1.0, len(gram) + 1) ** 2) @ vectors < 0, -1.0, 1.0)
-    return np.maximum(values[::-1], 0), (vectors * signs)[:, ::-1]
+    return np.maximum(values[::-1], 0), with_fixed_signs(vectors.T).T[:, ::-1]

@@ -21,7 +21,7 @@ def numerical_noise(
     posterior: Mixture,
     team: Team,
 ) -> float:
-    """Compare the analysis between fits to each half of the samples, and with the rival size's.
+    """Compare the analysis between fits to each half of the samples, and with the rival fit's.
 
     A fit changes this cycle's evidence, and also later cycles' through the posterior. Once readings have
     pinned a direction down, a shift of the posterior along it has changed the evidence by about that shift,
@@ -42,6 +42,6 @@ def numerical_noise(
         first = np.arange(state.samples)[team.share(state.samples)] % 2 == 0
         one, other = refit_halves(view.samples, first, fit.mixture, team.sum)
         differences.append(under(one) - under(other))
-    if len(fit.rival.weights) != size:
+    if size > 1 or len(fit.rival.weights) > 1:
         differences.append(under(fit.rival) - outcome(prediction))
     return float(np.linalg.norm(np.concatenate(differences)) / 2)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpido.arrays import Array
+from mpido.arrays import Array, with_fixed_signs
 from mpido.kernels.pairs import PAIR_BLOCK, monomial_sums, padded, pair_count, pair_indices, pair_scratch
 from mpido.kernels.responsibilities import em_sweep
 from mpido.kernels.simd import LANES, aligned_zeros
@@ -29,7 +29,7 @@ Total = Callable[[Array], Array]  # adds an array up over all who hold samples
 
 class Fit(NamedTuple):
     mixture: Mixture
-    rival: Mixture  # the size that came second
+    rival: Mixture  # the fit that came second
     gain: float  # in log-likelihood a sample, over one Gaussian
 
 
@@ -103,8 +103,7 @@ def split(mixture: Mixture, extra: int, metric: Array) -> Mixture:
     """Halve the `extra` components that hold most variance along their longest axes, keeping the moments."""
     variances, axes = np.linalg.eigh(metric @ mixture.covariances @ metric.T)
     chosen = np.argsort(-mixture.weights * variances[:, -1], kind="stable")[:extra]
-    longest = axes[chosen, :, -1] @ metric
-    longest *= np.where(longest @ np.sin(np.arange(1.0, len(metric.T) + 1) ** 2) < 0, -1, 1)[:, None]
+    longest = with_fixed_signs(axes[chosen, :, -1] @ metric)
     shifts = (
         0.8 * np.einsum("kij,kj->ki", mixture.covariances[chosen], longest) / variances[chosen, -1:] ** 0.5
     )
@@ -181,8 +180,10 @@ def search(cloud: Cloud, metric: Array, most: int) -> Fit:
     best, rival = grow(cloud, metric, most)
     if best.size > 1:
         best = cloud.settle(best.mixture, enough=SETTLED / 3)
+    other = None  # from another start, it shows more of a fit's chance than one of another size
     if best.size > 8:
-        best = max(best, cloud.settle(evened_out(cloud, best.mixture), best.score), key=lambda fit: fit.score)
+        evened = cloud.settle(evened_out(cloud, best.mixture), best.score)
+        best, other = (evened, best) if evened.score > best.score else (best, evened)
     while best.size > 3:  # splitting several at once may have cut a Gaussian in two
         trial = cloud.settle(merge_closest(best.mixture), best.score, sweeps=4)
         if trial.score <= best.score:
@@ -190,7 +191,7 @@ def search(cloud: Cloud, metric: Array, most: int) -> Fit:
         best, rival = trial, best
     return Fit(
         best.mixture,
-        rival.mixture,
+        (other or rival).mixture,
         (best.score + best.size * cloud.penalty) / cloud.count - cloud.gaussian_fit,
     )
 
