@@ -50,6 +50,8 @@ class Noise(NamedTuple):
         own = np.arange(len(self.rows)) < self.forced
         variances = elapsed / np.where(own, 1.0, self.time_scale)
         life = max(min(elapsed, self.time_scale), leftover.life - elapsed)
+        if not life:  # readings at the very start must meet what the prior's few modes leave out
+            variances, life = np.where(own, 0.0, 1.0), self.time_scale
         if not (share := leftover.share(elapsed)):
             return Widening(np.diag(np.sqrt(variances)), life)
         factor = np.diag(variances) + share * np.reshape(leftover.covariance, self.gram.shape)

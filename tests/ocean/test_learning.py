@@ -30,7 +30,7 @@ def test_evidence_forecasts_and_withheld_readings_match_a_gaussian_process(tmp_p
     case = {
         "observations": {"files": "readings.csv", "correlation_length": 1e7, "withhold": "lon > -39.85"},
         "forecast": {"leads": ["1 h", "2 h"], "training": 3, "beyond": "1 h"},
-        "mesh": {"box": [-40.3, -39.7, 29.8, 30.2], "resolution": 10_000},
+        "mesh": {"box": [-40.3, -39.7, 29.8, 30.2], "resolution": 8000},
         "ocean": {"layer": "slab", "coriolis": 0, "advection": False, "random": {"drift": drift}},
         "prior": {"kind": "kl", "spread": 1e-5},
         "do": {"modes": 4, "tolerance": 0, "samples": 20_000},

@@ -14,6 +14,7 @@ from mpido.case.timetable import plan_timetable
 from mpido.learning.forecasts import scored_cycle
 from mpido.learning.learner import Learner
 from mpido.learning.observer import Observer
+from mpido.mixture.ladder import LEVELS, START
 from mpido.observations.pools import Scales, find_sites, pool
 
 SIDE, ERROR, SIZE = 16e3, 0.05, 0.3
@@ -40,7 +41,7 @@ def readings(times, x, y, value):
 
 
 def learn(folder, table, **changes):
-    """Return the records of the one candidate."""
+    """Return each cycle's record and details."""
     table.drop(columns=["instrument", "lognormal"]).to_csv(folder / "readings.csv", index=False)
     changes["observations"] = {"files": "readings.csv", **changes.get("observations", {})}
     case = Case.from_tables(DRIFT | changes, folder=folder)
@@ -49,13 +50,13 @@ def learn(folder, table, **changes):
     belief, observer = learner.start(), Observer(case.settings, model, learner.dynamics, plan_timetable(case))
     records = []
     for cycle in range(len(observer.timetable.times)):
-        belief, record, _ = scored_cycle(learner, belief, observer, cycle)
-        records.append(record)
+        belief, *found = scored_cycle(learner, belief, observer, cycle)
+        records.append(found)
     return records
 
 
 def evidence(folder, table, **changes):
-    return sum(record.log_likelihood for record in learn(folder, table, **changes))
+    return sum(record.log_likelihood for record, _ in learn(folder, table, **changes))
 
 
 def exact(values, variances):
@@ -113,7 +114,24 @@ def test_a_quick_sensor_repeats_its_error_and_a_slow_one_does_not(tmp_path):
 def test_a_wild_reading_in_a_map_goes_alone(tmp_path):
     table = maps(lambda t: np.where(t.index == 300, 9.0, 0.2))
     changes = {"filter": DRIFT["filter"] | {"outlier_rate": 1e-3}, "observations": {"withhold": "x < 1000"}}
-    assert [record.outliers for record in learn(tmp_path, table, **changes)] == [[], [300], [], [], [], []]
+    assert [record.outliers for record, _ in learn(tmp_path, table, **changes)] == [[], [300], [], [], [], []]
+
+
+def test_first_and_withheld_readings_meet_the_noise_that_no_mode_holds(tmp_path):
+    """One mode must do for u and v, which are alike but for the readings' order."""
+    table = readings([0.0, 2e4], [500.0, 1500, 2500, 3500], 500.0, lambda _: 0.3)
+    (record, details), _ = learn(
+        tmp_path,
+        table.assign(variable=["u", "v"] * 4),
+        ocean=DRIFT["ocean"] | {"random": {}, "speed": 0.2},
+        do=DRIFT["do"] | {"modes": 1},
+        filter=DRIFT["filter"] | {"process_noise": True, "noise_shapes": 1},
+        observations={"withhold": "x > 2000"},
+    )
+    densities = stats.norm.pdf(0.3, scale=np.sqrt(ERROR**2 + 0.2**2 * LEVELS)) ** 2
+    assert record.log_likelihood == pytest.approx(np.log(START @ densities), abs=1e-3)
+    noise = 0.2**2 * record.noise_level
+    np.testing.assert_allclose(details.scores[1, 2:] ** 2, ERROR**2 + 1 / (ERROR**-2 + 1 / noise), rtol=0.02)
 
 
 @given(st.integers(2, 60), st.integers(1, 50), st.floats(0.1, 0.9))
