@@ -94,25 +94,42 @@ def blend(changes, seeds):
         print(f"seed {seed}: {seconds:.0f} s, adequate: {found['models']['blend']['adequate']},", *each)
 
 
+def coverage(changes, seeds):
+    """Truths drawn from the prior of the blended grazing laws, whose rate is uncertain or known."""
+    changes = SMALL | {"blend": "true", "truth.model": "blend", "time.end": 15} | changes
+    for rate in ("{ uniform = [0.6, 1.4] }", 1.1):
+        errors, warned = [], 0
+        for seed in seeds or range(8):
+            true = np.random.default_rng(seed).uniform(0.6, 1.4) if rate != 1.1 else rate
+            found, _ = run(
+                "grazing", "npz", changes | {"parameters.g": rate, "truth.parameters.g": true, "seed": seed}
+            )
+            truth, warned = found["twin"]["parameters"], warned + bool(found["entangled"])
+            errors += [
+                (p["mean"][-1] - truth[name]) / p["std"][-1] for name, p in found["parameters"].items()
+            ]
+        print(f"g = {rate}: errors of {np.sqrt(np.mean(np.square(errors))):.1f} spreads, {warned} warned")
+
+
 def nine(changes, seeds):
     print(f"The nine candidates: {run('nine', 'plankton-between', PLANKTON | changes)[1]:.0f} s")
 
 
 def propose(changes, seeds):
-    for seed in seeds or range(3):
+    for seed in seeds or range(5):
         first, seconds = run("ellipse", "ellipse", changes | {"seed": seed})
         nearest = min(
             (member["parameters"]["ratio"] for member in first["families"]["ellipse"]["members"].values()),
             key=lambda ratio: abs(ratio - 1.5),
         )
         print(f"seed {seed}: the first list's nearest is {nearest:.3f}")
-        for rounds in (1, 2, 3):
-            seconds += cost("propose", OUT / "ellipse", "--rounds", rounds)
+        for rounds in (1, 2, 3, 4):
+            seconds += cost("propose", OUT / "ellipse", "--rounds", rounds, "--count=6")
             family = summary("ellipse")["families"]["ellipse"]
             print(f"  {seconds:.0f} s: {family['effective_members']:.1f} members, {family['parameters']}")
 
 
-PARTS = {part.__name__: part for part in (add, retire, twins, switch, blend, nine, propose)}
+PARTS = {part.__name__: part for part in (add, retire, twins, switch, blend, coverage, nine, propose)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

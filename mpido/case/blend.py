@@ -174,6 +174,8 @@ def _assembled(models: Sequence[Model], leaves: Leaves) -> Model:
         "weight": sum(model.weight for model in models),
         "parameters": parameters,
         NAMES: {name: value for name, value in names.items() if name not in parameters},
+        # The members must show how the state depends on each new parameter.
+        "prior": first.prior.model_copy(update={"members": first.prior.members * (1 + extra)}),
         "do": first.do.model_copy(update=ranks | {"samples": max(first.do.samples, 5 * max(ranks.values()))}),
     }
     return first.model_copy(update={n: v for n, v in settings.items() if v != getattr(first, n)})

@@ -1,6 +1,7 @@
 """Where a family's next members are drawn. Any choice gives valid weights, and a good one needs few runs."""
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import softmax
 
 from mpido.arrays import Array
@@ -10,19 +11,26 @@ from mpido.randomness import generator
 WIDER = 1.3  # than the posterior, since draws that are too narrow do the more harm
 POWERS = 2.0 ** -np.arange(0, 40, 0.25)
 FARTHEST = 4.0  # normal scores
-TRIALS, EFFECTIVE_TRIALS = 100_000, 50  # of the parabola, which costs no run
+MISFIT = 2.0  # in log evidence, beyond which a parabola does not describe the peak
+TRIALS, EFFECTIVE_TRIALS = 100_000, 50  # these cost no run
 
 
 def next_round(family: Family, log_evidence: Array, count: int) -> Round:
-    """Return the distribution to draw from. A member that has no evidence has NaN."""
+    """Return the distribution to draw from. A member that has no evidence has NaN.
+
+    While the posterior rests on too few members, the evidence between them is guessed at many trial points.
+    """
     known, size = np.isfinite(log_evidence), len(family.priors)
     scores, logs, prior = family.scores[known], log_evidence[known], family.prior(count)
     if len(logs) <= size + 2:
         return prior
     rough, settled = _matched(prior, scores, family.log_shares()[known], logs, size + 2)
     trials = rough.mean + generator(0, "trials").standard_normal((TRIALS, size)) @ np.transpose(rough.factor)
-    if settled or (guessed := _parabola(family, scores, logs, trials)) is None:
+    if settled:
         return rough
+    if (guessed := _parabola(family, scores, logs, trials)) is None:
+        whitening = np.linalg.inv(rough.factor).T
+        guessed = logs[KDTree(scores @ whitening).query(trials @ whitening)[1]]  # the nearest member's
     shares = prior.log_density(trials) - rough.log_density(trials)
     return _matched(rough, trials, shares, guessed, EFFECTIVE_TRIALS)[0]
 
@@ -56,4 +64,4 @@ def _parabola(family: Family, scores: Array, logs: Array, trials: Array) -> Arra
         return None
     # The peak is no better placed than the parabola fits, be the cause noise or another shape.
     misfit = np.linalg.norm(design[:count] @ fit - logs[best]) / np.sqrt(count - terms)
-    return design[count:] @ fit / (1 + misfit)
+    return design[count:] @ fit / (1 + misfit) if misfit < MISFIT else None

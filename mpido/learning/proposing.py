@@ -50,8 +50,8 @@ def propose(folder: Folder, name: str, count: int | None) -> Case:
     """Return a case of a family's next members. The same stored run always gives the same ones."""
     ledger = Ledger.read(folder)
     old, family = ledger.manifest, ledger.manifest.families[name]
-    given = taking_readings(old.added.get(next(iter(family.members)), old.case), old, folder)
-    home = Path(old.folders.get(name, old.case_folder))
+    given = taking_readings(old.added.get(first := next(iter(family.members)), old.case), old, folder)
+    home = Path(old.folders.get(first, old.case_folder))
 
     def case_of(family: Family, names: list[str]) -> Case:
         tables = {**given, "truth": {"model": names[0]}}
@@ -60,7 +60,7 @@ def propose(folder: Folder, name: str, count: int | None) -> Case:
             case.only(names), candidates={n: case.candidates[n] for n in names}, families={name: family}
         )
 
-    settings = case_of(family, list(family.members)[:1]).settings
+    settings = case_of(family, [first]).settings
     if len(old.weights) + (count := count or settings.proposals) > MAX_CANDIDATES:
         raise InputError(
             f"{folder.path}: {count:,} more would pass the limit of {MAX_CANDIDATES:,} candidates"

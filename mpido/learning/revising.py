@@ -112,7 +112,7 @@ def begin_addition(case: Case, folder: Folder) -> Beginning:
         old,
         weights=_with_members(old.weights | new.weights, families),
         families=families,
-        folders=dict.fromkeys(case.families, new.case_folder) | old.folders,
+        folders=old.folders | dict.fromkeys(case.chosen, new.case_folder),
         blends=old.blends | new.blends,
         variables=list(dict.fromkeys(old.variables + new.variables)),
         gridded=old.gridded or new.gridded,

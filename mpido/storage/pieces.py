@@ -43,7 +43,7 @@ class Manifest:
     forecast: dict[str, Any] | None = None  # the leads to score, and the cycles of training
     error_scales: list[float] = field(default_factory=list)  # within which readings are pooled
     added: dict[str, Any] = field(default_factory=dict)  # for each later candidate, the tables of its case
-    folders: dict[str, str] = field(default_factory=dict)  # for each later family, its case's folder
+    folders: dict[str, str] = field(default_factory=dict)  # and the folder that their paths start from
     families: dict[str, Family] = field(default_factory=dict)
     blends: dict[str, list[Blend]] = field(default_factory=dict)  # by candidate
 

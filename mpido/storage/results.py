@@ -15,7 +15,7 @@ from mpido.storage.blends import Mixes
 from mpido.storage.folder import Folder
 from mpido.storage.geography import describe, read_frame
 from mpido.storage.ledger import Ledger
-from mpido.storage.maps import Axes, average_maps, read_map
+from mpido.storage.maps import Axes, average_maps, read_map, squared_errors
 from mpido.storage.pieces import open_piece
 from mpido.storage.records import SCORES
 from mpido.storage.shared import FORMAT, write_together
@@ -156,13 +156,7 @@ class Assembly:
             datasets[f"{name}_truth"][where] = (
                 true := read_map(truth, f"{name}_mean", self.axes, strip)
             ).reshape(shape)
-            wet = np.isfinite(true)  # where the average has no water, it says zero
-            errors, spreads = np.nan_to_num(mean[wet]) - true[wet], np.nan_to_num(deviation[wet])
-            self.squares[:, cycle, variable] += (
-                np.square(errors, dtype=float).sum(),
-                np.square(spreads, dtype=float).sum(),
-                wet.sum(),
-            )
+            self.squares[:, cycle, variable] += squared_errors(mean, deviation, true)
 
     def twin(self) -> dict[str, Array]:
         observed = [name in self.manifest.observed for name in self.manifest.variables]
@@ -172,7 +166,13 @@ class Assembly:
 
     def finish(self, draft: Path) -> None:
         self.squares = self.comm.allreduce(self.squares)
-        for sums in (self.skill.forecasts, self.skill.baselines, self.skill.withheld, self.mixes.figures):
+        for sums in (
+            self.skill.forecasts,
+            self.skill.baselines,
+            self.skill.withheld,
+            self.mixes.figures,
+            self.mixes.explained,
+        ):
             sums[:] = self.comm.allreduce(sums)
         if self.comm.rank == 0:
             with h5netcdf.File(draft, "a") as file:

@@ -99,12 +99,13 @@ def test_proposals_go_on_after_a_stop_and_a_kill_on_other_ranks(first, proposed,
     np.testing.assert_allclose(evidences(out), evidences(proposed), atol=1e-6)
 
 
-def test_a_family_can_be_added_reweighed_and_resumed(run_here, first, proposed, tmp_path):
+def test_a_family_can_be_added_reweighed_and_resumed(run_here, first, tmp_path):
     case = first.with_name("case.toml")
     out = run_here(case, {}, tmp_path / "out", ["fixed"])
     assert propose(out) == 2
-    assert main(["add", str(out), str(case), "-n1", "--no-report"]) == 0 == propose(out, "--no-report")
-    assert results_of(out) == results_of(proposed)
+    assert main(["add", str(out), str(case), "-n1", "--no-report"]) == 0
+    assert results_of(out) == results_of(first)
+    assert propose(out, "--rounds=1", "--count=2", "--no-report") == 0
     before = summary_of(out)["families"]["any"]
     assert main(["reweigh", str(out), f"{next(iter(before['members']))}=2"]) == 2
     assert main(["reweigh", str(out), "any=8", "--no-report"]) == 0
@@ -112,7 +113,7 @@ def test_a_family_can_be_added_reweighed_and_resumed(run_here, first, proposed, 
     assert odds[1] == pytest.approx(2 * odds[0])
     weights = Manifest.read(Folder(out)).weights
     run_here(case, {"time.end": 3}, out, resume=True)
-    assert evidences(out).shape == (21, 3) and Manifest.read(Folder(out)).weights == weights
+    assert evidences(out).shape == (8, 3) and Manifest.read(Folder(out)).weights == weights
 
 
 def test_a_shape_that_covers_a_sensor_is_ruled_out(run_here, tmp_path, capsys):

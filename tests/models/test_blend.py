@@ -1,5 +1,7 @@
 """Merging candidates into one model."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -158,3 +160,19 @@ def test_the_learned_weights_are_those_of_linear_regression(tmp_path):
     assert (
         f"{final.weight_mean.sel(choice='growing'):.2f} of growing" in (tmp_path / "report.html").read_text()
     )
+
+
+@pytest.mark.parametrize(("push", "entangled"), [("2", ["g"]), ("1 + 3 * cos(3 * t)", [])])
+def test_a_parameter_that_trades_against_the_weights_is_pointed_out(push, entangled, tmp_path):
+    tables = {
+        "blend": True,
+        "time": {"end": 4, "every": 0.5},
+        "parameters": {"g": {"uniform": [0.5, 1.5]}},
+        "equations": {"X": {"rate": "g * push"}},
+        "candidates": {"a": {"definitions": {"push": 1}}, "b": {"definitions": {"push": push}}},
+        "prior": {"kind": "kl", "spread": 0.01, "spin_up": 0, "window": 0},
+        "do": {"modes": 2, "max_modes": 2, "samples": 300},
+        "truth": {"parameters": {"g": 1.3}, "sensors": [{"variables": ["X"], "error": 0.1}]},
+    }
+    mpido.run(tables, out=tmp_path, quiet=True, report=False)
+    assert json.loads((tmp_path / "summary.json").read_text())["entangled"] == entangled
