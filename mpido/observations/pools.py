@@ -12,7 +12,8 @@ from scipy import sparse
 
 from mpido.arrays import Array
 
-MAP_READINGS = 50  # of one kind and time, above which they are a map
+# More readings than this of one variable and time, from one instrument or from all the rest, are a map.
+MAP_READINGS = 50
 STRAY = 6.0  # errors or spreads from its pool's median, beyond which a reading stands alone
 KIND = ["variable", "instrument", "lognormal"]
 
@@ -34,7 +35,12 @@ def find_sites(table: pd.DataFrame, scales: Scales) -> Sites:
     """Take a table of readings in order of time, in the model's terms. No reading affects an earlier one."""
     keys = table.drop(columns=["time", "value", "error"])
     if scales.cell:
-        in_map = table.groupby(["time", *KIND], observed=True)["time"].transform("size") > MAP_READINGS
+        own_map = _in_crowd(table, KIND)
+        network = ~own_map & _in_crowd(table.assign(own_map=own_map), ["variable", "lognormal", "own_map"])
+        keys["instrument"], in_map = (
+            np.where(network, -1, pd.factorize(table["instrument"])[0]),
+            own_map | network,
+        )
         side = np.where(in_map, scales.patch, scales.cell)
         # Further columns, such as a radar's bearing, change smoothly over a map and tell other sensors apart.
         keys.loc[in_map, keys.columns.difference(KIND)] = np.nan
@@ -44,6 +50,10 @@ def find_sites(table: pd.DataFrame, scales: Scales) -> Sites:
     gaps = gaps.groupby([labels, table["time"].to_numpy()]).transform("max").to_numpy()
     repeats = np.fmax(scales.time / np.where(gaps > 0, gaps, np.inf), 1).round(9)
     return Sites(labels if scales.cell else np.arange(len(table)), repeats)
+
+
+def _in_crowd(table: pd.DataFrame, kind: list[str]) -> Array:
+    return table.groupby(["time", *kind], observed=True)["time"].transform("size").to_numpy() > MAP_READINGS
 
 
 def pool(

@@ -111,6 +111,15 @@ def test_a_quick_sensor_repeats_its_error_and_a_slow_one_does_not(tmp_path):
     assert evidence(tmp_path, table) == pytest.approx(exact(values, variances), abs=0.01)
 
 
+def test_a_network_of_named_stations_is_a_map_but_buoys_beside_a_satellite_are_not():
+    def count(instruments):
+        table = maps(lambda _: 0.0)[:256].assign(instrument=instruments)
+        return len(np.unique(find_sites(table, Scales(cell=1e3, patch=8e3)).labels))
+
+    assert count([f"station {number}" for number in range(256)]) == 4
+    assert count(["buoy"] * 3 + ["satellite"] * 253) == 3 + 4
+
+
 def test_a_wild_reading_in_a_map_goes_alone(tmp_path):
     table = maps(lambda t: np.where(t.index == 300, 9.0, 0.2))
     changes = {"filter": DRIFT["filter"] | {"outlier_rate": 1e-3}, "observations": {"withhold": "x < 1000"}}
