@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array, with_fixed_signs
-from mpido.kernels.pairs import PAIR_BLOCK, monomial_sums, padded, pair_count, pair_indices, pair_scratch
+from mpido.kernels.pairs import PAIR_BLOCK, padded, pair_count, pair_indices, pair_scratch
 from mpido.kernels.responsibilities import em_sweep
 from mpido.kernels.simd import LANES, aligned_zeros
 from mpido.kernels.thin import multiply
@@ -201,9 +201,7 @@ def whiten(samples: Array, total: Total) -> tuple[Cloud, Array, Array]:
     sums = total(np.r_[samples.shape[1], samples.sum(axis=1)])
     mean = sums[1:] / sums[0]
     rows = np.vstack([np.ones(samples.shape[1]), samples - mean[:, None]])
-    products = total(monomial_sums(rows[:1], rows))[0] / sums[0]
-    moments = np.zeros((len(rows), len(rows)))
-    moments.T[pair_indices(len(rows))] = products
+    moments = total(rows @ rows.T) / sums[0]
     factor = np.linalg.cholesky(moments)
     return Cloud(multiply(np.linalg.inv(factor), rows), total), factor[1:, 1:], mean
 
