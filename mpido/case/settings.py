@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import PositiveFloat, field_validator, model_validator
 
 from mpido.case.data_driven import DataDrivenSettings
 from mpido.case.fields import ZERO, Duration, Expression, Label, Moment, Name, Section, setting
@@ -105,3 +105,9 @@ class Settings(Section):
     alternatives: dict[str, dict[Label, Changes]] = setting(
         {}, "Sets of named changes. Each choice of one from every set is a candidate, named by joining them."
     )
+
+    @field_validator("blend", mode="before")
+    @classmethod
+    def _names_as_text(cls, given: Any) -> Any:
+        named = isinstance(given, str) and given.lower() not in ("true", "false", "yes", "no", "on", "off")
+        return [name.strip() for name in given.split(",")] if named else given

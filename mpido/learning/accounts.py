@@ -55,7 +55,11 @@ class Accounts:
         return dict(zip(self.totals, posterior(scores, np.ones(len(scores))).tolist(), strict=True))
 
     def is_far_behind(self, name: str, cycles: int, margin: float) -> bool:
-        return any(self.score(other, cycles) > self.score(name, cycles) + margin for other in self.totals)
+        """A family's member counts only against the others, so that the family's posterior stays whole."""
+        kin = (family.members for family in self.ledger.manifest.families.values() if name in family.members)
+        return any(
+            self.score(other, cycles) > self.score(name, cycles) + margin for other in next(kin, self.totals)
+        )
 
     def reconsider(self, cycles: int, margin: float) -> None:
         """Retire those far behind an adequate leader, and bring all back if no running one is adequate.

@@ -81,10 +81,10 @@ def propose(folder: Folder, name: str, count: int | None) -> Case:
 
 def _evidence_to_aim_by(ledger: Ledger, family: Family) -> Array:
     """A retired member is taken to have gone on falling behind at the same rate."""
-    if not ledger.alive:
-        raise InputError("every candidate of the run failed, so there is none to propose near")
+    if not (alive := [name for name in family.members if name in ledger.alive]):
+        return np.full(len(family.members), np.nan)
     evidence = dict(zip(ledger.records, ledger.log_evidence(), strict=True))
-    best, final = max((evidence[name] for name in ledger.alive), key=lambda own: own[-1]), {}
+    best, final = max((evidence[name] for name in alive), key=lambda own: own[-1]), {}
     for name, cycles in ledger.retired.items():
         final[name] = best[-1] - abs(best - evidence[name])[cycles - 1] * ledger.cycles / cycles
     return np.array([final.get(name, evidence[name][-1]) for name in family.members])

@@ -86,6 +86,16 @@ def test_too_few_members_give_no_spread(first):
     assert family["effective_members"] < 2 and family["parameters"]["start"]["std"] is None
 
 
+def test_members_retire_only_behind_their_own_family(run_here, first, tmp_path):
+    changes = {"retire": 5, "candidates.any.family.start.uniform": [1.6, 6], "filter.outlier_rate": 0}
+    found = summary_of(out := run_here(first.with_name("case.toml"), changes, tmp_path))
+    assert [bool(model["retired"]) for model in found["models"].values()] == [False, False, *[True] * 4]
+    assert found["models"]["fixed"]["probability"][0] > 0.999
+    assert propose(out, "--rounds=1", "--no-report") == 0
+    new = list(summary_of(out)["families"]["any"]["members"].values())[5:]
+    assert np.median([member["parameters"]["start"] for member in new]) < 2.5
+
+
 def test_proposals_go_on_after_a_stop_and_a_kill_on_other_ranks(first, proposed, tmp_path):
     out = shutil.copytree(first, tmp_path / "out")
     assert propose(out, "--stop-after=0") == 75 and summary_of(out) == summary_of(first)

@@ -121,7 +121,7 @@ def rivals(**second):
             rivals(parameters={"k": 2}) | {"alternatives": {"s": {"1": {"parameters": {"k": 5}}, "2": {}}}},
             "more than one set",
         ),
-        (rivals() | {"blend": ["candidate"]}, "did you mean candidates"),
+        (rivals() | {"blend": "candidate"}, "did you mean candidates"),
         ({"candidates": {str(k): {"parameters": {"k": k + 1}} for k in range(21)}}, "at most 20"),
         ({}, "two or more candidates"),
     ],
