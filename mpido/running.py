@@ -25,8 +25,9 @@ from mpido.parallel.mistakes import check_nodes
 from mpido.parallel.stopping import Alarm
 from mpido.parallel.world import on_root, together
 from mpido.storage.contest import add_contest, store_scores
-from mpido.storage.folder import Folder, default_folder
+from mpido.storage.folder import Folder, default_folder, write_json
 from mpido.storage.ledger import Ledger
+from mpido.storage.shared import FORMAT
 
 
 @contextmanager
@@ -116,19 +117,30 @@ def carry_out(
             how = "give the same command again" if beginning.addition else f"add --resume --out {folder.path}"
             raise Stopped(f"stopped {stop}, {place}. To go on, {how}")
         if not beginning.addition and session.ledger.alive:
-            on_root(world, lambda: _score_rival(case, session.timetable, folder, shown))
+            on_root(world, lambda: _score_rival(case, session.timetable, folder, alarm, shown))
         readings = session.timetable.readings
         on_root(world, lambda: conclude(folder, session.ledger, readings, shown and final, report and final))
 
 
-def _score_rival(case: Case, timetable: Timetable, folder: Folder, shown: bool) -> None:
+def _score_rival(case: Case, timetable: Timetable, folder: Folder, alarm: Alarm, shown: bool) -> None:
+    """The run counts as finished only once its rival, if it has one, is scored."""
     store_scores(folder, None)
-    if case.settings.data_driven.enabled:
-        from mpido.learning.data_driven import score_data_driven  # brings in the sampler
+    if not case.settings.data_driven.enabled:
+        return
+    from mpido.learning.data_driven import score_data_driven  # brings in the sampler
 
-        if shown:
-            print("Fitting the data-driven rival", file=sys.stderr, flush=True)
-        store_scores(folder, score_data_driven(case, timetable))
+    def pulse() -> None:
+        if reason := alarm.reason():
+            write_json(folder.stopped, {"format": FORMAT, "why": reason})
+            raise Stopped(
+                f"stopped {reason}, while fitting the rival. To go on, add --resume --out {folder.path}"
+            )
+
+    folder.finished.unlink()
+    if shown:
+        print("Fitting the data-driven rival", file=sys.stderr, flush=True)
+    store_scores(folder, score_data_driven(case, timetable, pulse))
+    write_json(folder.finished, {"format": FORMAT, "why": ""})
 
 
 def conclude(folder: Folder, ledger: Ledger, readings: Readings, shown: bool, report: bool) -> None:

@@ -4,15 +4,20 @@ A mesh's depths, forcing series and readings are whole on every rank, which only
 """
 
 import mmap
+import os
 import pickle
-import tempfile
+from contextlib import ExitStack, suppress
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
 
 from mpi4py import MPI
+from mpi4py.util import pkl5
 
 LARGE = 2**20  # bytes
 MESSAGE = 2**30
+ALIGNMENT = 64
 
 
 def broadcast(comm: MPI.Comm, value: Any) -> Any:
@@ -30,28 +35,36 @@ def broadcast(comm: MPI.Comm, value: Any) -> Any:
     text, sizes = comm.bcast((text, [part.nbytes for part in large]))
     if not sizes:
         return pickle.loads(text)
+    ends = list(accumulate((-(-size // ALIGNMENT) * ALIGNMENT for size in sizes), initial=0))
+    if (pages := _shared(comm, large, sizes, ends)) is None:  # a node's temporary folder may be tiny
+        return pkl5.Intracomm(comm).bcast(value)
+    return pickle.loads(text, buffers=[pages[at : at + size] for at, size in zip(ends, sizes, strict=False)])
+
+
+def _shared(comm: MPI.Comm, large: list[memoryview], sizes: list[int], ends: list[int]) -> memoryview | None:
+    """Each node's first rank writes the root's bytes to a file, which is deleted once all have mapped it."""
     node = comm.Split_type(MPI.COMM_TYPE_SHARED, comm.rank)
-    heads = comm.Split(int(node.rank > 0), comm.rank)
-    buffers = [_mapped(node, heads, large[k] if large else None, size) for k, size in enumerate(sizes)]
+    heads, pages, file = comm.Split(int(node.rank > 0), comm.rank), None, None
+    with ExitStack() as stack:
+        with suppress(OSError):
+            file = (
+                None if node.rank else stack.enter_context(NamedTemporaryFile(buffering=0, prefix="mpido-"))
+            )
+        for k, size in enumerate(sizes if node.rank == 0 else ()):
+            for start in range(0, size, MESSAGE):
+                part = large[k][start : start + MESSAGE] if large else bytearray(min(MESSAGE, size - start))
+                heads.Bcast([part, MPI.BYTE])
+                file = file if file and _wrote(file, part, ends[k] + start) else None
+        if name := node.bcast(file and file.name):
+            with suppress(OSError), Path(name).open("rb") as given:
+                pages = memoryview(mmap.mmap(given.fileno(), 0, access=mmap.ACCESS_COPY))
+        everywhere = comm.allreduce(pages is not None, op=MPI.LAND)
     node.Free()
     heads.Free()
-    return pickle.loads(text, buffers=buffers)
+    return pages if everywhere else None
 
 
-def _mapped(node: MPI.Comm, heads: MPI.Comm, data: memoryview | None, size: int) -> mmap.mmap:
-    """Each node's first rank writes the root's bytes to a file, which is deleted once all have mapped it."""
-    if node.rank:
-        with Path(node.bcast(None)).open("rb") as given:
-            pages = mmap.mmap(given.fileno(), size, access=mmap.ACCESS_COPY)
-        node.Barrier()
-        return pages
-    with tempfile.NamedTemporaryFile(prefix="mpido-") as file:
-        for start in range(0, size, MESSAGE):
-            part = data[start : start + MESSAGE] if data else bytearray(min(MESSAGE, size - start))
-            heads.Bcast([part, MPI.BYTE])
-            file.write(part)
-        file.flush()
-        node.bcast(file.name)
-        pages = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
-        node.Barrier()
-    return pages
+def _wrote(file: IO[bytes], part: memoryview | bytearray, at: int) -> bool:
+    with suppress(OSError):
+        return os.pwrite(file.fileno(), part, at) == len(part)
+    return False

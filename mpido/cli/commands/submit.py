@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from mpido.cli.arguments import add_case_arguments, add_site_argument, case_words, duration, load_case
+from mpido.errors import InputError
 from mpido.parallel.launch import MAX_RANKS, check_ranks
 
 
@@ -47,6 +48,8 @@ def execute(arguments: argparse.Namespace) -> None:
     needs = estimate(case, timetable, ranks)
 
     name = arguments.name or re.sub(r"[^\w.+-]", "_", Path(case.name).stem)[:60]
+    if arguments.time == 0:
+        raise InputError("--time: the limit must be more than zero")
     limit = arguments.time or jobs.time_limit(needs.seconds, site)
     job = jobs.Job(name, ranks, limit, max(needs.rank_bytes), folder.path)
     words = [
