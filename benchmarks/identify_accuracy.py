@@ -7,6 +7,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,10 @@ SHORT = {"chains": 2, "draws": 150, "warm_up": 150}
 
 def rms(errors):
     return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def largest_growth(fit):
+    return np.log(np.quantile(fit.spectrum.sorted_moduli()[..., 0], [0.05, 0.5, 0.95])) / fit.spectrum.step
 
 
 def stable_system_and_record(states, outputs, inputs, samples, random):
@@ -56,7 +61,7 @@ def coverage():
         lower, upper = fit.predict(record, known=100).band(0.9)
         predictions.append(np.mean((lower <= record.outputs[100:]) & (record.outputs[100:] <= upper)))
         converged.append(fit.converged)
-        steady.append(fit.found_steady)
+        steady.append(bool(fit.steady))
     print(f"moduli {np.concatenate(moduli).mean():.3f}, predictions {np.mean(predictions):.3f}")
     print("moduli by states", [round(float(np.mean(moduli[k::3])), 3) for k in range(3)])
     print(
@@ -104,28 +109,67 @@ def kuramoto():
         for method in (perfect_model, dmd):
             forecast = projection.expand(method(reduced[:50], 8).forecast(reduced, 50)[-1])
             print(f"  {method.__name__} {forecast.var(ddof=1):.4g}")
-        runs = {f"default settings, seed {n}": Settings(seed=n) for n in range(5 if protocol == "all" else 3)}
+        runs = {f"default settings, seed {n}": Settings(seed=n) for n in range(2)}
         for name, settings in runs.items():
             fit = identify(record[:50], 8, settings, step=0.4, projection=projection)
             variances = fit.predict(record, known=50).draws(-1).var(axis=1, ddof=1)
             quantiles = ", ".join(f"{value:.4g}" for value in np.quantile(variances, [0.05, 0.5, 0.95]))
             print(f"  {name}: {quantiles}; R-hat {fit.convergence['eigenvalues'].r_hat:.2f}", end="; ")
-            print("steady" if fit.found_steady else "free to grow", flush=True)
+            print(f"largest growth {largest_growth(fit).round(3)}", end="; ")
+            print("steady" if fit.steady else "free to grow", flush=True)
+
+
+def oscillator(factor, kick, samples, random):
+    """It grows by `factor` within `samples`, and goes on for half as many again."""
+    wave = [1.0]
+    for push in kick * random.standard_normal((samples * 3 // 2, 2)) @ [1, 1j]:
+        wave.append(factor ** (1 / samples) * np.exp(0.4j) * wave[-1] + push)
+    return Record(np.c_[np.real(wave), np.imag(wave)] + 0.2 * random.standard_normal((len(wave), 2)))
+
+
+def waves(factor, samples, random):
+    """Three travelling waves on 64 cells, which need 6 states."""
+    k, x = np.arange(samples * 3 // 2)[:, None], np.linspace(0, 6.28, 64)
+    field = sum(np.cos(j * (x - 0.23 * k) + random.uniform(0, 6)) / j**0.5 for j in (1, 2, 3))
+    return Record(factor ** (k / samples) * field + 0.1 * random.standard_normal(field.shape))
+
+
+def loop(a, samples, random):
+    x, rows = 0.0, []
+    for noise, dither, push in 0.1 * random.standard_normal((samples * 3 // 2, 3)):
+        rows.append((x + noise, dither - 0.5 * (x + noise)))
+        x = a * x + rows[-1][1] + push
+    return Record(*np.transpose(rows))
+
+
+def tally(name, make, states, samples, rate, count):
+    """Print how many modes grow and intervals hold the rate, and how much of the future the bands hold."""
+    rows = []
+    for seed in range(count):
+        record = make(samples, np.random.default_rng(seed))
+        fit = identify(record[:samples], states, Settings(starts=2, chains=1, draws=150, warm_up=100))
+        (least, median, most), future = largest_growth(fit), record.outputs[samples:]
+        lower, upper = fit.predict(record, known=samples).band(0.9)
+        band = np.mean((lower < future) & (future < upper))
+        rows.append((abs(fit.spectrum.mode[0]) > 1, least < rate < most, bool(fit.steady), band, median))
+    grow, held, steady = np.sum(rows, axis=0)[:3].astype(int)
+    band, median = np.mean(rows, axis=0)[3:]
+    print(
+        f"{name}, of {count}: {grow=:}, {held=:}, {steady=:}; {band=:.2f}, {median=:.4f}, {rate=:.4f}",
+        flush=True,
+    )
 
 
 def growth():
-    """How often real growth is learnt: noisy oscillators of 50 and 200 samples, and the start of the wake."""
-    mode = Settings(sampler="none", starts=2)
-    for factor in (1, 2, 3, 5, 10, 100):
+    """Whether real growth is learnt: oscillators, truncated fields, feedback, and the start of the wake."""
+    for factor in (1, 2, 5, 100):
         for kick in (0.02, 0.1):
-            learnt = []
-            for seed in range(20):
-                random, samples, wave = np.random.default_rng(seed), (50, 200)[seed % 2], [1.0]
-                for push in kick * random.standard_normal((samples - 1, 2)) @ [1, 1j]:
-                    wave.append(factor ** (1 / samples) * np.exp(0.4j) * wave[-1] + push)
-                y = np.c_[np.real(wave), np.imag(wave)] + 0.2 * random.standard_normal((samples, 2))
-                learnt.append(abs(identify(Record(y), 2, mode).spectrum.mode[0]) > 1)
-            print(f"growth by {factor}, process noise {kick}: {sum(learnt)} of 20 found to grow", flush=True)
+            make = partial(oscillator, factor, kick)
+            tally(f"{factor}-fold, process noise {kick}", make, 2, 50, np.log(factor) / 50, 20)
+    for factor in (2, 5, 100, 1000):
+        tally(f"{factor}-fold field", partial(waves, factor), 4, 50, np.log(factor) / 50, 5)
+    for a in (1.0, 1.05):
+        tally(f"feedback, {a=}", partial(loop, a), 1, 100, np.log(a), 20)
     clean = np.loadtxt(DATA / "flow" / "vonKarman_a.dat")[:680, 1:3]  # up to half the final amplitude
     noisy = clean + 0.3 * clean.std(axis=0) * np.random.default_rng(0).standard_normal(clean.shape)
     rates = identify(Record(noisy), 2, Settings(**SHORT), step=0.1).spectrum.interval("growth_rate")[:, 0]
@@ -176,7 +220,7 @@ def tanks():
         print(
             states,
             ", ".join(f"{name} {error:.3f}" for name, error in errors.items()),
-            f"converged {fit.converged}, steady {fit.found_steady}, {fit.simulator.errors}",
+            f"converged {fit.converged}, {fit.simulator.errors}",
             flush=True,
         )
 

@@ -6,7 +6,7 @@ FEWEST_TIMES, MOST_STATES = 10, 30
 
 
 class DataDrivenSettings(Section):
-    """A linear model, fitted to the first readings, that competes with the candidates on the rest."""
+    """A linear model, fitted to the first readings and mixed with persistence, that competes on the rest."""
 
     enabled: bool = setting(False, "Fit it when the run ends, to see whether the physics beats having none.")
     training: int | None = setting(

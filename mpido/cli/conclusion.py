@@ -89,7 +89,7 @@ def contest_in_words(summary: dict[str, Any]) -> list[str]:
     verdict = "beats" if theirs <= 1 - SURE else "loses to" if theirs >= SURE else "cannot be told from"
     return [
         f"The physics {verdict} having none: on the last {found['readings']:,} readings, its log evidence is "
-        f"{abs(lead):.1f} {'above' if lead >= 0 else 'below'} that of a linear model of the earlier ones."
+        f"{abs(lead):.1f} {'above' if lead >= 0 else 'below'} that of a linear model mixed with persistence."
     ]
 
 

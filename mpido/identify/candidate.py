@@ -1,6 +1,6 @@
 """A rival with no physics: a linear model learnt from some sensors' first readings, to predict the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ USUAL_STATES, ROWS_PER_STATE = 6, 5
 MOST_SHAPES = 40
 SPIKE = 6.0  # spreads from its neighbours' median, beyond which a reading is not learnt from
 LOST = 1e8  # a variance of states that began at about one
+SETTINGS = Settings(priors=Priors(stationary=False), starts=3, chains=2, draws=100, warm_up=100, max_depth=5)
 
 
 class Learnt(NamedTuple):
@@ -40,19 +41,17 @@ def without_spikes(y: Array, errors: Array) -> Array:
     return np.where(abs(y - nearby) > SPIKE * spread, np.nan, y)
 
 
-def learn(y: Array, errors: Array, states: int | None, seed: int) -> Learnt:
+def learn(y: Array, errors: Array, states: int | None, seed: int, pulse: Callable[[], None]) -> Learnt:
     """Fit evenly spaced readings (step, sensor), with NaN for missing. Too many states are cut down."""
     record, spread = Record(y, errors=errors), np.nanstd(y, axis=0)
     noise, floor = np.nanmean(np.where(np.isnan(y), np.nan, errors**2), axis=0), 1e-8 * spread**2
-    settings = Settings(
-        priors=Priors(stationary=False), starts=3, chains=2, draws=100, warm_up=100, max_depth=5, seed=seed
-    )
+    settings = replace(SETTINGS, seed=seed)
     rows, sensors = int(np.isfinite(y).any(axis=1).sum()), y.shape[1]
     scale = np.sqrt(noise + (0.01 * spread) ** 2)
     for n in range(states or int(np.clip(rows // ROWS_PER_STATE, 1, USUAL_STATES)), 0, -1):
         projection = Projection.of(y, n, scale) if sensors > n else None
         try:
-            models = identify(record, n, settings, projection=projection).models
+            models = identify(record, n, settings, projection=projection, pulse=pulse).models
         except TooFewSamples:
             continue
         if projection is None:

@@ -1,7 +1,7 @@
 """`identify`: from records to the posterior of a linear model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -24,7 +24,7 @@ from mpido.identify.series import Record, join, listed
 from mpido.identify.settings import MANY_OUTPUTS, Settings
 from mpido.identify.simulator import Simulator, choose_simulator
 from mpido.identify.spectrum import Spectrum, eigenvalues
-from mpido.identify.steadiness import Search, steady_instead
+from mpido.identify.steadiness import Search, may_be_steady, stationary, steady_search
 from mpido.identify.team import Team
 
 if TYPE_CHECKING:
@@ -49,9 +49,14 @@ class Fit:
     chains: list[list[LinearModel]]
     statistics: dict[str, Array]  # the sampler's, each (chain, draw)
     spectrum: Spectrum
-    orders: list[Order]  # those tried, if the number of states was chosen
-    found_steady: bool  # whether the stationary prior was chosen from the data
-    simulator: Simulator | None  # the model that best simulates from the inputs alone
+    orders: list[Order] = field(default_factory=list)  # those tried, if the number of states was chosen
+    simulator: Simulator | None = None  # the model that best simulates from the inputs alone
+    steady: "Fit | None" = None  # under the stationary prior, if the data chose it for the predictions
+
+    @property
+    def forecaster(self) -> "Fit":
+        """The fit that predictions come from."""
+        return self.steady or self
 
     @property
     def log_likelihood(self) -> float:
@@ -68,7 +73,7 @@ class Fit:
 
     def predict(self, record: Record, known: int = 0) -> Prediction:
         """Predict a record's samples from number `known` on, given its inputs and its earlier outputs."""
-        return simulate(self.models, self.reduce(record), known, self.projection, self.settings.seed)
+        return self._simulate(self.reduce(record), known)
 
     def forecast(self, samples: int, inputs: ArrayLike | None = None) -> Prediction:
         """Continue the last record by this many samples, with these inputs at them if the model has any."""
@@ -78,16 +83,21 @@ class Fit:
             raise InputError(
                 f"a forecast needs the future values of the model's {last.inputs.shape[1]} inputs"
             )
-        return simulate(self.models, last + future, len(last), self.projection, self.settings.seed)
+        return self._simulate(last + future, len(last))
+
+    def _simulate(self, record: Record, known: int) -> Prediction:
+        return simulate(self.forecaster.models, record, known, self.projection, self.settings.seed)
 
     @cached_property
     def convergence(self) -> dict[str, Mixing]:
-        return diagnosis.convergence(self.chains, self.spectrum, join(self.records)) if self.chains else {}
+        if not self.chains:
+            return {}
+        return diagnosis.convergence(self.forecaster.chains, self.spectrum, join(self.records))
 
     @property
     def divergent(self) -> float:
         """The share of draws at which NUTS lost its way."""
-        return float(np.mean(self.statistics.get("diverging", 0.0)))
+        return max(float(np.mean(fit.statistics.get("diverging", 0.0))) for fit in (self, self.forecaster))
 
     @property
     def converged(self) -> bool:
@@ -115,9 +125,9 @@ class Fit:
             "may be too narrow.": diagnosis.whiteness(self.mode, join(self.records))
             < diagnosis.WHITENESS_LEVEL,
             "The model probably grows without bound. If the system is statistically steady, say so with "
-            "the stationary prior.": self._tenfold_growth() > 0.5,
-            "The data allow growth but do not demand it, so the system was taken as stable and steady. To "
-            "ask whether it is stable, turn the stationary prior off.": self.found_steady,
+            "the stationary prior.": not self.steady and self._tenfold_growth() > 0.5,
+            "The data allow growth but do not demand it, so the predictions take the system as steady. If it "
+            "may not be, turn the stationary prior off.": bool(self.steady),
         }
         return found + [message for message, holds in checks.items() if holds]
 
@@ -144,13 +154,15 @@ def identify(
     projection: Projection | None = None,
     comm: "MPI.Comm | None" = None,
     progress: Callable[[str], None] | None = None,
+    pulse: Callable[[], None] = lambda: None,
 ) -> Fit:
     """Learn a linear model from records whose samples are `step` apart.
 
     More than MANY_OUTPUTS outputs are taken as one field and projected on as many modes as there are states,
     unless a projection is given. With a communicator, all its ranks call this and get the same result.
+    `pulse` is called often, and may raise an exception to stop the work.
     """
-    records, settings, team = listed(records), settings or Settings(), Team(comm, progress)
+    records, settings, team = listed(records), settings or Settings(), Team(comm, progress, pulse)
     check_records(records)
     if not 0 < step < np.inf:
         raise InputError(f"the time step must be positive, not {step}")
@@ -162,18 +174,34 @@ def identify(
     n = simplest(orders) if states == "auto" else states
 
     team.announce(f"states {n}: seeking the mode from {settings.starts} starts")
-    first = Search.of(modelled, n, settings, team)
-    steady = steady_instead(first, modelled, projection.drift if projection else 0.0, settings, team)
-    problem, (best, *others) = steady or first
-    if steady:
-        settings = replace(settings, priors=replace(settings.priors, stationary=True))
+    search = Search.of(modelled, n, settings, team)
+    fit = _sampled(search, modelled, settings, projection, step, team)
+    drift, steady = projection.drift if projection else 0.0, None
+    if may_be_steady(records, projection, settings) and (
+        found := steady_search(search, modelled, drift, settings, team)
+    ):
+        team.announce("taking the system as steady, for the predictions")
+        steady = _sampled(found, modelled, stationary(settings), projection, step, team)
+    simulator = choose_simulator(modelled, fit.mode, settings, team)
+    return replace(fit, orders=orders, simulator=simulator, steady=steady)
+
+
+def _sampled(
+    search: Search,
+    records: list[Record],
+    settings: Settings,
+    projection: Projection | None,
+    step: float,
+    team: Team,
+) -> Fit:
+    problem, (best, *others) = search
     sampling = settings.sampler != "none" and problem.posterior.size > 0
     chains = sample(problem.posterior, best, settings, team) if sampling else []
     models = [[problem.model(draw) for draw in chain.draws] for chain in chains]
     mode = problem.model(best.unknowns)
-    A = np.array([[model.A for model in chain] for chain in models]) if chains else np.empty((0, 0, n, n))
+    A = np.array([[model.A for model in chain] for chain in models] or np.empty((0, 0, *mode.A.shape)))
     return Fit(
-        modelled,
+        records,
         settings,
         projection,
         mode,
@@ -183,7 +211,7 @@ def identify(
             for other in others
             if other.log_density > best.log_density - RIVAL_LOG_DENSITY
         ],
-        team.once(lambda: _likeliest(modelled, [first, steady] if steady else [first], chains)),
+        team.once(lambda: _likeliest(records, search, chains, team)),
         models,
         {
             name: np.array([chain.statistics[name] for chain in chains])
@@ -191,9 +219,6 @@ def identify(
             for name in one.statistics
         },
         Spectrum.of(mode.A, A, step),
-        orders,
-        bool(steady),
-        choose_simulator(modelled, mode, settings, team),
     )
 
 
@@ -201,10 +226,8 @@ def default_rank(states: int | Literal["auto"]) -> int:
     return AUTO_RANK if states == "auto" else states
 
 
-def _likeliest(records: list[Record], searches: list[Search], chains: list[Chain]) -> LinearModel:
-    """The chains belong to the last search."""
-    models = [searches[-1].problem.model(chain.draws[chain.statistics["lp"].argmax()]) for chain in chains]
-    for problem, modes in searches:
-        points = [greatest_likelihood(problem.posterior, modes[0]), *(mode.unknowns for mode in modes)]
-        models += map(problem.model, points)
-    return max(models, key=lambda model: model.log_likelihood(records))
+def _likeliest(records: list[Record], search: Search, chains: list[Chain], team: Team) -> LinearModel:
+    problem, modes = search
+    points = [chain.draws[chain.statistics["lp"].argmax()] for chain in chains]
+    points += [greatest_likelihood(problem.posterior, modes[0], team), *(mode.unknowns for mode in modes)]
+    return max(map(problem.model, points), key=lambda model: model.log_likelihood(records))

@@ -140,11 +140,11 @@ def least_squares_fits(fit: Fit) -> dict[str, LinearModel]:
 def carry_out(trial: Trial, fit: Fit, rivals: dict[str, LinearModel]) -> Outcome:
     prediction, reduced = fit.predict(trial.recording.record, trial.known), fit.reduce(trial.recording.record)
     estimates = {"posterior": prediction.median()}
-    for name, model in {"mode": fit.mode, **rivals}.items():
+    for name, model in {"mode": fit.forecaster.mode, **rivals}.items():
         forecast = model.forecast(reduced, trial.known)
         with np.errstate(all="ignore"):
             estimates[name] = fit.projection.expand(forecast) if fit.projection else forecast
-    if fit.simulator and trial.name != "forecast":
+    if fit.simulator and fit.simulator.method and trial.name != "forecast":
         estimates["simulator"] = estimates[fit.simulator.method]
     return Outcome(trial, estimates, *prediction.band(LEVEL))
 

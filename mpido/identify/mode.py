@@ -43,36 +43,36 @@ def first_guess(posterior: Posterior, start: int, seed: int) -> Array:
     return posterior.unknowns(with_observation_matrix(guess, posterior.fixed["H"]))
 
 
-def scout(posterior: Posterior, start: int, seed: int) -> Mode:
+def scout(posterior: Posterior, start: int, seed: int, team: Team) -> Mode:
     """Climb from one start, setting the basis anew at each round, to near a local mode."""
-    point = first_guess(posterior, start, seed)
+    point, objective = first_guess(posterior, start, seed), team.watched(posterior.with_gradient)
     for _ in range(SCOUTING_ROUNDS):
         point = normalised(posterior, point)
         directions = free_directions(posterior, point)
-        point, value, reached = climb(posterior.with_gradient, point, directions, 1, SCOUTING_TOLERANCE)
+        point, value, reached = climb(objective, point, directions, 1, SCOUTING_TOLERANCE)
         if reached or value == -np.inf:
             break
     return Mode(point, directions, value, False)
 
 
-def refine(posterior: Posterior, mode: Mode) -> Mode:
-    summit = climb(posterior.with_gradient, mode.unknowns, mode.directions, FINAL_ROUNDS, FINAL_TOLERANCE)
+def refine(posterior: Posterior, mode: Mode, team: Team) -> Mode:
+    objective = team.watched(posterior.with_gradient)
+    summit = climb(objective, mode.unknowns, mode.directions, FINAL_ROUNDS, FINAL_TOLERANCE)
     return Mode(summit.point, mode.directions, summit.value, summit.reached)
 
 
 def find_modes(posterior: Posterior, starts: int, seed: int, team: Team) -> list[Mode]:
     """Return the local modes, best first. Only the best is climbed to its very top."""
-    modes = team.map(lambda start: scout(posterior, start, seed), starts)
+    modes = team.map(lambda start: scout(posterior, start, seed, team), starts)
     modes.sort(key=lambda mode: -mode.log_density)
     if modes[0].log_density == -np.inf:
         raise InputError(
             "no model with the fixed parts gives the data a density: is a variance zero, or A huge?"
         )
-    return [team.once(lambda: refine(posterior, modes[0])), *modes[1:]]
+    return [team.once(lambda: refine(posterior, modes[0], team)), *modes[1:]]
 
 
-def greatest_likelihood(posterior: Posterior, mode: Mode) -> Array:
+def greatest_likelihood(posterior: Posterior, mode: Mode, team: Team) -> Array:
     """Return the unknowns found by climbing on from the mode without the prior."""
-    return climb(
-        lambda point: posterior.with_gradient(point, 0.0), mode.unknowns, mode.directions, 5, 1e-5
-    ).point
+    objective = team.watched(lambda point: posterior.with_gradient(point, 0.0))
+    return climb(objective, mode.unknowns, mode.directions, 5, 1e-5).point

@@ -11,6 +11,7 @@ from mpido.identify.job import LEVEL, Job, Outcome
 from mpido.identify.model import LinearModel
 from mpido.identify.reading import column_names
 from mpido.identify.reading.clock import unit_of
+from mpido.identify.simulator import Simulator
 from mpido.identify.spectrum import Spectrum, quantities
 from mpido.report.page import Page, Plot, Section, Table, figure_style
 
@@ -35,22 +36,42 @@ def answer(job: Job, fit: Fit) -> str:
         words.append(
             f"Its least damped wave has {_estimate(spectrum, 'frequency', waves[0])} cycles per {unit}."
         )
-    radii = spectrum.sorted_moduli()[..., 0] if fit.chains else abs(spectrum.mode[:1])
-    rates = quantities(radii, spectrum.step)["growth_rate"]
-    words.append(f"Its largest growth rate is {_with_interval(*np.quantile(rates, QUANTILES))} per {unit}.")
+    words.append(f"Its largest growth rate is {_largest_growth(fit)} per {unit}.")
     if fit.settings.priors.stationary:
         words.append("It is stable by assumption.")
-    elif np.ptp(radii):
-        words.append(f"It is stable in {np.mean(radii < 1):.0%} of the posterior draws.")
-    if np.ptp(radii):
+    elif fit.steady:
+        words.append(
+            "The data cannot tell whether it is stable. The predictions take it as steady, which would make "
+            f"that rate {_largest_growth(fit.steady)}."
+        )
+    elif np.ptp(_radii(fit)):
+        words.append(f"It is stable in {np.mean(_radii(fit) < 1):.0%} of the posterior draws.")
+    if np.ptp(_radii(fit)):
         words.append(f"Brackets hold {LEVEL:.0%} intervals.")
     if fit.simulator:
-        method, errors = fit.simulator.method, sorted(fit.simulator.errors.values())
-        words.append(
-            f"To simulate from the inputs alone, use the {plots.METHODS[method]}: its cross-validated error "
-            f"is {errors[0]:.3g} standard deviations, against {errors[1]:.3g}."
-        )
+        words.append(_how_to_simulate(fit.simulator))
     return " ".join(words)
+
+
+def _radii(fit: Fit) -> Array:
+    return fit.spectrum.sorted_moduli()[..., 0] if fit.chains else abs(fit.spectrum.mode[:1])
+
+
+def _largest_growth(fit: Fit) -> str:
+    return _with_interval(*np.quantile(quantities(_radii(fit), fit.spectrum.step)["growth_rate"], QUANTILES))
+
+
+def _how_to_simulate(simulator: Simulator) -> str:
+    least, other = sorted(simulator.errors.values())
+    if simulator.method is None:
+        return (
+            "No fit simulates from the inputs alone better than the outputs' mean does: the least "
+            f"cross-validated error is {least:.3g} standard deviations."
+        )
+    return (
+        f"To simulate from the inputs alone, use the {plots.METHODS[simulator.method]}: its cross-validated "
+        f"error is {least:.3g} standard deviations, against {other:.3g}."
+    )
 
 
 def build_page(job: Job, fit: Fit, rivals: dict[str, LinearModel], outcomes: Sequence[Outcome]) -> Page:

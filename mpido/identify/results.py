@@ -55,11 +55,12 @@ def summary(
         "projection": fit.projection
         and {"rank": len(fit.projection.modes), "explained": fit.projection.explained},
         "stationary": bool(fit.settings.priors.stationary),
+        "steady_predictions": bool(fit.forecaster.settings.priors.stationary),
         "simulator": fit.simulator
         and {
             "method": fit.simulator.method,
             "cross_validated_errors": fit.simulator.errors,
-            "model": asdict(fit.simulator.model),
+            "model": fit.simulator.model and asdict(fit.simulator.model),
         },
         "orders": [order._asdict() for order in fit.orders],
         "least_squares": {

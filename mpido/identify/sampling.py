@@ -5,6 +5,7 @@ Both samplers work in coordinates z, with unknowns = mode + axes z, in which the
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from mpido.identify.settings import Settings
 from mpido.identify.team import Team
 from mpido.randomness import generator
 
-PROGRESS_SECONDS = 5.0
+PROGRESS_SECONDS, PULSE_SECONDS = 5.0, 0.5
 BEST_ACCEPTANCE = 0.234  # of a random walk in many dimensions
 
 
@@ -49,7 +50,8 @@ class Target(NamedTuple):
 
 def sample(posterior: Posterior, mode: Mode, settings: Settings, team: Team) -> list[Chain]:
     """Return the chains of unknowns. Each depends on the seed and its number, and not on who runs it."""
-    axes = team.once(lambda: whitening(posterior.with_gradient, mode.unknowns, mode.directions))
+    objective = team.watched(posterior.with_gradient)
+    axes = team.once(lambda: whitening(objective, mode.unknowns, mode.directions))
     target = Target(posterior, mode.unknowns, axes)
     sampler = {"nuts": nuts, "metropolis": metropolis}[settings.sampler]
 
@@ -62,7 +64,9 @@ def sample(posterior: Posterior, mode: Mode, settings: Settings, team: Team) -> 
                 told = time.monotonic()
                 team.tell(f"{name}: {100 * draws // (settings.warm_up + settings.draws)} %")
 
-        chain = sampler(target, settings, generator(settings.seed, "identify chain", number), report)
+        chain = sampler(
+            target, settings, generator(settings.seed, "identify chain", number), report, team.pulse
+        )
         team.tell(f"{name}: done")
         return chain._replace(draws=mode.unknowns + chain.draws @ axes.T)
 
@@ -70,7 +74,11 @@ def sample(posterior: Posterior, mode: Mode, settings: Settings, team: Team) -> 
 
 
 def nuts(
-    target: Target, settings: Settings, random: np.random.Generator, report: Callable[[int], None]
+    target: Target,
+    settings: Settings,
+    random: np.random.Generator,
+    report: Callable[[int], None],
+    pulse: Callable[[], None],
 ) -> Chain:
     """Run the No-U-Turn sampler of nutpie."""
     import nutpie
@@ -101,7 +109,11 @@ def nuts(
         progress_callback=lambda chains: report(chains[0].finished_draws),
     )
     try:
-        trace = running.wait()
+        trace = None
+        while trace is None:
+            pulse()
+            with suppress(TimeoutError):
+                trace = running.wait(timeout=PULSE_SECONDS)
     except BaseException:
         running.cancel()
         raise
@@ -111,7 +123,11 @@ def nuts(
 
 
 def metropolis(
-    target: Target, settings: Settings, random: np.random.Generator, report: Callable[[int], None]
+    target: Target,
+    settings: Settings,
+    random: np.random.Generator,
+    report: Callable[[int], None],
+    pulse: Callable[[], None],
 ) -> Chain:
     """Run random-walk Metropolis-Hastings, keeping one step in every few times the dimension.
 
@@ -138,4 +154,5 @@ def metropolis(
             heights.append(height)
             rates.append(chances.mean())
         report(draw)
+        pulse()
     return Chain(np.array(draws), {"lp": np.array(heights), "acceptance_rate": np.array(rates)})

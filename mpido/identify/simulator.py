@@ -25,8 +25,8 @@ METHODS = ("mode", "perfect_model")
 
 
 class Simulator(NamedTuple):
-    method: str  # one of METHODS
-    model: LinearModel
+    method: str | None  # one of METHODS, unless neither does better than the outputs' mean
+    model: LinearModel | None
     errors: dict[str, float]  # each method's, cross-validated, in the outputs' standard deviations
 
 
@@ -44,9 +44,12 @@ def choose_simulator(
     squares = np.mean(team.map(lambda fold: _mean_squares(records, states, settings, fold), FOLDS), axis=0)
     if np.isnan(squares).any():
         return None
+    errors = dict(zip(METHODS, np.sqrt(squares).tolist(), strict=True))
+    if squares.min() >= 1:
+        return Simulator(None, None, errors)
     method = METHODS[int(np.argmin(squares))]
     model = mode if method == "mode" else team.once(lambda: perfect_model(records, states))
-    return Simulator(method, model, dict(zip(METHODS, np.sqrt(squares).tolist(), strict=True)))
+    return Simulator(method, model, errors)
 
 
 def _mean_squares(records: Sequence[Record], states: int, settings: Settings, fold: int) -> list[float]:

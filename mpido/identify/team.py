@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from mpido.arrays import Array
+from mpido.identify.climb import Objective
+
 if TYPE_CHECKING:
     from mpi4py import MPI
 
@@ -14,6 +17,7 @@ T = TypeVar("T")
 class Team:
     comm: "MPI.Comm | None" = None
     progress: Callable[[str], None] | None = None
+    pulse: Callable[[], None] = lambda: None  # called often from the main thread; it may raise to stop
 
     def map(self, job: Callable[[int], T], count: int) -> list[T]:
         """Return [job(0), ..., job(count - 1)] on every rank. Collective."""
@@ -29,6 +33,15 @@ class Team:
     def once(self, job: Callable[[], T]) -> T:
         """Do a job on one rank, so that all get the same bits. Collective."""
         return self.map(lambda _: job(), 1)[0]
+
+    def watched(self, objective: Objective) -> Objective:
+        """Return the objective, with a pulse before each value."""
+
+        def pulsing(point: Array) -> tuple[float, Array]:
+            self.pulse()
+            return objective(point)
+
+        return pulsing
 
     def tell(self, message: str) -> None:
         """Report this rank's own progress."""

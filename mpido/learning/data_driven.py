@@ -1,7 +1,14 @@
-"""Scoring a linear model with no physics on the very readings that give the candidates their evidence."""
+"""Scoring a rival with no physics on the very readings that give the candidates their evidence.
+
+The rival is a mixture of a linear model and of persistence, from even odds at the end of training. The first
+learns patterns, and the second follows readings that drift away from all that training saw.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, log_softmax
 
 from mpido.arrays import Array
 from mpido.case.case import Case
@@ -9,6 +16,7 @@ from mpido.case.lineup import Lineup, line_up
 from mpido.case.timetable import Timetable
 from mpido.errors import InputError
 from mpido.identify.candidate import Filters, Learnt, learn, without_spikes
+from mpido.identify.persistence import Levels
 from mpido.learning.observer import Readout
 from mpido.learning.view import View
 from mpido.mixture.mixture import Mixture
@@ -17,42 +25,100 @@ from mpido.mixture.update import Observed
 from mpido.storage.contest import Scored
 
 TRUST = 50  # how many readings the errors that training found are worth, against later ones
+CERTAIN = Mixture(np.ones(1), np.zeros((1, 1)), np.ones((1, 1, 1)))  # for readings that depend on no state
 
 
-def score_data_driven(case: Case, timetable: Timetable) -> Scored:
-    """Fit the first stretch, and return the log density of each later cycle given all before it."""
+def score_data_driven(case: Case, timetable: Timetable, pulse: Callable[[], None] = lambda: None) -> Scored:
+    """Fit the first stretch, and return the log density of each later cycle given all before it.
+
+    `pulse` is called often, and may raise an exception to stop the work.
+    """
     lineup, settings = line_up(case, timetable), case.settings
     rate = max(model.filter.outlier_rate for model in case.candidates.values())
     table = lineup.timetable.readings.table
     values = np.log(table["value"].where(table["lognormal"], 1)) + table["value"].mask(table["lognormal"], 0)
     try:
-        rival = Rival(lineup, values.to_numpy(), rate, settings.data_driven.states, settings.seed)
+        linear = Linear(lineup, values.to_numpy(), rate, settings.data_driven.states, settings.seed, pulse)
+        persistence = Persistence(lineup, values.to_numpy(), rate)
         first = int(np.searchsorted(lineup.timetable.starts, lineup.fitted.start, side="right")) - 1
-        densities = np.zeros(len(timetable.times))
-        densities[first : len(lineup.steps)] = [rival.cycle(k) for k in range(first, len(lineup.steps))]
+        densities = np.zeros((len(timetable.times), 2))
+        for cycle in range(first, len(lineup.steps)):
+            pulse()
+            densities[cycle] = linear.cycle(cycle), persistence.cycle(cycle)
         if not np.isfinite(densities).all():
             raise InputError("its predictions of the readings are not finite")
     except (InputError, np.linalg.LinAlgError) as error:  # the candidates' results stand without it
         return Scored(lineup.first_scored, failed=str(error))
-    readings = len(table) - int(lineup.fitted.stop)
-    return Scored(lineup.first_scored, rival.states, readings, densities[lineup.first_scored :].tolist())
+    evidence = densities[lineup.first_scored :].cumsum(axis=0).T
+    mixed = np.diff(np.logaddexp(*evidence), prepend=np.log(2)).tolist()
+    readings, share = len(table) - int(lineup.fitted.stop), float(expit(evidence[1, -1] - evidence[0, -1]))
+    return Scored(lineup.first_scored, linear.states, readings, mixed, share)
 
 
-class Rival:
+class Persistence:
+    """Each sensor's level, walking or still, at work on one cycle after another. It never stops learning.
+
+    The noise's strength may be one sensor's, one kind's or everyone's. Evidence so far weighs all these ways.
+    """
+
+    def __init__(self, lineup: Lineup, values: Array, rate: float) -> None:
+        self.lineup, self.readout, self.rate = lineup, Readout(lineup.timetable), rate
+        one = np.unique(lineup.sensors, return_index=True)[1]  # reading of each sensor
+        kinds, early = lineup.timetable.kinds[0], slice(lineup.fitted.stop)
+        errors = pd.Series(lineup.timetable.columns["error"][early]).groupby(kinds[early]).median().to_numpy()
+        centres, variances, units = *(part[one] for part in _by_kind(lineup, values)), errors[kinds[one]] ** 2
+        groupings = np.arange(len(one)), kinds[one], np.zeros(len(one), int)
+        self.levels = [
+            Levels(centres, variances + units, units, groupings, walk, rate) for walk in (True, False)
+        ]
+        self.log_evidence = np.zeros(len(self.levels) * len(groupings))
+
+    def cycle(self, cycle: int) -> float:
+        """Absorb a cycle's readings, and return their log density in their own units."""
+        timetable, step = self.lineup.timetable, self.lineup.steps[cycle]
+        if not len(sensors := self.lineup.sensors[rows := timetable.rows(cycle)]):
+            return 0.0
+        values, errors, log_jacobian = self.readout.values(cycle)
+        shapes, pools = timetable.errors(cycle)[1], self.readout.pools(cycle)
+        densities = np.zeros(len(self.log_evidence))
+        forecasts = (forecast for levels in self.levels for forecast in levels.forecasts(sensors, step))
+        for number, (mean, variance) in enumerate(forecasts):
+            view = _view(values - mean, np.sqrt(errors**2 + variance), np.zeros((len(values), 1)), shapes)
+            if pools:  # readings so close that they are pooled also move together
+                together = (pools.weights @ np.sqrt(variance)) ** 2 - pools.weights.power(2) @ variance
+                view = pools._replace(extra=pools.extra + together).seen(view)
+            _, log_factor, tame = screen(CERTAIN, view.observed, np.zeros(1), np.zeros(1), self.rate)
+            densities[number] = tame.log_likelihoods(np.zeros(1))[0] + log_factor - np.log(view.errors).sum()
+        log_density = np.logaddexp.reduce(log_softmax(self.log_evidence) + densities)
+        self.log_evidence += densities
+        for levels in self.levels:
+            levels.absorb(sensors, step, values, timetable.columns["error"][rows])
+        return float(log_density) + log_jacobian
+
+
+class Linear:
     """The linear model, at work on one cycle after another.
 
     A sensor outside the model is predicted by its running mean, which starts at its kind's. As the candidates
-    learn their level of process noise, the rival widens its errors if it misses by more than it expects.
+    learn their level of process noise, the model widens its errors if it misses by more than it expects.
     """
 
-    def __init__(self, lineup: Lineup, values: Array, rate: float, states: int | None, seed: int) -> None:
+    def __init__(
+        self,
+        lineup: Lineup,
+        values: Array,
+        rate: float,
+        states: int | None,
+        seed: int,
+        pulse: Callable[[], None],
+    ) -> None:
         self.lineup, self.readout, self.rate = lineup, Readout(lineup.timetable), rate
         y, errors = _training_table(lineup, values)
         y = without_spikes(y, errors) if rate else y
         varying = np.fmax.reduce(y) > np.fmin.reduce(y)
         if not varying.any():
             raise InputError("the readings of its training are constant")
-        learnt = learn(y[:, varying], errors[:, varying], states, seed)
+        learnt = learn(y[:, varying], errors[:, varying], states, seed, pulse)
         self.filters, self.states = Filters(learnt.models), len(learnt.models[0].A)
         self.step = lineup.reading_steps[lineup.fitted.start]
 
@@ -77,8 +143,7 @@ class Rival:
         errors = np.sqrt(errors**2 + learnt.extra[sensors] * (1 + 1 / self.counts[sensors]))
         surprises = values - learnt.centre[sensors]
         shapes = np.c_[learnt.shapes[sensors], timetable.errors(cycle)[1]]
-        parts = learnt.loadings[sensors], shapes, np.zeros((len(values), 0))
-        view = View(Observed(surprises / errors, *(p / errors[:, None] for p in parts)), np.zeros(0), errors)
+        view = _view(surprises, errors, learnt.loadings[sensors], shapes)
         if pools := self.readout.pools(cycle):
             view = pools.seen(view)
         log_density = self._absorb(view, cycle >= self.lineup.first_scored)
@@ -96,6 +161,11 @@ class Rival:
             self.tested += int(np.count_nonzero(~wild))
         log_density = self.filters.absorb(*observed.only(~wild)[:3])
         return log_density + log_factor - float(np.log(width * view.errors).sum())
+
+
+def _view(surprises: Array, errors: Array, loadings: Array, shapes: Array) -> View:
+    parts = loadings, shapes, np.zeros((len(errors), 0))
+    return View(Observed(surprises / errors, *(p / errors[:, None] for p in parts)), np.zeros(0), errors)
 
 
 def _training_table(lineup: Lineup, values: Array) -> tuple[Array, Array]:

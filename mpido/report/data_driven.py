@@ -8,7 +8,7 @@ from mpido.report.page import Panels, Section, Table
 from mpido.report.wording import chance, counted
 
 CAPTION = (
-    "The lead is a candidate's log evidence less the linear model's, on the same readings. One that retired "
+    "The lead is a candidate's log evidence less the rival's, on the same readings. One that retired "
     "or failed is compared for as long as it ran."
 )
 
@@ -18,9 +18,10 @@ def data_driven_sections(run: Findings) -> list[Section]:
     if not found or found["failed"] or not run.standing:
         return []
     words = (
-        f"A linear model with {counted(found['states'], 'state')} was fitted to the readings up to "
-        f"{run.when(found['trained_until'])}. Like the candidates, it then predicted each later time's "
-        f"readings from all those before. Its log evidence on these {found['readings']:,} is "
+        f"The rival is a mixture of persistence and a linear model with {counted(found['states'], 'state')}, "
+        f"which was fitted to the readings up to {run.when(found['trained_until'])}. Like the candidates, it "
+        "then predicted each later time's readings from all those before. Persistence ends with the weight "
+        f"{chance(found['persistence'])}. The rival's log evidence on these {found['readings']:,} readings is "
         f"{found['log_evidence'][-1]:.1f}, and that of the candidates together is "
         f"{found['physics_log_evidence'][-1]:.1f}. From even odds, that leaves it a probability of "
         f"{chance(found['probability'][-1])}. The probabilities elsewhere on this page leave it out."

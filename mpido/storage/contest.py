@@ -19,6 +19,7 @@ class Scored(NamedTuple):
     states: int = 0
     readings: int = 0
     log_likelihoods: Sequence[float] = ()  # of the cycles from the first on
+    persistence: float = 0.0  # its weight in the rival at the end, against the linear model
     failed: str | None = None
 
 
@@ -63,6 +64,7 @@ def contest(scored: Scored, ledger: Ledger) -> dict[str, Any]:
     return {
         "failed": None,
         "states": scored.states,
+        "persistence": scored.persistence,
         "trained_until": times[scored.first - 1],
         "readings": scored.readings,
         "times": times[scored.first :],

@@ -1,23 +1,26 @@
 """The data-driven rival of `mpido run`."""
 
 import json
+import tomllib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from mpi4py import MPI
 from scipy.stats import multivariate_normal, norm
-from support import mpido
 
 from mpido.case.case import Case
 from mpido.case.lineup import line_up
 from mpido.case.timetable import plan_timetable
-from mpido.errors import InputError
-from mpido.identify import LinearModel, Record
+from mpido.errors import InputError, Stopped
+from mpido.identify import LinearModel, Record, candidate
 from mpido.identify.candidate import Filters
-from mpido.learning.data_driven import score_data_driven
+from mpido.learning.data_driven import Persistence, score_data_driven
 from mpido.learning.resume import begin
 from mpido.learning.revising import reweigh
-from mpido.running import conclude
+from mpido.parallel.stopping import Alarm
+from mpido.running import conclude, run_case
 from mpido.storage.contest import Scored, contest
 from mpido.storage.folder import Folder
 from mpido.storage.ledger import Ledger
@@ -49,6 +52,13 @@ training = 20
 variables = ["X", "Y"]
 error = 0.2
 """
+
+
+@pytest.fixture(autouse=True)
+def one_short_chain(monkeypatch):
+    monkeypatch.setattr(
+        candidate, "SETTINGS", replace(candidate.SETTINGS, starts=1, chains=1, draws=50, warm_up=50)
+    )
 
 
 def truth_of(loadings, R):
@@ -128,6 +138,39 @@ def test_it_widens_its_errors_when_the_readings_grow_noisier(tmp_path):
     )
 
 
+@pytest.mark.parametrize("walk", [True, False])
+def test_persistence_comes_near_the_true_filter_despite_gaps_and_a_spike(tmp_path, walk):
+    random, one = np.random.default_rng(1), np.eye(8)
+    pushes = 0.3 * random.normal(size=(50, 8))
+    y = (pushes.cumsum(axis=0) if walk else pushes) + 0.1 * random.normal(size=(50, 8))
+    y[random.random(y.shape) < 0.2] = np.nan
+    parts = 0.09 * walk * one, (0.01 if walk else 0.1) * one, np.zeros(8), 100 * one, np.zeros(8), []
+    best = LinearModel(one, np.empty((8, 0)), one, *parts).filter(Record(y).series).log_densities[25:].sum()
+    y[20, 3] = 1e30
+    lineup = line_up(*planned(tmp_path, table_of(y)))
+    persistence = Persistence(lineup, lineup.timetable.columns["value"], 1e-3)
+    assert sum([persistence.cycle(k) for k in range(50)][25:]) == pytest.approx(best, abs=3)
+
+
+def test_physics_in_which_nothing_happens_does_not_beat_it(tmp_path):
+    random, names = np.random.default_rng(1), [f"X{k}" for k in range(5)]
+    y = 0.3 * random.normal(size=(30, 5)).cumsum(axis=0) + 0.1 * random.normal(size=(30, 5))
+    table_of(y, variable=names * 30).to_csv(tmp_path / "readings.csv", index=False)
+    tables = tomllib.loads(CASE) | {
+        "equations": {name: {"rate": "0", "initial": 0, "scale": 1} for name in names},
+        "do": {"modes": 5, "samples": 200},
+        "candidates": {"still": {}},
+        "observations": {"files": ["readings.csv"]},
+        "data_driven": {"enabled": True, "states": 1},
+    }
+    case = Case.from_tables(
+        {k: v for k, v in tables.items() if k not in ("truth", "time", "parameters")}, "case", tmp_path
+    )
+    folder = run_case(case, MPI.COMM_SELF, tmp_path / "run", quiet=True, report=False)
+    found = json.loads(folder.summary.read_text())["data_driven"]
+    assert found["probability"][-1] > 0.05 and found["persistence"] > 0.99
+
+
 def test_clocks_that_differ_a_little_share_a_step_and_gaps_keep_their_length(tmp_path):
     steps = np.r_[:15, 19:30]
     late = table_of(np.ones((26, 1)), 600.0 * steps + 7, instrument="late")
@@ -164,11 +207,24 @@ def test_the_contest_follows_bayes_rule_and_stops_where_a_candidate_retired():
     assert [(own["lead"], own["until"]) for own in found["models"].values()] == [(-1, 3), (2, 3), (-6, 2)]
 
 
-def test_it_beats_wrong_physics_and_loses_to_the_truth(tmp_path, capsys):
-    (case := tmp_path / "case.toml").write_text(CASE)
-    folder = Folder(tmp_path / "run")
-    done = mpido("run", case, "-n", 1, "--out", folder.path)
-    assert "The physics beats having none: on the last 60 readings" in done.stdout
+class Late(Alarm):
+    """It rings once the rival's fit, which alone asks without the cost of saving, is under way."""
+
+    pulses = 0
+
+    def reason(self, saving=None):
+        self.pulses += saving is None
+        return "on a signal" if self.pulses > 20 else ""
+
+
+def test_it_is_stopped_and_resumed_and_beats_wrong_physics_and_loses_to_the_truth(tmp_path, capsys):
+    case, folder = Case.from_tables(tomllib.loads(CASE), "case", tmp_path), Folder(tmp_path / "run")
+    with pytest.raises(Stopped, match="while fitting the rival"):
+        run_case(case, MPI.COMM_SELF, folder.path, alarm=Late())
+    assert folder.stopped.exists() and not folder.finished.exists()
+    run_case(case, MPI.COMM_SELF, folder.path, resume=True)
+    assert "The physics beats having none: on the last 60 readings" in capsys.readouterr().out
+    assert folder.finished.exists()
     summary = json.loads(folder.summary.read_text())
     found, evidence = summary["data_driven"], summary["models"]["true"]["log_evidence"]
     leads = {name: own["lead"] for name, own in found["models"].items()}

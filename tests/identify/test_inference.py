@@ -134,14 +134,34 @@ def test_noiseless_growth_is_recovered_by_all_three_objectives_unless_declared_s
 
 @pytest.mark.parametrize("factor", [1, 10])
 def test_growth_is_believed_only_if_the_data_demand_it(factor):
-    random, wave = np.random.default_rng(2), [1.0]
+    random, wave = np.random.default_rng(2), [1.5]
     for push in 0.2 * random.normal(size=(39, 2)) @ [1, 1j]:
         wave.append(factor ** (1 / 40) * np.exp(0.4j) * wave[-1] + push)
     record = Record(np.c_[np.real(wave), np.imag(wave)] + 0.2 * random.normal(size=(40, 2)))
     fit, free = (identify(record, 2, replace(MODE, priors=Priors(stationary=way))) for way in (None, False))
-    assert fit.found_steady == (factor == 1) == any("taken as stable" in line for line in fit.cautions)
-    assert (abs(fit.spectrum.mode[0]) > 1) == (factor > 1) and not free.found_steady
-    assert fit.log_likelihood >= free.log_likelihood
+    assert bool(fit.steady) == (factor == 1) == any("system as steady" in line for line in fit.cautions)
+    assert (abs(eigenvalues(fit.forecaster.mode.A)[0]) > 1) == (factor > 1) and not free.steady
+    np.testing.assert_array_equal(fit.spectrum.mode, free.spectrum.mode)
+    assert np.array_equal(fit.forecast(5).median(), free.forecast(5).median()) == (factor > 1)
+
+
+def test_a_growing_field_with_more_patterns_than_states_grows():
+    random, k, x = np.random.default_rng(0), np.arange(50)[:, None], np.linspace(0, 6.28, 64)
+    waves = sum(np.cos(j * (x - 0.23 * k) + random.uniform(0, 6)) / j**0.5 for j in (1, 2, 3))
+    fit = identify(Record(100 ** (k / 50) * waves + 0.1 * random.normal(size=waves.shape)), 4, MODE)
+    assert not fit.steady
+    assert fit.spectrum.at_mode("growth_rate")[0] == pytest.approx(np.log(100) / 50, rel=0.25)
+
+
+def test_an_unstable_plant_under_feedback_is_not_taken_as_steady_or_simulated():
+    x, rows = 0.0, []
+    for noise, dither, push in 0.1 * np.random.default_rng(0).normal(size=(100, 3)):
+        rows.append((x + noise, dither - 0.5 * (x + noise)))
+        x = 1.05 * x + rows[-1][1] + push
+    fit = identify(Record(*np.transpose(rows)), 1, replace(QUICK, chains=1))
+    lower, _, upper = fit.spectrum.interval("modulus")[:, 0]
+    assert lower < 1.05 < upper and not fit.steady
+    assert fit.simulator.model is None and min(fit.simulator.errors.values()) > 1
 
 
 def test_too_few_states_are_simulated_by_the_perfect_model_and_enough_by_the_mode(forced):

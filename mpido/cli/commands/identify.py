@@ -81,7 +81,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--stationary",
         action=argparse.BooleanOptionalAction,
-        help="the system is stable and statistically steady (default: if growth is possible but not shown)",
+        help="the system is stable and statistically steady (default: for predictions alone, if it seems so)",
     )
     add("--correlated-noise", action="store_true", help="learn a full R rather than a diagonal one")
     add(
