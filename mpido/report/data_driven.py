@@ -21,7 +21,7 @@ def data_driven_sections(run: Findings) -> list[Section]:
         f"The rival is a mixture of persistence and a linear model with {counted(found['states'], 'state')}, "
         f"which was fitted to the readings up to {run.when(found['trained_until'])}. Like the candidates, it "
         "then predicted each later time's readings from all those before. Persistence ends with the weight "
-        f"{chance(found['persistence'])}. The rival's log evidence on these {found['readings']:,} readings is "
+        f"{chance(found['persistence'])}. The rival's log evidence on these {found['readings']:,} is "
         f"{found['log_evidence'][-1]:.1f}, and that of the candidates together is "
         f"{found['physics_log_evidence'][-1]:.1f}. From even odds, that leaves it a probability of "
         f"{chance(found['probability'][-1])}. The probabilities elsewhere on this page leave it out."

@@ -132,17 +132,16 @@ def test_noiseless_growth_is_recovered_by_all_three_objectives_unless_declared_s
     assert abs(identify(record, 2, replace(MODE, priors=Priors(stationary=True))).spectrum.mode).max() < 1
 
 
-@pytest.mark.parametrize("factor", [1, 10])
-def test_growth_is_believed_only_if_the_data_demand_it(factor):
-    random, wave = np.random.default_rng(2), [1.5]
-    for push in 0.2 * random.normal(size=(39, 2)) @ [1, 1j]:
-        wave.append(factor ** (1 / 40) * np.exp(0.4j) * wave[-1] + push)
-    record = Record(np.c_[np.real(wave), np.imag(wave)] + 0.2 * random.normal(size=(40, 2)))
+@pytest.mark.parametrize(("modulus", "steady"), [(0.97, True), (1.1, False)])
+def test_predictions_grow_only_if_the_data_demand_it_and_eigenvalues_assume_nothing(
+    oscillator, modulus, steady
+):
+    record = oscillator(25, modulus=modulus)
     fit, free = (identify(record, 2, replace(MODE, priors=Priors(stationary=way))) for way in (None, False))
-    assert bool(fit.steady) == (factor == 1) == any("system as steady" in line for line in fit.cautions)
-    assert (abs(eigenvalues(fit.forecaster.mode.A)[0]) > 1) == (factor > 1) and not free.steady
+    assert bool(fit.steady) == steady == any("system as steady" in line for line in fit.cautions)
+    assert (abs(eigenvalues(fit.forecaster.mode.A)[0]) < 1) == steady and not free.steady
     np.testing.assert_array_equal(fit.spectrum.mode, free.spectrum.mode)
-    assert np.array_equal(fit.forecast(5).median(), free.forecast(5).median()) == (factor > 1)
+    assert np.array_equal(fit.forecast(5).median(), free.forecast(5).median()) != steady
 
 
 def test_a_growing_field_with_more_patterns_than_states_grows():
