@@ -14,6 +14,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the outside data 
 # Taken before any test starts MPI in this process, which adds variables that confuse a launcher.
 ENVIRONMENT = {
     **os.environ,
+    "PYTHONDONTWRITEBYTECODE": "",  # or each of the many processes would compile the package again
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
