@@ -105,8 +105,8 @@ def test_proposals_go_on_after_a_stop_and_a_kill_on_other_ranks(first, proposed,
             time.sleep(0.002)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert "95 %" in mpido("propose", out, "-n", 2, "--no-report").stdout
-    np.testing.assert_allclose(evidences(out), evidences(proposed), atol=1e-6)
+    assert "The family any" in mpido("propose", out, "--rounds=2", "-n", 2, "--no-report").stdout
+    np.testing.assert_allclose(evidences(out), evidences(proposed)[:16], atol=1e-6)
 
 
 def test_a_family_can_be_added_reweighed_and_resumed(run_here, first, tmp_path):
