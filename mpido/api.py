@@ -102,7 +102,7 @@ def suggest(
     from mpido.looking_ahead import suggest_readings
 
     given = None if case is None else _changed(case, {})
-    return suggest_readings(Folder(Path(folder)), _world(comm), Question(**question), given, report)
+    return suggest_readings(Folder(Path(folder)), _world(comm), Question(**question), Alarm(), given, report)
 
 
 def open_results(folder: File) -> xr.Dataset:

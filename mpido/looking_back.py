@@ -45,7 +45,7 @@ def smooth_run(
         ledger = on_root(world, lambda: finished_ledger(folder))
         shares = probable(final_probabilities(ledger))
         trails = {name: Trail(folder, name, informed_cycles(ledger)) for name in shares}
-        names = on_root(world, lambda: [name for name, trail in trails.items() if trail.parameters() is None])
+        names = on_root(world, lambda: [name for name, trail in trails.items() if not trail.is_finished()])
         if names:
             cases = stored_cases(world, folder, ledger, names, case)
             timetable = on_root(world, lambda: same_readings(cases[names[0]], ledger.manifest, folder))

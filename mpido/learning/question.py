@@ -10,9 +10,10 @@ import pandas as pd
 
 from mpido.arrays import Array
 from mpido.case.case import Case
-from mpido.case.complaints import suggestion
+from mpido.case.complaints import Mistake, suggestion
 from mpido.case.gathering import observable
 from mpido.case.model import Model
+from mpido.case.quantities import measure
 from mpido.case.seas import frame_of
 from mpido.case.settings import Settings
 from mpido.case.sifting import sifted
@@ -102,8 +103,16 @@ def _lattice(
     return replace(readings, rejected={})
 
 
-def _kinds(question: Question, known: Sequence[str], taken: pd.DataFrame) -> pd.DataFrame:
+def _needs_no_column(case: Case, variable: str) -> bool:
+    try:
+        return bool(measure(case.settings, case.truth, (variable, "", False), ("lon", "lat")))
+    except Mistake:
+        return False
+
+
+def _kinds(question: Question, cases: Sequence[Case], taken: pd.DataFrame) -> pd.DataFrame:
     """Return each variable on offer, with the error and the typical value that its readings have had."""
+    known = observable(cases[0].settings, [case.truth for case in cases])
     usual = taken.groupby("variable", observed=True).agg(
         error=("error", "median"), value=("value", "median"), lognormal=("lognormal", "all")
     )
@@ -116,9 +125,16 @@ def _kinds(question: Question, known: Sequence[str], taken: pd.DataFrame) -> pd.
             )
     rows = {name: {"value": 1.0, "lognormal": False} for name in question.errors} | usual.to_dict("index")
     wanted = question.errors or dict.fromkeys(usual.index)
+    unusable = [name for name in wanted if not all(_needs_no_column(case, name) for case in cases)]
+    if unusable and (question.errors or len(unusable) == len(wanted)):
+        raise InputError(
+            f"--variables: {unusable[0]} needs a column of a table, which a new sensor lacks; "
+            f"name a field and its error, as in {known[0]}=0.1"
+        )
     return pd.DataFrame(
         {"variable": name, **rows[name], **({"error": error} if error else {})}
         for name, error in wanted.items()
+        if name not in unusable
     )
 
 
@@ -126,7 +142,7 @@ def make_offer(question: Question, cases: Sequence[Case], taken: pd.DataFrame) -
     """Return the readings for a question whose subject is settled. Each case's truth is its one candidate."""
     models = [case.truth for case in cases]
     known = observable(cases[0].settings, models)
-    sensors = _lattice(cases, _kinds(question, known, taken), question.within, question.places, "within")
+    sensors = _lattice(cases, _kinds(question, cases, taken), question.within, question.places, "within")
     fields = [name for name in known if question.about in ("state", name) and name in models[0].variables]
     if not fields:
         if question.region:

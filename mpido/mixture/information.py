@@ -26,6 +26,7 @@ class Rival(NamedTuple):
     centres: Array
     loadings: Array
     errors: Array
+    answer: str | None = None  # rivals that give the same one count as one model
 
 
 class Choice(NamedTuple):
@@ -75,6 +76,10 @@ class Experiment:
 
     def __init__(self, rivals: Sequence[Rival], targets: Sequence[int], draws: int, rng: np.random.Generator):
         self.rivals, self.rng = rivals, rng
+        answers = [k if rival.answer is None else rival.answer for k, rival in enumerate(rivals)]
+        self.kinship = np.array(
+            [[own == answer for own in answers] for answer in dict.fromkeys(answers)], float
+        )
         shares = np.array([rival.probability for rival in rivals])
         # An improbable model gets more than its share of the draws, since it is where the surprises are.
         self.counts = np.maximum(draws * np.sqrt(shares) / np.sqrt(shares).sum(), LEAST_DRAWS).astype(int)
@@ -122,7 +127,7 @@ class Experiment:
         evidence = logsumexp(blind, axis=0)
         if told:
             return self.weights @ (logsumexp(told, axis=0) - evidence)
-        shares = np.exp(blind - evidence)
+        shares = np.tensordot(self.kinship, np.exp(blind - evidence), 1)
         return self.weights @ xlogy(shares, shares).sum(axis=0)
 
     def _after(self, readings: Array, values: Array) -> Array:

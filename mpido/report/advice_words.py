@@ -1,11 +1,9 @@
 """The suggested sensors in words, for the terminal and the page."""
 
-import json
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import entr
 
 from mpido.report.wording import counted
 from mpido.storage.suggestions import best_time, chosen_readings
@@ -27,9 +25,8 @@ def advice_in_words(suggestions: xr.Dataset) -> str:
     sensors, when = counted(suggestions.sizes["pick"], "sensor"), moment(suggestions["time"].values[best])
     text = f"To learn about {subject(suggestions)}, the best time for {sensors} is {when}. "
     text += f"The expected gain is {totals[best]:.2g} nats"
-    if suggestions.attrs["about"] == "model":
-        shares = list(json.loads(suggestions.attrs["probabilities"]).values())
-        text += f", of the {entr(shares).sum():.2g} that would settle it"
+    if doubt := suggestions.attrs["doubt"]:
+        text += f", of the {doubt:.2g} that would settle it"
     return text + (
         f". At the worst of the {len(totals)} times, that is {totals.min():.2g}." if len(totals) > 1 else "."
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.report.findings import Findings, evenly
-from mpido.storage.maps import Axes, average_maps, read_map
+from mpido.storage.maps import Axes, average_maps, finest_axes, read_map
 from mpido.storage.pieces import open_piece
 
 MOST_FIELDS = 8
@@ -51,16 +51,9 @@ class Fields:
         helpers = {f"{name}_lag" for name in run.units}  # of an ocean's oscillating forcing
         self.worthy = [name for name in manifest.variables if name not in helpers]
         self.variables = sorted(self.worthy, key=lambda name: name not in manifest.observed)[:MOST_FIELDS]
-        self.whole = max(
-            (self._axes(name) for name, records in run.ledger.records.items() if records),
-            key=lambda axes: len(axes.x) * len(axes.y),
-        )
+        self.whole = finest_axes(run.folder, run.ledger)
         across, up = _thinning(len(self.whole.x), len(self.whole.y), sharpness)
         self.axes, self.stride = Axes(self.whole.x[across], self.whole.y[up]), across.step
-
-    def _axes(self, name: str) -> Axes:
-        with open_piece(self.run.folder.piece(name, 0)) as piece:
-            return Axes(piece["x"][()], piece["y"][()])
 
     def cycles(self) -> Array:
         """Return the cycles to show: spread over the run for maps, and the last ones for curves."""

@@ -8,7 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from mpido.arrays import Array
-from mpido.storage.ledger import averaged
+from mpido.storage.folder import Folder
+from mpido.storage.ledger import Ledger, averaged
+from mpido.storage.pieces import open_piece
 
 STRIP_CELLS = 250_000
 
@@ -17,10 +19,22 @@ class Axes(NamedTuple):
     x: Array
     y: Array
 
+    def dimensions(self, gridded: bool) -> tuple[str, ...]:
+        return ("y", "x") if gridded else ("x",) if len(self.x) > 1 else ()
+
     def strips(self) -> Iterator[slice]:
         """Yield runs of lines that are small enough for any rank to hold."""
         height = max(1, STRIP_CELLS // len(self.x))
         return (slice(start, min(start + height, len(self.y))) for start in range(0, len(self.y), height))
+
+
+def finest_axes(folder: Folder, ledger: Ledger) -> Axes:
+    """Return the common grid: that of the candidate with the most cells."""
+    grids = []
+    for name in (name for name, records in ledger.records.items() if records):
+        with open_piece(folder.piece(name, 0)) as piece:
+            grids.append(Axes(piece["x"][()], piece["y"][()]))
+    return max(grids, key=lambda axes: len(axes.x) * len(axes.y))
 
 
 def _linear(centres: Array, targets: Array) -> sparse.csr_array:

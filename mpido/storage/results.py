@@ -15,7 +15,7 @@ from mpido.storage.blends import Mixes
 from mpido.storage.folder import Folder
 from mpido.storage.geography import describe, read_frame
 from mpido.storage.ledger import Ledger
-from mpido.storage.maps import Axes, average_maps, read_map, squared_errors
+from mpido.storage.maps import average_maps, finest_axes, read_map, squared_errors
 from mpido.storage.pieces import open_piece
 from mpido.storage.records import SCORES
 from mpido.storage.shared import FORMAT, write_together
@@ -47,13 +47,11 @@ class Assembly:
         self.skill = Skill(readings.table, self.manifest.starts, len(ledger.records), leads)
         self.probabilities, self.parameters = ledger.probabilities(), ledger.parameters
         self.mixes = Mixes(ledger)
-        grids, self.samples = [], 0
+        self.samples, self.axes = 0, finest_axes(folder, ledger)
         for name in (name for name, records in ledger.records.items() if records):
             with open_piece(folder.piece(name, 0)) as piece:
-                grids.append(Axes(piece["x"][()], piece["y"][()]))
                 self.samples = max(self.samples, min(piece["samples"].shape[1], MAX_STORED_SAMPLES))
-        self.axes = max(grids, key=lambda axes: len(axes.x) * len(axes.y))
-        self.space = ("y", "x") if self.manifest.gridded else ("x",) if len(self.axes.x) > 1 else ()
+        self.space = self.axes.dimensions(self.manifest.gridded)
         self.squares = np.zeros((3, ledger.cycles, len(self.manifest.variables)))  # errors, spreads, points
 
     def _maps(self) -> Variables:

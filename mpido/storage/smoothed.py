@@ -16,7 +16,7 @@ from mpido.mixture.mixture import Mixture
 from mpido.storage.folder import Folder, read_json, write_json
 from mpido.storage.geography import describe
 from mpido.storage.ledger import Ledger, averaged
-from mpido.storage.maps import Axes, average_maps, read_map, squared_errors
+from mpido.storage.maps import average_maps, finest_axes, read_map, squared_errors
 from mpido.storage.pieces import open_piece
 from mpido.storage.shared import FORMAT, write_together, writing
 from mpido.storage.variables import Variables, put
@@ -64,9 +64,11 @@ class Trail(NamedTuple):
         for old in {*self.path.parent.glob("smoothed-*"), self.belief(0).parent} - {self.path}:
             shutil.rmtree(old)
 
-    def parameters(self) -> list[Moments] | None:
-        """Return each cycle's, if the trail is finished."""
-        return (read_json(self.path / "parameters.json") or {}).get("parameters")
+    def parameters(self) -> list[Moments]:
+        return (read_json(self.path / "parameters.json") or {}).get("parameters", [])
+
+    def is_finished(self) -> bool:
+        return bool(self.parameters()) and all(self.piece(cycle).exists() for cycle in range(self.cycles))
 
 
 class Hindsight:
@@ -75,11 +77,8 @@ class Hindsight:
     def __init__(self, comm: "MPI.Comm", ledger: Ledger, trails: Sequence[Trail], shares: Sequence[float]):
         self.comm, self.ledger, self.manifest, self.trails = comm, ledger, ledger.manifest, trails
         self.folder, self.cycles, self.shares = trails[0].folder, trails[0].cycles, np.array(shares)
-        with h5py.File(self.folder.results, "r", locking=False) as results:  # so that the two files match
-            self.space = tuple(
-                axis for axis in "yx" if axis in results and isinstance(results[axis], h5py.Dataset)
-            )
-            self.axes = Axes(*(results[axis][()] if axis in self.space else np.zeros(1) for axis in "xy"))
+        self.axes = finest_axes(self.folder, ledger)
+        self.space = self.axes.dimensions(self.manifest.gridded)
         self.squares = np.zeros((3, self.cycles))  # errors, spreads and points, of the observed fields
 
     def _maps(self) -> Variables:
@@ -90,7 +89,7 @@ class Hindsight:
         }
 
     def _parameters(self) -> Variables:
-        each, names = [trail.parameters() or [] for trail in self.trails], self.ledger.parameters
+        each, names = [trail.parameters() for trail in self.trails], self.ledger.parameters
         figures = [[[cycle.get(name, (np.nan, np.nan)) for name in names] for cycle in own] for own in each]
         means, deviations = np.moveaxis(np.reshape(figures, (len(each), self.cycles, len(names), 2)), -1, 0)
         for name in {

@@ -1,6 +1,5 @@
 """suggestions.nc: what each reading on offer would tell. docs/suggesting.md describes it."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -19,13 +18,9 @@ if TYPE_CHECKING:
 
 
 def suggestions_of(
-    timetables: Sequence["Timetable"],
-    choices: Sequence["Choice"],
-    about: str,
-    cycles: int,
-    probabilities: Mapping[str, float],
+    timetables: Sequence["Timetable"], choices: Sequence["Choice"], notes: Mapping[str, object]
 ) -> xr.Dataset:
-    """Return the choices at each time, in the user's terms, with the state of the run that they follow."""
+    """Return the choices at each time, in the user's terms, with notes on the question and the run."""
     table = timetables[0].readings.table[: len(choices[0].alone)]
     nats = {"units": "nat"}
     return xr.Dataset(
@@ -44,9 +39,7 @@ def suggestions_of(
         {
             "format": FORMAT,
             "mpido_version": mpido.__version__,
-            "about": about,
-            "cycles": cycles,
-            "probabilities": json.dumps(probabilities),
+            **notes,
         },
     )
 

@@ -1,6 +1,7 @@
 """Smoothing a finished run and asking where to measure next: on ranks, interrupted, and with bad input."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,10 @@ from mpido.dynamics.system import System
 from mpido.errors import InputError, Stopped
 from mpido.learning.question import Question
 from mpido.learning.revising import reweigh
+from mpido.learning.subject import as_asked
 from mpido.looking_ahead import follow
 from mpido.looking_back import smooth_run
+from mpido.mixture.information import Rival
 from mpido.parallel.stopping import Alarm
 from mpido.report.run import write_report
 from mpido.storage.folder import Folder
@@ -101,6 +104,28 @@ def test_a_twin_follows_the_advice_through_interruptions(copied):
         follow(run, MPI.COMM_SELF, question, 6, After(12), report=False)
     follow(run, MPI.COMM_SELF, question, 6, Alarm(), report=False)
     assert results_of(run.path) == results_of(whole.path)
+    assert smooth(run.path, quiet=True, report=False).sizes["time"] == 6
+
+
+def test_a_family_is_one_model_and_its_parameter_a_choice_among_its_members(run_here, decay, tmp_path):
+    family = {"candidates.other": {"family": {"p": {"uniform": [-0.2, 0.2]}}, "definitions": {"push": "p"}}}
+    run = run_here(decay, family | {"proposals": 4, "time.end": 1}, tmp_path)
+    model, member = (suggest(run, about=about, leads=[1], report=False) for about in ("model", "p"))
+    assert model.together.max() < model.doubt <= np.log(2) < member.doubt <= np.log(4)
+
+
+def test_a_tides_phase_lies_across_its_mean_and_its_amplitude_along_it():
+    tide = SimpleNamespace(phases=[SimpleNamespace(name="lag", amplitude="size")])
+    rival = Rival(1.0, None, np.array([0.0, 2.0]), np.diag([0.1, 0.01]), np.zeros(2))
+    phase, amplitude = (as_asked([rival], tide, about)[0].loadings for about in ("lag", "size"))
+    np.testing.assert_allclose(np.abs([*phase, *amplitude]), [[0.2, 0], [0, 0.02]])
+
+
+def test_a_reading_that_needs_a_column_is_not_offered(run_here, decay, tmp_path):
+    sensors = [{"variables": ["along"], "error": 0.1, "columns": {"heading": 1.0}}]
+    changes = {"quantities.along.formula": "X * cos(heading)", "truth.sensors": sensors, "time.end": 1}
+    with pytest.raises(InputError, match="along needs a column"):
+        suggest(run_here(decay, changes, tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,9 @@ It prints the best set of sensors, and stores the worth of all in DIR/suggestion
 
 import argparse
 import math
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -39,20 +42,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_stop_argument(parser)
 
 
-def _number(text: str, option: str) -> float:
-    from mpido.case.fields import as_seconds
-
-    try:
-        if math.isfinite(number := float(as_seconds(text))):
+def _number(text: str, option: str, convert: Callable[[str], Any] = str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(convert(text))):
             return number
-    except ValueError:
-        pass
-    raise InputError(f"{option}: {text!r:.40} is no number, or time such as 6h")
+    raise InputError(f"{option}: cannot read {text!r:.40}")
+
+
+def _moment(text: str) -> float | datetime:
+    from mpido.case.fields import as_date, as_seconds
+
+    with suppress(ValueError):
+        if date := as_date(text):
+            return date
+    return _number(text, "--follow", as_seconds)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     world, alarm = join_ranks(arguments)
 
+    from mpido.case.fields import as_seconds
     from mpido.learning.question import Question
     from mpido.looking_ahead import follow, suggest_readings
     from mpido.storage.folder import Folder
@@ -64,14 +73,14 @@ def execute(arguments: argparse.Namespace) -> None:
         arguments.region,
         arguments.within,
         {name.strip(): _number(error, "--variables") if equals else None for name, equals, error in pairs},
-        [_number(lead, "--leads") for lead in arguments.leads],
+        [_number(lead, "--leads", as_seconds) for lead in arguments.leads],
         arguments.places,
     )
     folder = Folder(arguments.folder)
     if arguments.follow is not None:
-        follow(folder, world, question, _number(arguments.follow, "--follow"), alarm, arguments.report)
+        follow(folder, world, question, _moment(arguments.follow), alarm, arguments.report)
         return
-    found = suggest_readings(folder, world, question, None, arguments.report)
+    found = suggest_readings(folder, world, question, alarm, None, arguments.report)
     if world.rank == 0:
         from mpido.report.advice_words import advice_in_words, advice_rows
 
