@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
+from mpido.observations.sensors import sensor_numbers
 
 
 class Baselines:
     """`training` is the number of rows before the first that is forecast. Log-normal values are in logs."""
 
     def __init__(self, table: pd.DataFrame, training: int) -> None:
-        keys = table.drop(columns=["time", "value", "error", "withheld"], errors="ignore")
-        self.sensors = keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+        self.sensors = sensor_numbers(table)
         self.values = table["value"].to_numpy(float, copy=True)
         np.log(self.values, out=self.values, where=table["lognormal"].to_numpy(bool))
         self.means = self._by_sensor(slice(training)).reindex(self.sensors).to_numpy()

@@ -13,12 +13,13 @@ from mpido.arrays import Array
 from mpido.case.complaints import suggestion
 from mpido.case.model import Model
 from mpido.case.observing import ObservationSettings
+from mpido.case.quantities import needs_of
 from mpido.case.seas import frame_of, wet_cells
 from mpido.case.settings import SensorArray, Settings
 from mpido.errors import InputError
 from mpido.observations.merge import bin_in_time
 from mpido.observations.read import read_observations
-from mpido.observations.readings import COLUMNS, Readings
+from mpido.observations.readings import COLUMNS, WITHHELD, Readings, Stamp
 
 MAX_SIMULATED = 50_000_000
 
@@ -38,8 +39,10 @@ def file_readings(settings: Settings, models: Sequence[Model], folder: Path) -> 
     entries = settings.observations.model_dump_json(include={"files", "errors"})
     readings = _read(entries, folder, observable(settings, models), stamps)
     if width := settings.observations.bin:
-        at = "end" if settings.forecast.leads else "centre"
-        return bin_in_time(readings, width, settings.observations.correlation, at)  # type: ignore[arg-type]
+        at: Stamp = "end" if settings.forecast.leads else "centre"
+        apart = frozenset({WITHHELD, *settings.observations.withhold.names})
+        needs = replace(needs_of(settings, models), always=apart)
+        return bin_in_time(readings, width, settings.observations.correlation, at, needs)
     return readings
 
 

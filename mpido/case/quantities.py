@@ -1,7 +1,6 @@
 """What each reading measures, as a formula of one model's fields and parameters."""
 
-import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from mpido.case.resolved import fill
 from mpido.case.settings import Quantity, Settings
 from mpido.dynamics.sensors import Measure
 from mpido.formulas import Formula
+from mpido.observations.sensors import Needs, folded
 
 SECTION_POINTS, DISC_POINTS = 64, 36
 NORTH = "grid_north_angle"  # the column of degrees anticlockwise from the y axis to north
@@ -30,7 +30,7 @@ def measure(
     values |= model.definitions
     formula = fill(quantity.formula, ("quantities", variable, "formula"), values, allowed)
     if name not in settings.instruments:
-        name = next((own for own in settings.instruments if _folded(own) == _folded(name)), name)
+        name = next((own for own in settings.instruments if folded(own) == folded(name)), name)
     if instrument := settings.instruments.get(name):
         angle = fill(instrument.rotation, ("instruments", name, "rotation"), values, allowed)
         offset = fill(instrument.offset, ("instruments", name, "offset"), values, allowed)
@@ -42,8 +42,19 @@ def measure(
     return Measure(formula, *_footprint(quantity), offset, lognormal)
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
+def needs_of(settings: Settings, models: Iterable[Model]) -> Needs:
+    """Return the names on which the measures depend, in the lower case of a table's further columns."""
+    definitions = [pair for model in models for pair in model.definitions.items()]
+
+    def used(*formulas: Formula) -> set[str]:
+        names = {name for formula in formulas for name in formula.names}
+        names.update(*(formula.names for name, formula in definitions if name in names))
+        return {name.lower() for name in names}
+
+    return Needs(
+        {name: used(quantity.formula) for name, quantity in settings.quantities.items()},
+        {folded(name): used(one.offset, one.rotation) for name, one in settings.instruments.items()},
+    )
 
 
 def _turned(formula: Formula, degrees: Formula) -> Formula:

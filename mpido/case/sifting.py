@@ -12,16 +12,17 @@ from mpido.case.case import Case
 from mpido.case.complaints import Mistake
 from mpido.case.frame import Frame
 from mpido.case.model import Model
+from mpido.case.quantities import needs_of
 from mpido.case.resolved import fill, solid
 from mpido.case.seas import depth_of, ocean_time_scale
 from mpido.errors import InputError
 from mpido.observations.coordinates import wrapped
 from mpido.observations.merge import average_to_cells
-from mpido.observations.pools import Scales
-from mpido.observations.readings import Readings
+from mpido.observations.pools import STRAY, Scales, last_of_map
+from mpido.observations.readings import WITHHELD, Readings
+from mpido.observations.sensors import Needs
 from mpido.randomness import generator
 
-WITHHELD = "withheld"  # the column that is 1 for readings that are only scored
 LASTING = 0.25  # of a time scale, for which a reading's error lasts
 
 
@@ -97,7 +98,9 @@ def error_scales(case: Case) -> Scales:
     if not models:
         return Scales(time=observations.correlation_time or 0.0)
     cell, patch, time_scale = np.max([_resolved(model) for model in models], axis=0).tolist()
-    return Scales(cell, observations.patch or patch, observations.correlation_time or LASTING * time_scale)
+    time = observations.correlation_time or LASTING * time_scale
+    screened = all(model.filter.outlier_rate for model in models)  # all must be scored on the same pools
+    return Scales(cell, observations.patch or patch, time, STRAY * screened)
 
 
 def _resolved(model: Model) -> tuple[float, float, float]:
@@ -111,6 +114,17 @@ def _resolved(model: Model) -> tuple[float, float, float]:
     return model.grid.width, patch, ocean_time_scale(model)
 
 
+def with_whole_maps(readings: Readings, frame: Frame, needs: Needs, scales: Scales) -> Readings:
+    """Give one time to each swath, or round of a network, whose readings come in a moment."""
+    if not scales.cell:
+        return readings
+    table, seconds = readings.table, frame.seconds(readings)
+    last = last_of_map(needs.masked(table).assign(time=seconds), scales.time)
+    if (seconds[last] == seconds).all():
+        return readings
+    return replace(readings, table=table.assign(time=table["time"].to_numpy()[last])).in_order()
+
+
 def averaged_to_cells(case: Case, models: Sequence[Model], readings: Readings, frame: Frame) -> Readings:
     """Average over the cells of the coarsest grid."""
     if not (grids := [model.grid for model in models if model.grid]):
@@ -118,7 +132,8 @@ def averaged_to_cells(case: Case, models: Sequence[Model], readings: Readings, f
     grid, (x, y) = max(grids, key=lambda grid: grid.width), frame.positions(readings)
     x_edges, y_edges = (np.r_[np.arange(cells) * grid.width, np.inf] for cells in grid.cells)
     flat = replace(readings, table=readings.table.assign(x=x, y=y), geographic=False)
-    flat = average_to_cells(flat, x_edges, y_edges, case.settings.observations.correlation)
+    needs = replace(needs_of(case.settings, models), always=frozenset({WITHHELD}))
+    flat = average_to_cells(flat, x_edges, y_edges, case.settings.observations.correlation, needs)
     if not (frame.chart and readings.geographic):
         return flat
     lon, lat = frame.chart.to_lonlat(flat.table["x"], flat.table["y"])

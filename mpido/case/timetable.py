@@ -13,15 +13,16 @@ from mpido.case.complaints import Mistake, dotted
 from mpido.case.frame import Frame
 from mpido.case.gathering import file_readings, twin_readings
 from mpido.case.model import Model
-from mpido.case.quantities import NORTH, measure
+from mpido.case.quantities import NORTH, measure, needs_of
 from mpido.case.seas import frame_of
 from mpido.case.series import check_coverage
 from mpido.case.settings import Settings
-from mpido.case.sifting import WITHHELD, averaged_to_cells, error_scales, sifted
+from mpido.case.sifting import averaged_to_cells, error_scales, sifted, with_whole_maps
 from mpido.errors import InputError
 from mpido.observations.correlated import shared_shapes
 from mpido.observations.pools import KIND, Scales, Sites, find_sites
-from mpido.observations.readings import Readings
+from mpido.observations.readings import WITHHELD, Readings
+from mpido.observations.sensors import Needs
 
 MAX_TIMES = 1_000_000
 
@@ -36,6 +37,7 @@ class Timetable:
     settings: Settings = field(default_factory=Settings)
     unaveraged: Readings | None = None  # what forecasts are scored on, if `readings` are cells' averages
     scales: Scales = field(default_factory=Scales)
+    needs: Needs = field(default_factory=Needs)
 
     @cached_property
     def starts(self) -> Array:
@@ -69,9 +71,8 @@ class Timetable:
     @cached_property
     def sites(self) -> Sites:
         places = {name: self.columns[name] for name in "xy"}
-        return find_sites(
-            self.readings.table.assign(time=self.frame.seconds(self.readings), **places), self.scales
-        )
+        table = self.needs.masked(self.readings.table)
+        return find_sites(table.assign(time=self.frame.seconds(self.readings), **places), self.scales)
 
     @cached_property
     def training(self) -> int:
@@ -84,7 +85,7 @@ class Timetable:
     def verifying(self) -> tuple["Timetable", Baselines]:
         """The readings that forecasts are scored on, and their rivals."""
         full = self if self.unaveraged is None else replace(self, readings=self.unaveraged, unaveraged=None)
-        return full, Baselines(full.readings.table, full.starts[self.training])
+        return full, Baselines(self.needs.masked(full.readings.table), full.starts[self.training])
 
     def rows(self, cycle: int) -> slice:
         return slice(self.starts[cycle], self.starts[cycle + 1])
@@ -130,14 +131,15 @@ def plan_timetable(case: Case) -> Timetable:
         readings = file_readings(settings, candidates, case.folder)
     else:
         readings = twin_readings(case.name, settings, candidates, case.truth, _even_times(case))
-    readings, unaveraged = sifted(case, models, readings, frame), None
+    scales, needs = error_scales(case), needs_of(settings, models)
+    readings, unaveraged = with_whole_maps(sifted(case, models, readings, frame), frame, needs, scales), None
     if settings.observations.average_to_cells and settings.observations.files:
         unaveraged = readings if settings.forecast.leads else None
         readings = averaged_to_cells(case, models, readings, frame)
     times = np.unique(frame.seconds(readings)) if len(readings) else _even_times(case)
     own = Settings(observations=settings.observations, forecast=settings.forecast)  # the rest may not pickle
     times = np.r_[times, _times_beyond(case, times)]
-    timetable = Timetable(times, readings, frame, own, unaveraged, error_scales(case))
+    timetable = Timetable(times, readings, frame, own, unaveraged, scales, needs)
     if any(timetable.scales):  # found here, they are handed to the other ranks
         _ = timetable.assimilated.sites
     try:

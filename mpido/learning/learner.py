@@ -14,7 +14,6 @@ from mpido.case.ensemble_file import read_ensemble
 from mpido.case.model import Model
 from mpido.case.resolved import distributions
 from mpido.case.settings import Settings
-from mpido.case.sifting import WITHHELD
 from mpido.do import priors
 from mpido.do.evolution import evolve
 from mpido.do.expansion import Expansion
@@ -30,6 +29,7 @@ from mpido.learning.pooled import Pools
 from mpido.learning.stopwatch import Stopwatch
 from mpido.mixture.fit import Fit, fit_mixture, fit_with_scikit_learn
 from mpido.mixture.ladder import Ladder
+from mpido.observations.readings import WITHHELD
 from mpido.randomness import generator
 from mpido.storage.records import Details, Record
 

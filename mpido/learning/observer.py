@@ -43,7 +43,8 @@ class Readout:
         options = timetable.settings.observations
         together = 0.0 if options.correlation_length else options.correlation  # or the network has it
         errors = timetable.columns["error"][rows]
-        return Pools(*pool(sites, self._gaussian(cycle), errors, together, options.correlation))
+        values = self._gaussian(cycle)
+        return Pools(*pool(sites, values, errors, together, options.correlation, timetable.scales.stray))
 
 
 class Observer(Readout):

@@ -2,21 +2,21 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
 from mpido.observations.coordinates import wrapped
-from mpido.observations.readings import Readings
+from mpido.observations.readings import Readings, Stamp
+from mpido.observations.sensors import Needs
 from mpido.observations.units import tidy
 
 AVERAGED = ("x", "y", "value", "error")
 
 
 def bin_in_time(
-    readings: Readings, width: float, correlation: float, at: Literal["centre", "end"] = "centre"
+    readings: Readings, width: float, correlation: float, at: Stamp = "centre", needs: Needs | None = None
 ) -> Readings:
     """Move each reading to a multiple of `width`, and average those that then share a sensor and a time.
 
@@ -34,11 +34,13 @@ def bin_in_time(
         time = (np.ceil(steps) if at == "end" else np.floor(steps + 0.5)) * width + 0.0
     moved = replace(readings, table=readings.table.assign(time=time))
     return _merged(
-        moved, _groups(moved, x=moved.table["x"], y=moved.table["y"]), correlation, "merged_in_time"
+        moved, _groups(moved, needs, x=moved.table["x"], y=moved.table["y"]), correlation, "merged_in_time"
     )
 
 
-def average_to_cells(readings: Readings, x_edges: Array, y_edges: Array, correlation: float) -> Readings:
+def average_to_cells(
+    readings: Readings, x_edges: Array, y_edges: Array, correlation: float, needs: Needs | None = None
+) -> Readings:
     """Average the readings of one time, variable and instrument in each cell, at their mean position.
 
     The edges increase, in the readings' coordinates. Longitudes may follow any convention.
@@ -50,7 +52,7 @@ def average_to_cells(readings: Readings, x_edges: Array, y_edges: Array, correla
     kept = replace(readings, table=readings.table.assign(x=x)).without(~inside, "outside")
     column = np.searchsorted(x_edges[1:-1], x[inside], side="right")
     row = np.searchsorted(y_edges[1:-1], y[inside], side="right")
-    merged = _merged(kept, _groups(kept, x=column, y=row), correlation, "merged_in_space")
+    merged = _merged(kept, _groups(kept, needs, x=column, y=row), correlation, "merged_in_space")
     if readings.geographic:
         merged = replace(
             merged, table=merged.table.assign(x=wrapped(merged.table["x"].to_numpy()))
@@ -65,7 +67,7 @@ def average_over_depth(readings: Readings, top: float, bottom: float) -> Reading
     """
     depth = np.clip(readings.table["depth"].to_numpy(), top, bottom)
     readings = replace(readings, table=readings.table.drop(columns="depth"))
-    groups = _groups(readings, x=readings.table["x"], y=readings.table["y"])
+    groups = _groups(readings, None, x=readings.table["x"], y=readings.table["y"])
     order = np.lexsort((readings.table["value"], depth, groups))
     readings, groups, depth = readings.take(order), groups[order], depth[order]
     step = np.where(np.diff(groups) == 0, np.diff(depth), np.nan)
@@ -78,9 +80,10 @@ def average_over_depth(readings: Readings, top: float, bottom: float) -> Reading
     )
 
 
-def _groups(readings: Readings, **place: Array | pd.Series) -> Array:
-    """Number the sets of rows that may be averaged. Further columns, such as a bearing, must be equal."""
-    keys = readings.table.drop(columns=list(AVERAGED)).assign(**place)
+def _groups(readings: Readings, needs: Needs | None, **place: Array | pd.Series) -> Array:
+    """Number the sets of rows that may be averaged. Further columns must be equal: those needed, or all."""
+    table = needs.masked(readings.table) if needs else readings.table
+    keys = table.drop(columns=list(AVERAGED)).assign(**place)
     return keys.groupby(list(keys), dropna=False, sort=False).ngroup().to_numpy()
 
 

@@ -4,6 +4,7 @@ Most of a reading's error is what the model cannot represent. Neighbours share i
 one, thousands of readings would rank the candidates by how well each happens to mimic that small structure.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,14 @@ import pandas as pd
 from scipy import sparse
 
 from mpido.arrays import Array
+from mpido.observations.sensors import sensor_numbers
 
-# More readings than this of one variable and time, from one instrument or from all the rest, are a map.
+# More sensors than this of one variable, from one instrument or from all the rest, make a map.
 MAP_READINGS = 50
-STRAY = 6.0  # errors or spreads from its pool's median, beyond which a reading stands alone
-KIND = ["variable", "instrument", "lognormal"]
+MOMENT = 0.1  # of the time that an error lasts, within which a map's readings count as simultaneous
+STRAY = 6.0  # errors or spreads from its pool's median, beyond which a reading may be wild
+FEW, FEW_SHARE = 2, 0.02  # of a pool. More readings than that far from its median are a jet or a front.
+KIND, NETWORK = ["variable", "instrument", "lognormal"], ["variable", "lognormal"]
 
 
 class Scales(NamedTuple):
@@ -24,6 +28,7 @@ class Scales(NamedTuple):
     cell: float = 0.0
     patch: float = 0.0  # takes the cell's place in a map
     time: float = 0.0
+    stray: float = 0.0  # errors from its pool's median at which a reading may leave it. Zero: none does.
 
 
 class Sites(NamedTuple):
@@ -35,8 +40,7 @@ def find_sites(table: pd.DataFrame, scales: Scales) -> Sites:
     """Take a table of readings in order of time, in the model's terms. No reading affects an earlier one."""
     keys = table.drop(columns=["time", "value", "error"])
     if scales.cell:
-        own_map = _in_crowd(table, KIND)
-        network = ~own_map & _in_crowd(table.assign(own_map=own_map), ["variable", "lognormal", "own_map"])
+        own_map, network = _maps(table, lambda part, kind: _in_crowd(part, kind, scales.time))
         keys["instrument"], in_map = (
             np.where(network, -1, pd.factorize(table["instrument"])[0]),
             own_map | network,
@@ -52,25 +56,74 @@ def find_sites(table: pd.DataFrame, scales: Scales) -> Sites:
     return Sites(labels if scales.cell else np.arange(len(table)), repeats)
 
 
-def _in_crowd(table: pd.DataFrame, kind: list[str]) -> Array:
-    return table.groupby(["time", *kind], observed=True)["time"].transform("size").to_numpy() > MAP_READINGS
+def _maps(table: pd.DataFrame, crowded: Callable[[pd.DataFrame, list[str]], Array]) -> tuple[Array, Array]:
+    """Return the readings in one instrument's maps, and those in maps that the rest make together."""
+    own, network = crowded(table, KIND), np.zeros(len(table), bool)
+    network[~own] = crowded(table[~own], NETWORK)
+    return own, network
+
+
+def _in_crowd(table: pd.DataFrame, kind: list[str], window: float) -> Array:
+    """Return the readings at whose time many sensors of their kind have reported within the window."""
+    times, crowded = table["time"].to_numpy(), np.zeros(len(table), bool)
+    again = table["time"].groupby(sensor_numbers(table)).shift(-1).to_numpy()
+    until = np.fmin(
+        again, np.nextafter(times, np.inf) + window * (1 - 1e-9)
+    )  # a reading stands for its sensor
+    for rows in table.groupby(kind, observed=True).indices.values():
+        begun, ended = (np.searchsorted(np.sort(at[rows]), times[rows], "right") for at in (times, until))
+        crowded[rows] = begun - ended > MAP_READINGS
+    return crowded
+
+
+def last_of_map(table: pd.DataFrame, lasting: float) -> Array:
+    """Return the row whose time each reading takes: its own, or the last of a map that is swept in a moment.
+
+    Only readings of one time can be averaged, and one row of a patch is no stand-in for its mean.
+    """
+    table = table.assign(time=table["time"] // (MOMENT * lasting)).reset_index(drop=True)
+    once = table[~table.assign(sensor=sensor_numbers(table)).duplicated(["time", "sensor"], keep=False)]
+
+    def crowded(part: pd.DataFrame, kind: list[str]) -> Array:
+        return (
+            part.groupby(["time", *kind], observed=True)["time"].transform("size").to_numpy() > MAP_READINGS
+        )
+
+    last = np.arange(len(table))
+    for chosen, kind in zip(_maps(once, crowded), (KIND, NETWORK), strict=True):
+        part = once[chosen].assign(row=once.index[chosen])
+        last[part.index] = part.groupby(["time", *kind], observed=True)["row"].transform("max")
+    return last
 
 
 def pool(
-    sites: Sites, values: Array, errors: Array, together: float, lasting: float
+    sites: Sites, values: Array, errors: Array, together: float, lasting: float, stray: float = 0.0
 ) -> tuple[sparse.csr_array, Array]:
     """Return weights (pool, reading) for the readings of one time, and each mean's extra variance.
 
     That is beyond what independent errors would give it. `together` is the correlation of the errors within
     a pool, and `lasting` that between the repeats of a site.
     """
-    median = pd.Series(values).groupby(sites.labels).transform("median").to_numpy()
-    spread = 1.5 * pd.Series(np.abs(values - median)).groupby(sites.labels).transform("median").to_numpy()
-    stray = np.abs(values - median) > STRAY * np.maximum(errors, spread)  # or it might spoil the whole pool
-    pools = pd.factorize(np.where(stray, -1 - np.arange(len(values)), sites.labels))[0]
+    sides = _strays(sites.labels, values, errors, stray) if stray else 0
+    pools = pd.factorize(3 * sites.labels + sides)[0]
     first = np.unique(pools, return_index=True)[1]
     weights = (errors[first][pools] / errors) ** 2
     weights /= np.bincount(pools, weights)[pools]
     apart, alike = np.bincount(pools, (weights * errors) ** 2), np.bincount(pools, weights * errors) ** 2
     extra = together * np.maximum(alike - apart, 0) + lasting * (sites.repeats[first] - 1) * alike
     return sparse.csr_array((weights, (pools, np.arange(len(pools))))), extra
+
+
+def _strays(labels: Array, values: Array, errors: Array, limit: float) -> Array:
+    """Return 1 or -1 for isolated readings far above or below the others, which might spoil their pool."""
+
+    def over_site(numbers: Array, how: str) -> Array:
+        return pd.Series(numbers).groupby(labels).transform(how).to_numpy()
+
+    offsets = values - over_site(values, "median")
+    distances = np.abs(offsets) / np.maximum(errors, 1.5 * over_site(np.abs(offsets), "median"))
+    # Company is counted from half as far, or noise would pick strays out of a jet that is near the limit.
+    isolated = over_site(distances > limit / 2, "sum") <= np.maximum(
+        FEW, FEW_SHARE * over_site(values, "size")
+    )
+    return np.where(isolated & (distances > limit), np.sign(offsets), 0).astype(int)

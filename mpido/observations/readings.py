@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ import pandas as pd
 from mpido.arrays import Array
 
 COLUMNS = ["time", "x", "y", "variable", "value", "error", "instrument", "lognormal"]
+WITHHELD = "withheld"  # the column that is 1 for readings that are only scored
+Stamp = Literal["centre", "end"]  # the time that a mean over some span is given
 
 
 @dataclass(frozen=True, eq=False)

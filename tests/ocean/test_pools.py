@@ -15,7 +15,7 @@ from mpido.learning.forecasts import scored_cycle
 from mpido.learning.learner import Learner
 from mpido.learning.observer import Observer
 from mpido.mixture.ladder import LEVELS, START
-from mpido.observations.pools import Scales, find_sites, pool
+from mpido.observations.pools import STRAY, Scales, find_sites, pool
 
 SIDE, ERROR, SIZE = 16e3, 0.05, 0.3
 DRIFT = {  # a steady uniform current of unknown size, on 16 x 16 cells and 2 x 2 patches
@@ -40,11 +40,15 @@ def readings(times, x, y, value):
     return table.assign(variable="u", value=value(table), error=ERROR, instrument="", lognormal=False)
 
 
+def case_of(folder, table, **changes):
+    table.drop(columns="lognormal").to_csv(folder / "readings.csv", index=False)
+    changes["observations"] = {"files": "readings.csv", **changes.get("observations", {})}
+    return Case.from_tables(DRIFT | changes, folder=folder)
+
+
 def learn(folder, table, **changes):
     """Return each cycle's record and details."""
-    table.drop(columns=["instrument", "lognormal"]).to_csv(folder / "readings.csv", index=False)
-    changes["observations"] = {"files": "readings.csv", **changes.get("observations", {})}
-    case = Case.from_tables(DRIFT | changes, folder=folder)
+    case = case_of(folder, table, **changes)
     model = case.candidates["model"]
     learner = Learner(case.settings, model, build_dynamics(model, MPI.COMM_SELF))
     belief, observer = learner.start(), Observer(case.settings, model, learner.dynamics, plan_timetable(case))
@@ -120,10 +124,56 @@ def test_a_network_of_named_stations_is_a_map_but_buoys_beside_a_satellite_are_n
     assert count(["buoy"] * 3 + ["satellite"] * 253) == 3 + 4
 
 
+@pytest.mark.parametrize("stations", [False, True])
+def test_a_map_whose_rows_are_a_second_apart_counts_as_one_of_a_single_time(tmp_path, stations):
+    table = maps(lambda t: 0.2 + 0.2 * np.sin(t.y * 2 * np.pi / 4e3))[:256]
+    table = table.assign(
+        time=table.time + table.y // 1e3, instrument=table.index.astype(str) if stations else ""
+    )
+    variances = np.full(4, ERROR**2 * (0.5 + 0.5 / 64))
+    assert evidence(tmp_path, table) == pytest.approx(exact(np.full(4, 0.2), variances), abs=0.01)
+
+
+def test_a_slow_survey_becomes_a_map_but_a_few_quick_sensors_do_not():
+    def count(table):
+        return len(np.unique(find_sites(table, Scales(1e3, 16e3, 3600)).labels))
+
+    survey = maps(lambda _: 0.0)[:256]
+    assert count(survey.assign(time=60.0 * survey.index)) == 50 + 1
+    assert count(survey.assign(time=80.0 * survey.index)) == 256
+    assert count(readings(np.arange(100.0), [500.0, 1500], 500.0, lambda _: 0.0)) == 2
+
+
+def test_only_the_columns_that_a_formula_uses_tell_sensors_apart(tmp_path):
+    table = readings(600.0 * np.arange(1, 13), [500.0], 500.0, lambda t: t.index / 100)
+    table = table.assign(battery=12 - table.time / 1e4, bearing=table.index % 2)
+    table = pd.concat([table, table.assign(variable="radial")])
+    radial = {"quantities": {"radial": {"formula": "u * sin(Bearing)"}}}
+    timetable = plan_timetable(case_of(tmp_path, table, **radial))
+    assert timetable.sites.repeats[-2:].tolist() == [3, 6]
+    assert timetable.verifying[1].means[-2:] == pytest.approx([0.03, 0.025])
+    binned = plan_timetable(case_of(tmp_path, table, observations={"bin": 1e5}, **radial)).readings.table
+    assert binned["value"].tolist() == pytest.approx([0.05, 0.06, 0.055])
+
+
 def test_a_wild_reading_in_a_map_goes_alone(tmp_path):
     table = maps(lambda t: np.where(t.index == 300, 9.0, 0.2))
     changes = {"filter": DRIFT["filter"] | {"outlier_rate": 1e-3}, "observations": {"withhold": "x < 1000"}}
     assert [record.outliers for record, _ in learn(tmp_path, table, **changes)] == [[], [300], [], [], [], []]
+
+
+@pytest.mark.parametrize("jet", [0.28, 0.32, 3.0])
+def test_a_narrow_jet_stays_in_its_patches(jet):
+    table = maps(lambda t: 0.2 + jet * (t.y // 1e3 % 8 == 3))[:256]
+    values = table["value"].to_numpy() + 0.4 * ERROR * np.random.default_rng(0).standard_normal(256)
+    weights, _ = pool(find_sites(table, Scales(1e3, 8e3)), values, np.full(256, ERROR), 0.5, 0.5, STRAY)
+    np.testing.assert_allclose(weights @ values, np.full(4, 0.2 + jet / 8), atol=0.01)
+
+
+def test_no_reading_leaves_its_pool_if_none_can_be_an_outlier(tmp_path):
+    table = maps(lambda t: np.where(t.index == 30, 0.84, 0.2))[:256]
+    variances = np.full(4, ERROR**2 * (0.5 + 0.5 / 64))
+    assert evidence(tmp_path, table) == pytest.approx(exact([0.21, 0.2, 0.2, 0.2], variances), abs=0.01)
 
 
 def test_first_and_withheld_readings_meet_the_noise_that_no_mode_holds(tmp_path):
