@@ -38,7 +38,7 @@ def lines_between(summary: Mapping[str, Any]) -> Iterator[str]:
         )
         yield (
             f"The family {name} has probability {family['probability']:.4g}{values and ', with '}{values}. "
-            f"Its {len(family['members'])} members count as {family['effective_members']:.1f}."
+            f"Its {len(family['members'])} members count as {effective(family)}."
         )
         if values and not family["resolved"]:
             yield f"That is too few to give a spread: run mpido propose with --rounds {family['rounds'] + 2}."

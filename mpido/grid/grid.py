@@ -10,6 +10,7 @@ from petsc4py import PETSc
 from mpido.arrays import Array
 from mpido.grid.splitting import LEAST_CELLS, choose_cuts, choose_split
 from mpido.kernels.simd import TILE, whole_tiles
+from mpido.kernels.taps import copy_points
 from mpido.parallel.team import TRAFFIC, Ranks
 
 X, Y = 0, 1
@@ -107,12 +108,13 @@ class Grid:
 
     def exchange(self, fields: Array) -> None:
         """Fill the ghosts of contiguous fields from their owners."""
-        if self.comm.size == 1 and not any(self.periodic):
+        if self.comm.size == 1:
+            if any(self.periodic):
+                copy_points(fields.reshape(-1, self.size, copy=False), *self._ghost_sources[::2])
             return
         count = fields.size // self.size
-        if self._neighbours:
-            sent = 8 * count * self._foreign_ghosts
-            TRAFFIC.update(exchanges=1, fields=count, messages=self._neighbours, bytes=sent)
+        sent = 8 * count * self._foreign_ghosts
+        TRAFFIC.update(exchanges=1, fields=count, messages=self._neighbours, bytes=sent)
         if count not in self._forests:
             ghosts, owners, there, sizes = self._ghost_sources
             field = np.arange(count)[:, None]

@@ -44,17 +44,21 @@ def _factors(program: Program, flux: int, rows: Array, first: int, count: int, r
 
 
 @inlined
-def _member_fluxes(taps: Taps, flux: int, rows: Array, first: int, count: int, out: Array, at: int) -> None:
+def _member_fluxes(
+    program: Program, flux: int, rows: Array, first: int, count: int, out: Array, at: int
+) -> None:
     """Write the products of two factors that have two uniform taps each, as most fluxes do."""
+    taps = program.factors
     tap = taps.starts[2 * flux]
     a, b, c, d = taps.offsets[tap], taps.offsets[tap + 1], taps.offsets[tap + 2], taps.offsets[tap + 3]
     wa, wb = splat(taps.weights[tap]), splat(taps.weights[tap + 1])
-    wc, wd = splat(taps.weights[tap + 2]), splat(taps.weights[tap + 3])
+    wc, wd, square = splat(taps.weights[tap + 2]), splat(taps.weights[tap + 3]), program.squares[flux]
     for i in range(len(rows)):
         for k in range(0, count, TILE):
             p = i * pitch(rows) + first + k
             left = wa * load(rows, p + a) + wb * load(rows, p + b)
-            store(out, i * pitch(out) + at + k, left * (wc * load(rows, p + c) + wd * load(rows, p + d)))
+            right = left if square else wc * load(rows, p + c) + wd * load(rows, p + d)
+            store(out, i * pitch(out) + at + k, left * right)
 
 
 @inlined
@@ -97,7 +101,7 @@ def _fill_window(
     left, right, fluxes = room.left, room.left if program.squares[flux] else room.right, room.fluxes
     start, factors = LANES + flux * program.window, program.factors
     if not len(moments) and _is_simple(factors, 2 * flux) and _is_simple(factors, 2 * flux + 1):
-        _member_fluxes(factors, flux, rows, first + span[0], span[1] - span[0], fluxes, start + span[0])
+        _member_fluxes(program, flux, rows, first + span[0], span[1] - span[0], fluxes, start + span[0])
         return
     for done in range(span[0], span[1], RUN):
         count, at = min(RUN, span[1] - done), start + done

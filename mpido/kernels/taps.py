@@ -81,8 +81,8 @@ def run_stencil(
 @inlined
 def add_stencil(taps: Taps, stencil: int, values: Array, source: int, point: int, sums: tuple) -> tuple:
     """Return two tiles of sums, plus a stencil's values at points whose own values start at `source`."""
-    first, second = sums
-    for tap in range(taps.starts[stencil], taps.varying[stencil]):
+    (first, second), start, end = sums, taps.starts[stencil], taps.varying[stencil]
+    for tap in range(start, end - (end > start and taps.weights[end - 1] == 0)):  # one may only fill a pair
         at, weight = source + taps.offsets[np.uint64(tap)], splat(taps.weights[np.uint64(tap)])
         first += weight * load(values, at)
         second += weight * load(values, at + TILE)
@@ -91,6 +91,13 @@ def add_stencil(taps: Taps, stencil: int, values: Array, source: int, point: int
         first += load(taps.coefficients, table) * load(values, at)
         second += load(taps.coefficients, table + TILE) * load(values, at + TILE)
     return first, second
+
+
+@kernel
+def copy_points(fields: Array, targets: Array, sources: Array) -> None:
+    for field in fields:
+        for k in range(len(targets)):
+            field[np.uint64(targets[k])] = field[np.uint64(sources[k])]
 
 
 @kernel

@@ -231,6 +231,8 @@ class EdgeRules:
 
     def apply(self, batch: Batch, time: float | None) -> None:
         """Set the edges as at `time`, or with zero boundary values if that is None."""
+        if not self.edges:
+            return
         shape = (len(batch.fields), len(self.targets))
         values = np.zeros(shape) if time is None else self._values(batch, time)
         _fill(batch.fields, self.targets, self.sources, self.factors, values)

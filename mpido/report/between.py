@@ -79,7 +79,7 @@ def _family_section(run: Findings, name: str, family: Posterior) -> Section:
     ]
     blocks: list[Block] = [
         f"After {counted(family['rounds'], 'round')} of proposals, its {len(family['members'])} members "
-        f"count as {family['effective_members']:.1f} independent draws from the posterior. A member's prior "
+        f"count as {effective(family)} independent draws from the posterior. A member's prior "
         "weight is the share of the family's prior that it stands for, which is small where members are "
         "dense."
     ]
@@ -154,7 +154,7 @@ def family_cautions(run: Findings) -> Iterator[str]:
         noise = np.nan_to_num(run.noise[[run.rows[member] for member in family["members"]], -1])
         if family["parameters"] and not family["resolved"]:
             yield (
-                f"The members of {name} count as only {family['effective_members']:.1f} draws from its "
+                f"The members of {name} count as only {effective(family)} draws from its "
                 "posterior. That gives no spread, and leaves the family's probability rough and the averages "
                 f"too sure. Run mpido propose with --rounds {family['rounds'] + 2}."
             )
