@@ -41,7 +41,7 @@ def answer(job: Job, fit: Fit) -> str:
         words.append("It is stable by assumption.")
     elif fit.steady:
         words.append(
-            "The data cannot tell whether it is stable. The predictions take it as steady, which would make "
+            "The data do not demand growth, so the predictions take it as steady, which would make "
             f"that rate {_largest_growth(fit.steady)}."
         )
     elif np.ptp(_radii(fit)):
