@@ -37,9 +37,9 @@ def file_readings(settings: Settings, models: Sequence[Model], folder: Path) -> 
         (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None for path in paths
     )
     entries = settings.observations.model_dump_json(include={"files", "errors"})
-    readings = _read(entries, folder, observable(settings, models), stamps)
+    at: Stamp = "end" if settings.forecast.leads else "centre"  # a forecast must use nothing later
+    readings = _read(entries, folder, observable(settings, models), at, stamps)
     if width := settings.observations.bin:
-        at: Stamp = "end" if settings.forecast.leads else "centre"
         apart = frozenset({WITHHELD, *settings.observations.withhold.names})
         needs = replace(needs_of(settings, models), always=apart)
         return bin_in_time(readings, width, settings.observations.correlation, at, needs)
@@ -47,10 +47,10 @@ def file_readings(settings: Settings, models: Sequence[Model], folder: Path) -> 
 
 
 @lru_cache(maxsize=1)
-def _read(entries: str, folder: Path, wanted: tuple[str, ...], stamps: tuple) -> Readings:
+def _read(entries: str, folder: Path, wanted: tuple[str, ...], at: Stamp, stamps: tuple) -> Readings:
     observations = ObservationSettings.model_validate_json(entries)
     sources = [source.model_copy(update={"path": folder / source.path}) for source in observations.files]
-    return read_observations(sources, observations.errors, wanted)
+    return read_observations(sources, observations.errors, wanted, at)
 
 
 def twin_readings(

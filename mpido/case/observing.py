@@ -38,9 +38,7 @@ class ObservationSettings(Section):
         ZERO,
         "Readings where this is true are only scored: a formula of x, y, t, lon, lat and further columns.",
     )
-    withhold_share: float = setting(
-        0.0, "A share of the sensors, chosen at random, that are only scored.", ge=0, lt=1
-    )
+    withhold_share: float = setting(0.0, "The chance that a position's readings are only scored.", ge=0, lt=1)
 
     @field_validator("files", mode="before")
     @classmethod

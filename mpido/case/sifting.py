@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from mpido.arrays import Array
@@ -83,11 +84,20 @@ def _with_withheld(case: Case, readings: Readings, frame: Frame) -> Readings:
         rule = fill(observations.withhold, (), {}, known.keys() - {"value"})
     except Mistake as mistake:
         raise InputError(f"{case.name}: observations.withhold: {mistake.args[1]}") from None
-    sensors = table.groupby(["x", "y"], dropna=False).ngroup().to_numpy()
-    order = generator(case.settings.seed, "withheld").permutation(sensors.max(initial=0) + 1)
-    withheld = order[sensors] < round(observations.withhold_share * len(order))
+    withheld = _lots(case.settings.seed, table) < observations.withhold_share
+    if len(table) and withheld.all():
+        raise InputError(f"{case.name}: observations.withhold_share: it draws every position; use withhold")
     withheld |= (np.nan_to_num(rule.evaluate(known)) != 0) | (known.get(WITHHELD, 0) > 0)
     return replace(readings, table=table.assign(**{WITHHELD: withheld.astype(float)}))
+
+
+def _lots(seed: int, table: pd.DataFrame) -> Array:
+    """Return a uniform number for each reading that depends on the seed and its position alone."""
+    bits = np.full(len(table), generator(seed, "withheld").integers(2**63), np.uint64)
+    for name in "xy":
+        place = np.nan_to_num(table[name].to_numpy(float)).round(7) + 0.0
+        bits = pd.util.hash_array(bits ^ place.view(np.uint64))
+    return bits / 2.0**64
 
 
 def error_scales(case: Case) -> Scales:

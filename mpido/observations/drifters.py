@@ -12,6 +12,7 @@ from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.observations.channel import Channel, Offer
 from mpido.observations.coordinates import on_the_globe, wrapped
+from mpido.observations.readings import Stamp
 from mpido.observations.source import Source
 
 GAP = 3  # a leg this many times the usual length says too little about any one place
@@ -28,13 +29,13 @@ class Fixes(NamedTuple):
     y: Array
 
 
-def velocities(track: Callable[[], Channel], source: Source) -> list[Offer]:
+def velocities(track: Callable[[], Channel], source: Source, at: Stamp) -> list[Offer]:
     """Offer u and v. Each fix counts as a reading of each, and holds the velocity of the leg it starts."""
-    both = cache(lambda: _velocities(track(), source))
+    both = cache(lambda: _velocities(track(), source, at))
     return [Offer("the positions", name, partial(lambda i: both()[i], i)) for i, name in enumerate("uv")]
 
 
-def _velocities(track: Channel, source: Source) -> tuple[Channel, Channel]:
+def _velocities(track: Channel, source: Source, at: Stamp) -> tuple[Channel, Channel]:
     if not track.dated or not track.geographic or not np.isfinite(track.x).any():
         raise InputError(f"{source.path}: a drifter needs dates, longitudes and latitudes")
     exists = np.broadcast_to(track.exists, track.value.shape)
@@ -66,7 +67,8 @@ def _velocities(track: Channel, source: Source) -> tuple[Channel, Channel]:
     u, v = np.zeros((2, len(time)))
     x[legs], y[legs], east, north = _legs(x[legs], y[legs], x[end[legs]], y[end[legs]])
     u[legs], v[legs] = np.round(east / duration, 6), np.round(north / duration, 6)
-    time[legs] += np.round(duration * 500).astype("timedelta64[ms]")
+    middles = time[legs] + np.round(duration * 500).astype("timedelta64[ms]")
+    time[legs] = time[end[legs]] if at == "end" else middles
     faults["too_fast"] = np.hypot(u, v) > TOO_FAST
     channel = Channel(u, "m/s", time, x, y, True, instrument=names, line=flat(track.line), faults=faults)
     return channel, replace(channel, value=v)

@@ -15,7 +15,7 @@ from mpido.observations.formats import codar, long_table, ndbc, wide_table
 from mpido.observations.formats.columns import ROLES, Columns
 from mpido.observations.prepare import prepare
 from mpido.observations.quantities import ALIASES, QUANTITIES, choose, recognise
-from mpido.observations.readings import Readings, join
+from mpido.observations.readings import Readings, Stamp, join
 from mpido.observations.source import Source
 from mpido.observations.vectors import with_components
 from mpido.observations.write import write_table
@@ -28,15 +28,19 @@ Wanted = Collection[str] | None
 
 
 def read_observations(
-    sources: Sequence[Source], default_errors: Mapping[str, float] | None = None, wanted: Wanted = None
+    sources: Sequence[Source],
+    default_errors: Mapping[str, float] | None = None,
+    wanted: Wanted = None,
+    at: Stamp = "centre",
 ) -> Readings:
     """Read files into one table that is ready to assimilate: every reading has an error.
 
     `wanted` are the model's variables. `default_errors` apply where neither file nor source gives one.
+    `at` says when in its leg a drifter's velocity is stamped.
     """
     parts = []
     for source in sources:
-        readings, typed = _read(source, wanted, complete=True)
+        readings, typed = _read(source, wanted, complete=True, at=at)
         if readings.geographic and (lost := readings.table["x"].isna()).any():
             raise InputError(
                 f"{readings.origin(lost.argmax())}: the file gives no position; "
@@ -99,7 +103,7 @@ def _with_default_errors(readings: Readings, defaults: Mapping[str, float], type
     return readings
 
 
-def _read(source: Source, wanted: Wanted, complete: bool) -> tuple[Readings, bool]:
+def _read(source: Source, wanted: Wanted, complete: bool, at: Stamp = "centre") -> tuple[Readings, bool]:
     """Read one file, and say whether it is mpido's own table.
 
     If `complete`, every variable that the source names must be there.
@@ -108,19 +112,19 @@ def _read(source: Source, wanted: Wanted, complete: bool) -> tuple[Readings, boo
         from mpido.observations.formats import netcdf  # brings in xarray
 
         with netcdf.opened(source) as contents:
-            return _read_contents(contents, source, wanted, complete), False
+            return _read_contents(contents, source, wanted, complete, at), False
     text = read_text(source.path)
     if codar.is_codar(text):
-        return _read_contents(codar.contents(text, source), source, wanted, complete), False
+        return _read_contents(codar.contents(text, source), source, wanted, complete, at), False
     if ndbc.is_ndbc(text):
-        return _read_contents(ndbc.contents(text, source), source, wanted, complete), False
+        return _read_contents(ndbc.contents(text, source), source, wanted, complete, at), False
     table = parse_table(text, source.path, expect=[*NAMES["time"][:-1], "variable"])
     if not len(table):
         raise InputError(f"{source.path}: the table has a header but no readings")
     columns = Columns(table, source)
     if long_table.is_long(columns.table):
         return _read_long_table(columns, source, wanted, complete), True
-    return _read_contents(wide_table.contents(columns), source, wanted, complete), False
+    return _read_contents(wide_table.contents(columns), source, wanted, complete, at), False
 
 
 def _is_netcdf(source: Source) -> bool:
@@ -146,7 +150,7 @@ def _read_long_table(columns: Columns, source: Source, wanted: Wanted, complete:
     return replace(join(parts), notes=(f"{source.path}: a table of readings",))
 
 
-def _read_contents(contents: Contents, source: Source, wanted: Wanted, complete: bool) -> Readings:
+def _read_contents(contents: Contents, source: Source, wanted: Wanted, complete: bool, at: Stamp) -> Readings:
     offers = contents.offers
     if contents.dated:
         offers = with_components(offers, source, keep=wanted is not None or source.variables is not None)
@@ -155,7 +159,7 @@ def _read_contents(contents: Contents, source: Source, wanted: Wanted, complete:
         if contents.track is None:
             raise InputError(f"{source.path}: drifter is set, but the file has no track")
         offers = [offer for offer in offers if offer not in currents] + drifters.velocities(
-            contents.track, source
+            contents.track, source, at
         )
     choices = choose(offers, source, wanted, every=not contents.dated)
     labels = list(dict.fromkeys(offer.label for offer in contents.offers))

@@ -1,5 +1,10 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+
+from mpido.case.gathering import file_readings
+from mpido.case.settings import Settings
 
 METRES_PER_DEGREE = 6378137 * np.pi / 180  # along the equator
 
@@ -33,6 +38,16 @@ def test_the_velocity_is_second_order_in_the_leg(read):
         middle = (table["time"].to_numpy() - np.datetime64("2024-01-01")) / np.timedelta64(1, "h")
         errors.append(np.abs(table["value"] - 2000 / 3600 * np.cos(middle / 2)).max())
     assert errors[0] / errors[1] == pytest.approx(4, rel=0.05)
+
+
+@pytest.mark.parametrize(("leads", "minutes"), [([], [30, 90]), ([3600], [60, 120])])
+def test_a_forecast_never_starts_from_a_later_fix(tmp_path, leads, minutes):
+    (tmp_path / "track.csv").write_text(HEADER + track([0, 1, 2], [0, 1800, 5400]))
+    observations = {"files": "track.csv", "errors": {"u": 0.1}}
+    settings = Settings.model_validate({"observations": observations, "forecast": {"leads": leads}})
+    table = file_readings(settings, [SimpleNamespace(variables=["u"])], tmp_path).table
+    assert (60 * table["time"].dt.hour + table["time"].dt.minute).tolist() == minutes
+    np.testing.assert_allclose(table["value"], [0.5, 1], atol=1e-6)
 
 
 def test_gaps_wrong_fixes_and_beaches_give_no_velocity(read):
