@@ -1,5 +1,6 @@
 """Which readings a run uses, and when it stops for them. This is decided once, from the whole case."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -86,6 +87,26 @@ class Timetable:
         """The readings that forecasts are scored on, and their rivals."""
         full = self if self.unaveraged is None else replace(self, readings=self.unaveraged, unaveraged=None)
         return full, Baselines(self.needs.masked(full.readings.table), full.starts[self.training])
+
+    @cached_property
+    def anchors(self) -> list[int]:
+        """The counts of cycles that later readings may send a run back to.
+
+        They may fall among the cycles after the last reading, and are forecast from up to a lead before.
+        """
+        read = int(np.searchsorted(self.starts, len(self.readings)))
+        if not (read and (leads := self.settings.forecast.leads)):
+            return [read]
+        return [
+            int(np.searchsorted(self.times, self.times[read - 1] - max(leads) * (1 - 1e-6), "right")),
+            read,
+        ]
+
+    def trained_as(self, starts: Sequence[int], training: int) -> "Timetable":
+        """Keep a stored run's training times, which by default would grow with the readings."""
+        count = self.settings.forecast.training or int(np.count_nonzero(np.diff(starts[: training + 1])))
+        forecast = self.settings.forecast.model_copy(update={"training": count})
+        return replace(self, settings=self.settings.model_copy(update={"forecast": forecast}))
 
     def rows(self, cycle: int) -> slice:
         return slice(self.starts[cycle], self.starts[cycle + 1])

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from bisect import bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,11 +98,18 @@ class DiskKeeper(Listener):
         (dynamics, place, mark), began = self.held, time.monotonic()
         with self.pace.watch("write"):
             checkpoint.save(self.comm, checkpoint_path(self.directory, mark), dynamics, place)
-            for old in stored_marks(self.directory)[:-KEPT] if self.comm.rank == 0 else ():
-                if old.stretches or old.cycles not in self.pace.anchors:
-                    checkpoint_path(self.directory, old).unlink()
+            if self.comm.rank == 0:
+                self._prune()
         self.held, self.saved_at = None, time.monotonic()
         self.pace.costs[self.directory] = self.saved_at - began
+
+    def _prune(self) -> None:
+        """Keep the newest checkpoints, and the last at or before each anchor."""
+        marks = stored_marks(self.directory)
+        ends = {bisect_right(marks, Mark(cycles, 0)) for cycles in self.pace.anchors}
+        for count, old in enumerate(marks[:-KEPT], 1):
+            if count not in ends:
+                checkpoint_path(self.directory, old).unlink()
 
     def close(self) -> None:
         self.save()

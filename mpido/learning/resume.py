@@ -39,6 +39,11 @@ def _with_earlier(timetable: Timetable, folder: Folder, times: list[float]) -> T
     stored = stored_readings(folder, timetable.readings.geographic)
     if stored.dated != timetable.readings.dated or not len(stored):
         return timetable
+    if timetable.unaveraged is not None:
+        raise InputError(
+            f"{folder.path}: cannot resume from the latest readings alone, since it stores cells' averages "
+            "and forecasts are scored on the readings themselves. Give all the files so far"
+        )
     seconds = timetable.frame.seconds(stored)
     earlier = replace(stored.take(np.flatnonzero(seconds < first)), rejected={})
     times = np.r_[np.unique(seconds[seconds < first]), timetable.times].tolist()
@@ -104,11 +109,13 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
         elif len(stored):
             timetable = _with_earlier(timetable, folder, old.times)
         refuse(folder, _reading_changes(stored, timetable, case.is_twin))
+    if old.forecast:
+        timetable = timetable.trained_as(old.starts, old.forecast["training"])
     check_data_driven(case, timetable)  # only now does it hold the earlier readings too
     if timetable.times[-1] < old.times[-1] and not len(timetable.readings):
         refuse(folder, iter([f"time.end was {old.times[-1]:g} and is now {timetable.times[-1]:g}"]))
     revised = {key: getattr(old, key) for key in ("weights", "added", "folders", "families")}
-    ledger = _ledger(folder, old, replace(describe_run(case, timetable), **revised))
+    ledger = _ledger(folder, old, replace(describe_run(case, timetable), **revised), timetable)
     retired = (read_json(folder.retirements) or {}).get("retired", {}) if case.settings.retire else {}
     ledger.retired = {name: when for name, when in retired.items() if len(ledger.records[name]) == when}
     write_json(folder.retirements, {"format": FORMAT, "retired": ledger.retired})
@@ -116,7 +123,7 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
     return Beginning(ledger, timetable, simulated)
 
 
-def _ledger(folder: Folder, old: Manifest, new: Manifest) -> Ledger:
+def _ledger(folder: Folder, old: Manifest, new: Manifest, timetable: Timetable) -> Ledger:
     """Read what still holds, and remove the rest: a forecast that new readings overtake, or damage."""
     pairs, ledger = zip(old.times, new.times, strict=False), Ledger(new)
     same = next((k for k, (was, now) in enumerate(pairs) if was != now), min(len(old.times), len(new.times)))
@@ -126,6 +133,8 @@ def _ledger(folder: Folder, old: Manifest, new: Manifest) -> Ledger:
     same = min(same, *fresh) if fresh else same
     if same < len(old.times):  # a twin's truth has passed times at which it must now be read
         shutil.rmtree(folder.checkpoints(None), ignore_errors=True)
+    # A cycle stores its own forecasts, so those that forecast new readings run again.
+    same = next((k for k in range(same) if max(timetable.targets(k).values(), default=0) >= same), same)
     for name in old.weights:
         records = ledger.records[name] = list(readable(folder, name))[:same]
         if folder.piece(name, len(records)).exists() or len(records) == same < len(old.times):

@@ -85,6 +85,8 @@ def same_readings(case: Case, old: Manifest, folder: Folder) -> Timetable:
             f"{', '.join(case.chosen)} cannot see all the readings of {folder.path} ({lost}), so the "
             "evidences could not be compared: run all the candidates together"
         )
+    if old.forecast:
+        timetable = timetable.trained_as(old.starts, old.forecast["training"])
     return replace(timetable, times=np.array(old.times), scales=Scales(*old.error_scales))
 
 

@@ -83,9 +83,7 @@ class Session:
         members = self.standing.members
         self.groups = Groups(self.world, [self.accounts.estimates[name] for name in members])
         self.homes = {name: k % len(self.groups) for k, name in enumerate(members)}
-        # New readings may fall among the cycles after the last one, so a run must be able to go back there.
-        anchors = [int(np.searchsorted(self.timetable.starts, len(self.timetable.readings)))]
-        pace = Pace(self.groups.comm, self.alarm, self.watch, self.checkpoint_every, anchors)
+        pace = Pace(self.groups.comm, self.alarm, self.watch, self.checkpoint_every, self.timetable.anchors)
         self.worker = Worker(self.case, self.folder, pace)
 
     def run(self) -> str:

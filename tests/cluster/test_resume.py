@@ -16,7 +16,7 @@ from mpido.learning.checkpoint import verified
 from mpido.learning.fingerprint import case_changes, fingerprint
 from mpido.parallel.stopping import Alarm
 from mpido.physics import gridded
-from mpido.storage.folder import Folder, read_json
+from mpido.storage.folder import Folder, read_json, stored_marks
 
 SPUN_UP = SHAPES | {
     "prior.kind": "spun_up",
@@ -116,6 +116,27 @@ def test_new_readings_carry_a_finished_run_on(run_here, decay, twin, days, yeste
     run_here(decay, days(*later), out, resume=True)
     assert Folder(out).piece("plain", 1).stat().st_mtime_ns == early
     np.testing.assert_array_equal(evidences(out), evidences(twin))
+
+
+@pytest.mark.parametrize("training", [{"forecast.training": 1}, {}])
+def test_forecasts_across_the_join_are_scored(run_here, decay, days, tmp_path, training):
+    leads = {"forecast.leads": [1, 2]}
+    whole = run_here(decay, days("all") | leads | {"forecast.training": 1}, tmp_path / "whole")
+    daily = run_here(decay, days("first") | leads | training, tmp_path / "daily", checkpoint_every=0)
+    run_here(decay, days("second") | leads | training, daily, resume=True)
+    expected, found = (read_json(Folder(out).summary)["forecast"] for out in (whole, daily))
+    assert found == expected
+    assert None not in found["rmse"]
+
+
+def test_a_checkpoint_stays_a_longest_lead_before_the_last_reading(run_here, decay, tmp_path):
+    changes = {"forecast.leads": [1, 4], "forecast.training": 1}
+    run_here(decay, changes | {"time.end": 7}, tmp_path, ["plain"], checkpoint_every=0)
+    assert stored_marks(Folder(tmp_path).checkpoints("plain"))[0] == (3, 0)
+    early = Folder(tmp_path).piece("plain", 2).stat().st_mtime_ns
+    run_here(decay, changes | {"time.end": 8}, tmp_path, ["plain"], resume=True)
+    assert Folder(tmp_path).piece("plain", 2).stat().st_mtime_ns == early
+    assert stored_marks(Folder(tmp_path).checkpoints("plain"))[0] == (4, 0)
 
 
 def contents(folder):

@@ -11,11 +11,14 @@ from scipy import stats
 from mpido.case.build import build_dynamics
 from mpido.case.case import Case
 from mpido.case.timetable import plan_timetable
+from mpido.errors import InputError
 from mpido.learning.forecasts import scored_cycle
 from mpido.learning.learner import Learner
 from mpido.learning.observer import Observer
+from mpido.learning.resume import begin, resume
 from mpido.mixture.ladder import LEVELS, START
 from mpido.observations.pools import STRAY, Scales, find_sites, pool
+from mpido.storage.folder import Folder
 
 SIDE, ERROR, SIZE = 16e3, 0.05, 0.3
 DRIFT = {  # a steady uniform current of unknown size, on 16 x 16 cells and 2 x 2 patches
@@ -203,3 +206,27 @@ def test_no_density_in_a_cell_beats_the_error_that_its_readings_share(pace, sens
     weights, extra = pool(last, np.zeros(sensors), np.ones(sensors), share, share)
     variance_of_a_lifes_mean = (weights.power(2).sum() + extra.item()) / pace
     assert variance_of_a_lifes_mean == pytest.approx(share + (1 - share) / (pace * sensors))
+
+
+def test_a_position_is_withheld_whatever_other_positions_there_are(tmp_path):
+    def withheld(table):
+        timetable = plan_timetable(case_of(tmp_path, table, observations={"withhold_share": 0.2}))
+        return timetable.withheld
+
+    table = maps(lambda _: 0.0, across=40)[:1600]
+    assert withheld(table).mean() == pytest.approx(0.2, abs=0.03)
+    np.testing.assert_array_equal(withheld(table[5::3]), withheld(table)[5::3])
+
+
+def test_cells_averages_cannot_stand_in_for_the_readings_that_forecasts_are_scored_on(tmp_path):
+    table, folder = maps(lambda _: 0.2, across=2), Folder(tmp_path / "out")
+
+    def planned(part):
+        case = case_of(tmp_path, part, observations={"average_to_cells": True}, forecast={"leads": [3600]})
+        return case, plan_timetable(case), folder
+
+    folder.path.mkdir()
+    begin(*planned(table[:12]), overwrite=False)
+    with pytest.raises(InputError, match="Give all the files"):
+        resume(*planned(table[12:]))
+    assert len(resume(*planned(table)).timetable.times) == 6
