@@ -6,6 +6,11 @@ from typing import Any
 from mpido.cli.conclusion import with_error
 
 
+def effective(family: Mapping[str, Any]) -> str:
+    """Return its effective members, rounded down so that too few never read as enough."""
+    return f"{int(10 * family['effective_members']) / 10:.1f}"
+
+
 def span(figures: Mapping[str, Any]) -> str:
     """Return a parameter's interval, to the digits that its spread allows."""
     return " to ".join(with_error(figures[end], figures["std"]).partition(" ")[0] for end in ("low", "high"))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.cli.between import entanglement, span
+from mpido.cli.between import effective, entanglement, span
 from mpido.report.charts import PALETTE, TRUTH, Chart, short
 from mpido.report.findings import Findings, evenly
 from mpido.report.page import Bar, Block, Panels, Plot, Section, Table, legend_label
