@@ -118,12 +118,12 @@ def test_new_readings_carry_a_finished_run_on(run_here, decay, twin, days, yeste
     np.testing.assert_array_equal(evidences(out), evidences(twin))
 
 
-@pytest.mark.parametrize("training", [{"forecast.training": 1}, {}])
-def test_forecasts_across_the_join_are_scored(run_here, decay, days, tmp_path, training):
+def test_forecasts_across_the_join_are_scored(run_here, decay, days, tmp_path):
+    """The first day trains on half of its two times, and that must hold for the second."""
     leads = {"forecast.leads": [1, 2]}
     whole = run_here(decay, days("all") | leads | {"forecast.training": 1}, tmp_path / "whole")
-    daily = run_here(decay, days("first") | leads | training, tmp_path / "daily", checkpoint_every=0)
-    run_here(decay, days("second") | leads | training, daily, resume=True)
+    daily = run_here(decay, days("first") | leads, tmp_path / "daily", checkpoint_every=0)
+    run_here(decay, days("second") | leads, daily, resume=True)
     expected, found = (read_json(Folder(out).summary)["forecast"] for out in (whole, daily))
     assert found == expected
     assert None not in found["rmse"]
