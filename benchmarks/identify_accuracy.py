@@ -19,6 +19,7 @@ from mpido.identify import Priors, Projection, Record, Settings, dmd, identify, 
 from mpido.identify.posterior import Posterior
 from mpido.identify.scaling import complete
 from mpido.identify.series import join
+from mpido.identify.steadiness import stationary
 
 DATA = Path(sys.argv[2]) if len(sys.argv) > 2 else Path(__file__).resolve().parents[2] / "shared" / "data"
 SHORT = {"chains": 2, "draws": 150, "warm_up": 150}
@@ -101,7 +102,7 @@ def kuramoto():
     record = Record(loadmat(DATA / "systems" / "kuramoto_sivishinky.mat")["uu"].T[150:])
     last = record.outputs[-1]
     print(f"data {last.var(ddof=1):.4f}; in training {record.outputs[:50].var(axis=1, ddof=1).mean():.4f}")
-    for protocol, seen in (("training", 50), ("all", 101)):
+    for protocol, seen in (("all", 101), ("training", 50)):
         for centred in (False, True):
             projection = Projection.of(record.outputs[:seen], 8, centred=centred, for_new_data=seen == 50)
             reduced = projection.reduce(record)
@@ -109,7 +110,7 @@ def kuramoto():
         for method in (perfect_model, dmd):
             forecast = projection.expand(method(reduced[:50], 8).forecast(reduced, 50)[-1])
             print(f"  {method.__name__} {forecast.var(ddof=1):.4g}")
-        runs = {f"default settings, seed {n}": Settings(seed=n) for n in range(2)}
+        runs = {"--stationary": stationary(Settings()), "default settings": Settings()}
         for name, settings in runs.items():
             fit = identify(record[:50], 8, settings, step=0.4, projection=projection)
             variances = fit.predict(record, known=50).draws(-1).var(axis=1, ddof=1)

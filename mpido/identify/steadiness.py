@@ -22,7 +22,7 @@ from mpido.identify.team import Team
 from mpido.randomness import generator
 
 DOUBT = 0.05  # the probability of doubling within a record's length, from which the question arises
-STRONG_EVIDENCE = 5.0  # in log density: odds of 150 to 1, as the spread has shown no rise
+STRONG_EVIDENCE = 3.0  # in log density: odds of 20 to 1
 RISE = 1.5  # of the spread, from the first quarter of a record to the last
 DRAWS = 400
 
