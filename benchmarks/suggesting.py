@@ -11,12 +11,12 @@ from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 from twins import COARSE, Bench, drawn_truth
 
+from mpido.afterwards.outlook import best_readings, coasted, expectation
+from mpido.afterwards.question import Question, make_offer
 from mpido.case.build import build_dynamics
 from mpido.case.case import Case
 from mpido.case.timetable import Timetable
 from mpido.learning.observer import Observer
-from mpido.learning.outlook import best_readings, coasted, expectation
-from mpido.learning.question import Question, make_offer
 from mpido.learning.twin import simulate
 from mpido.randomness import generator
 from mpido.storage.ledger import posterior

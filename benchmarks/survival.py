@@ -31,10 +31,10 @@ from support import ENVIRONMENT, mpido  # noqa: E402
 SMALL = ["run", "obstacle", *as_words(SHAPES), "--no-report"]
 KILLS = 50
 PHASES = {
-    "start-up": "mpido.learning.worker:build_dynamics",
+    "start-up": "mpido.session.worker:build_dynamics",
     "a step": "mpido.dynamics.stepping:Stepper.step",
     "the filter": "mpido.learning.learner:fit_mixture",
-    "writing": "mpido.learning.checkpoint:write_window",
+    "writing": "mpido.session.checkpoint:write_window",
 }
 
 

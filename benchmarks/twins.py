@@ -14,8 +14,8 @@ from mpido.errors import Diverged
 from mpido.learning.learner import Learner
 from mpido.learning.observer import Observer
 from mpido.learning.twin import simulate
-from mpido.learning.worker import maps_of
 from mpido.randomness import generator
+from mpido.session.worker import maps_of
 from mpido.storage.ledger import posterior
 from mpido.storage.maps import average_maps
 

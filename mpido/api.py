@@ -77,7 +77,7 @@ def smooth(
 
     A run of a Python System needs its `case` again.
     """
-    from mpido.looking_back import smooth_run
+    from mpido.afterwards.smoothing import smooth_run
 
     run = Folder(Path(folder))
     smooth_run(
@@ -98,8 +98,8 @@ def suggest(
 
     The question's keys are that command's options, with `errors` for --variables. `case` is as in `smooth`.
     """
-    from mpido.learning.question import Question
-    from mpido.looking_ahead import suggest_readings
+    from mpido.afterwards.question import Question
+    from mpido.afterwards.suggesting import suggest_readings
 
     given = None if case is None else _changed(case, {})
     return suggest_readings(Folder(Path(folder)), _world(comm), Question(**question), Alarm(), given, report)

@@ -9,21 +9,21 @@ from pathlib import Path
 from mpi4py import MPI
 from petsc4py import PETSc
 
+from mpido.afterwards.proposing import stored_families, with_proposals
 from mpido.case.case import Case
 from mpido.case.timetable import Timetable, plan_timetable
 from mpido.cli.between import lines_between
 from mpido.cli.conclusion import print_conclusion
 from mpido.cli.progress import Progress
 from mpido.errors import MpidoError, Stopped
-from mpido.learning import resume as beginnings
-from mpido.learning.cost import check_fit, peak_bytes
-from mpido.learning.fingerprint import starting_at, stored_origin
-from mpido.learning.proposing import stored_families, with_proposals
-from mpido.learning.session import Beginning, Session
 from mpido.observations.readings import Readings
 from mpido.parallel.mistakes import check_nodes
 from mpido.parallel.stopping import Alarm
 from mpido.parallel.world import on_root, together
+from mpido.session import resume as beginnings
+from mpido.session.cost import check_fit, peak_bytes
+from mpido.session.fingerprint import starting_at, stored_origin
+from mpido.session.rounds import Beginning, Session
 from mpido.storage.contest import add_contest, store_scores
 from mpido.storage.folder import Folder, default_folder, write_json
 from mpido.storage.ledger import Ledger

@@ -15,8 +15,8 @@ from mpido.case.timetable import Timetable
 from mpido.cluster.site import Site, directive_text
 from mpido.errors import InputError, MpidoError
 from mpido.files import atomically
-from mpido.learning.cost import cells, estimate, fits
 from mpido.parallel.launch import own_command
+from mpido.session.cost import cells, estimate, fits
 
 CELLS_PER_RANK = 20_000  # below which a rank mostly waits
 MEMORY_MARGIN, TIME_MARGIN, START_UP_SECONDS = 1.3, 2.0, 900.0

@@ -17,14 +17,14 @@ from mpido.cluster.study import Point
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Keeper
 from mpido.errors import MpidoError
-from mpido.learning import checkpoint
-from mpido.learning.cost import cells
 from mpido.learning.learner import Belief, Learner
 from mpido.learning.observer import Observer
 from mpido.learning.stopwatch import Stopwatch
-from mpido.learning.warm_up import compile_once
 from mpido.parallel.machine import peak_memory
 from mpido.parallel.team import TRAFFIC
+from mpido.session import checkpoint
+from mpido.session.cost import cells
+from mpido.session.warm_up import compile_once
 
 # A prior that needs no spin-up, and a rank that stays as it is.
 STEADY = {"prior": {"kind": "kl", "settle": 0}, "do": {"tolerance": 0}}

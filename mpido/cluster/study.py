@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from mpido.learning.cost import MULTIGRID_SECONDS, STEP_SECONDS
+from mpido.session.cost import MULTIGRID_SECONDS, STEP_SECONDS
 from mpido.storage.folder import read_json, write_json
 from mpido.storage.shared import FORMAT
 

@@ -30,7 +30,7 @@ class Snapshot(NamedTuple):
 
 
 class Keeper:
-    """Keeps a long job's place. This one keeps nothing; `mpido.learning.keeper` has the one on disk.
+    """Keeps a long job's place. This one keeps nothing; `mpido.session.keeper` has the one on disk.
 
     A job constrains its rows whenever it goes on from such a place, so that a restart changes no digit.
     """

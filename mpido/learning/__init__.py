@@ -1,1 +1,1 @@
-"""The cycle of forecast and analysis, the model distribution, and the ranks that share the work."""
+"""One candidate's cycle of forecast and analysis, and what is judged from it."""

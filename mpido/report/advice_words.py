@@ -1,6 +1,5 @@
 """The suggested sensors in words, for the terminal and the page."""
 
-
 import numpy as np
 import pandas as pd
 import xarray as xr

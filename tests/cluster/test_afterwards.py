@@ -11,15 +11,15 @@ from cluster.cases import SHAPES, After, evidences, results_of
 from mpi4py import MPI
 from support import mpido
 
+from mpido.afterwards.question import Question
+from mpido.afterwards.revising import reweigh
+from mpido.afterwards.smoothing import smooth_run
+from mpido.afterwards.subject import as_asked
+from mpido.afterwards.suggesting import follow
 from mpido.api import run as run_case
 from mpido.api import smooth, suggest
 from mpido.dynamics.system import System
 from mpido.errors import InputError, Stopped
-from mpido.learning.question import Question
-from mpido.learning.revising import reweigh
-from mpido.learning.subject import as_asked
-from mpido.looking_ahead import follow
-from mpido.looking_back import smooth_run
 from mpido.mixture.information import Rival
 from mpido.parallel.stopping import Alarm
 from mpido.report.run import write_report

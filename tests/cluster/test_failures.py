@@ -35,7 +35,7 @@ def test_a_fault_on_one_rank_ends_them_all(tmp_path, place, fault):
 
 
 def test_a_kill_while_a_checkpoint_is_written_loses_nothing(run_here, decay, twin, tmp_path):
-    fault = [FAULTY, 0, "mpido.learning.checkpoint:write_window", 60, "SIGKILL"]
+    fault = [FAULTY, 0, "mpido.session.checkpoint:write_window", 60, "SIGKILL"]
     call(sys.executable, *fault, "run", decay, "-n", 1, "--checkpoint-every", 0, "--out", tmp_path, status=-9)
     assert list(tmp_path.rglob(".*.draft.h5")) and Ledger.read(Folder(tmp_path)).cycles >= 1
     assert results_of(run_here(decay, {}, tmp_path, resume=True)) == results_of(twin)

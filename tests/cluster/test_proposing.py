@@ -12,12 +12,12 @@ from cluster.cases import SHAPES, evidences, results_of, summary_of
 from scipy.special import softmax
 from support import ENVIRONMENT, mpido
 
+from mpido.afterwards.aiming import next_round
 from mpido.case.case import Case
 from mpido.case.family import Family
 from mpido.cli.main import main
 from mpido.do.parameters import Distribution
 from mpido.errors import InputError
-from mpido.learning.aiming import next_round
 from mpido.parallel.stopping import Alarm
 from mpido.storage.families import family_posterior
 from mpido.storage.folder import Folder

@@ -51,7 +51,7 @@ def test_multigrid_on_two_by_two_ranks(shapes, tmp_path):
 def test_a_signal_to_one_rank_stops_a_split_grid_which_then_goes_on_exactly(tmp_path):
     longer = [*RUN, "--only=circle", "--set=time.end=0.75", "--out"]
     on_ranks(2, "-m", "mpido", *longer, tmp_path / "whole")
-    fault = [HERE / "faulty.py", 1, "mpido.learning.worker:Worker._cycle", 2, "SIGUSR1"]
+    fault = [HERE / "faulty.py", 1, "mpido.session.worker:Worker._cycle", 2, "SIGUSR1"]
     done = on_ranks(2, *fault, *longer, tmp_path / "cut", status=75)
     assert done.stderr.count("stopped on SIGUSR1, after cycle 1 of 3") == 1
     assert summary_of(tmp_path / "cut")["times"] == [0.25]

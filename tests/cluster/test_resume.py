@@ -12,10 +12,10 @@ from mpi4py import MPI
 from mpido.case.case import Case
 from mpido.dynamics import stepping
 from mpido.errors import InputError
-from mpido.learning.checkpoint import verified
-from mpido.learning.fingerprint import case_changes, fingerprint
 from mpido.parallel.stopping import Alarm
 from mpido.physics import gridded
+from mpido.session.checkpoint import verified
+from mpido.session.fingerprint import case_changes, fingerprint
 from mpido.storage.folder import Folder, read_json, stored_marks
 
 SPUN_UP = SHAPES | {

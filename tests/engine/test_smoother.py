@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.linalg import expm
 
 import mpido
-from mpido.learning.smoother import backwards, linked_cycle
+from mpido.afterwards.smoother import backwards, linked_cycle
 
 DRIFT = np.array([[-0.1, 1.0, 0.0, 0.0], [-1.0, -0.1, 0.3, 0.0], [0.0, 0.0, -0.4, 1.0], [0.0, 0.0, 0.0, 0.0]])
 PLAIN = {"process_noise": False, "outlier_rate": 0}

@@ -10,6 +10,7 @@ import pytest
 from mpi4py import MPI
 from scipy.stats import multivariate_normal, norm
 
+from mpido.afterwards.revising import reweigh
 from mpido.case.case import Case
 from mpido.case.lineup import line_up
 from mpido.case.timetable import plan_timetable
@@ -17,10 +18,9 @@ from mpido.errors import InputError, Stopped
 from mpido.identify import LinearModel, Record, candidate
 from mpido.identify.candidate import Filters
 from mpido.learning.data_driven import Persistence, score_data_driven
-from mpido.learning.resume import begin
-from mpido.learning.revising import reweigh
 from mpido.parallel.stopping import Alarm
 from mpido.running import conclude, run_case
+from mpido.session.resume import begin
 from mpido.storage.contest import Scored, contest
 from mpido.storage.folder import Folder
 from mpido.storage.ledger import Ledger

@@ -15,9 +15,9 @@ from mpido.errors import InputError
 from mpido.learning.forecasts import scored_cycle
 from mpido.learning.learner import Learner
 from mpido.learning.observer import Observer
-from mpido.learning.resume import begin, resume
 from mpido.mixture.ladder import LEVELS, START
 from mpido.observations.pools import STRAY, Scales, find_sites, pool
+from mpido.session.resume import begin, resume
 from mpido.storage.folder import Folder
 
 SIDE, ERROR, SIZE = 16e3, 0.05, 0.3

@@ -22,7 +22,7 @@ def execute(arguments: argparse.Namespace) -> None:
     from mpido.parallel.world import on_root, together
 
     with together(world):
-        from mpido.learning.revising import begin_addition, on_stored_readings
+        from mpido.afterwards.revising import begin_addition, on_stored_readings
         from mpido.running import carry_out, check_launch, petsc_options
         from mpido.storage.folder import Folder
 

@@ -33,8 +33,8 @@ def execute(arguments: argparse.Namespace) -> None:
 def _check_case(arguments: argparse.Namespace) -> None:
     from mpido.case.lineup import check_data_driven
     from mpido.case.timetable import plan_timetable
-    from mpido.learning.cost import cells, check_fit, estimate
     from mpido.parallel.machine import gigabytes, memory_limit
+    from mpido.session.cost import cells, check_fit, estimate
 
     timetable = plan_timetable(case := load_case(arguments))
     check_data_driven(case, timetable)

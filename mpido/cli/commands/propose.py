@@ -32,8 +32,8 @@ def execute(arguments: argparse.Namespace) -> None:
     from mpido.parallel.world import on_root, together
 
     with together(world):
-        from mpido.learning.proposing import behind, propose
-        from mpido.learning.revising import begin_addition, stored_outcome
+        from mpido.afterwards.proposing import behind, propose
+        from mpido.afterwards.revising import begin_addition, stored_outcome
         from mpido.running import carry_out, check_launch, conclude, petsc_options
         from mpido.storage.folder import Folder
 

@@ -36,7 +36,7 @@ def _weights(words: list[str]) -> dict[str, float]:
 def execute(arguments: argparse.Namespace) -> None:
     weights = _weights(arguments.weights)
 
-    from mpido.learning.revising import finished_run, reweigh
+    from mpido.afterwards.revising import finished_run, reweigh
     from mpido.running import conclude
     from mpido.storage.folder import Folder
 

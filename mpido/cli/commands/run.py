@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     def check() -> None:
         from mpido.case.timetable import plan_timetable
-        from mpido.learning.cost import check_fit
+        from mpido.session.cost import check_fit
         from mpido.storage.folder import Folder
 
         case = load_case(arguments)

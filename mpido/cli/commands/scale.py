@@ -77,7 +77,7 @@ def execute(arguments: argparse.Namespace) -> None:
 def _points(arguments: argparse.Namespace, queued: bool) -> dict[int, tuple["Case", list[str]]]:
     """Return, for each number of ranks, its case and the further words that make it."""
     from mpido.case.timetable import plan_timetable
-    from mpido.learning.cost import check_fit
+    from mpido.session.cost import check_fit
 
     plan_timetable(case := load_case(arguments))
     grid, points = case.candidates[case.chosen[0]].grid, {}
@@ -104,7 +104,7 @@ def _submit(
 ) -> None:
     from mpido.cluster import job as jobs
     from mpido.cluster.site import find_site, read_site
-    from mpido.learning.cost import peak_bytes, step_seconds
+    from mpido.session.cost import peak_bytes, step_seconds
 
     site = read_site(find_site(arguments.site))
     for ranks, (case, words) in points.items():

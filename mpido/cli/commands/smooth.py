@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     world, alarm = join_ranks(arguments)
 
-    from mpido.looking_back import smooth_run
+    from mpido.afterwards.smoothing import smooth_run
     from mpido.storage.folder import Folder
 
     smooth_run(folder := Folder(arguments.folder), world, alarm, report=arguments.report)

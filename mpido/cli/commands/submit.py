@@ -31,8 +31,8 @@ def execute(arguments: argparse.Namespace) -> None:
     from mpido.case.timetable import plan_timetable
     from mpido.cluster import job as jobs
     from mpido.cluster.site import find_site, read_site
-    from mpido.learning.cost import check_fit, estimate
-    from mpido.learning.fingerprint import check_unchanged
+    from mpido.session.cost import check_fit, estimate
+    from mpido.session.fingerprint import check_unchanged
     from mpido.storage.folder import Folder, default_folder, write_json
     from mpido.storage.shared import FORMAT
 

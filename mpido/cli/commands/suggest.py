@@ -61,9 +61,9 @@ def _moment(text: str) -> float | datetime:
 def execute(arguments: argparse.Namespace) -> None:
     world, alarm = join_ranks(arguments)
 
+    from mpido.afterwards.question import Question
+    from mpido.afterwards.suggesting import follow, suggest_readings
     from mpido.case.fields import as_seconds
-    from mpido.learning.question import Question
-    from mpido.looking_ahead import follow, suggest_readings
     from mpido.storage.folder import Folder
 
     pairs = [word.partition("=") for word in (arguments.variables or "").split(",") if word.strip()]

@@ -13,31 +13,31 @@ import numpy as np
 import xarray as xr
 from mpi4py import MPI
 
-from mpido.case.build import build_dynamics
-from mpido.case.case import Case, merged
-from mpido.case.timetable import Timetable, plan_timetable
-from mpido.errors import Diverged, InputError, MpidoError, Stopped
-from mpido.learning import checkpoint
-from mpido.learning.keeper import Listener, Pace
-from mpido.learning.learner import Belief, Learner
-from mpido.learning.outlook import best_readings, coasted, expectation
-from mpido.learning.question import Offer, Question, make_offer
-from mpido.learning.resume import stored_readings
-from mpido.learning.revising import stored_outcome
-from mpido.learning.revisiting import (
+from mpido.afterwards.outlook import best_readings, coasted, expectation
+from mpido.afterwards.question import Offer, Question, make_offer
+from mpido.afterwards.revising import stored_outcome
+from mpido.afterwards.revisiting import (
     final_probabilities,
     finished_ledger,
     informed_cycles,
     share_out,
     stored_cases,
 )
+from mpido.afterwards.subject import Subject, as_asked, find_subject, learned_as
+from mpido.case.build import build_dynamics
+from mpido.case.case import Case, merged
+from mpido.case.timetable import Timetable, plan_timetable
+from mpido.errors import Diverged, InputError, MpidoError, Stopped
+from mpido.learning.learner import Belief, Learner
 from mpido.learning.stopwatch import Stopwatch
-from mpido.learning.subject import Subject, as_asked, find_subject, learned_as
 from mpido.mixture.information import Rival
 from mpido.observations.readings import Readings, join
 from mpido.parallel.stopping import Alarm
 from mpido.parallel.world import on_root, together
 from mpido.running import conclude, petsc_options, renew_report, run_case
+from mpido.session import checkpoint
+from mpido.session.keeper import Listener, Pace
+from mpido.session.resume import stored_readings
 from mpido.storage.folder import Folder, Mark, checkpoint_path
 from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest

@@ -11,14 +11,14 @@ from mpido.case.phases import as_given
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Batch
 from mpido.errors import Diverged, Stopped
-from mpido.learning import checkpoint
 from mpido.learning.analysis import Analysis
 from mpido.learning.learner import Belief, Learner
 from mpido.learning.observer import Observer
-from mpido.learning.worker import maps_of
 from mpido.mixture.backward import Link
 from mpido.mixture.mixture import square_root
 from mpido.randomness import generator
+from mpido.session import checkpoint
+from mpido.session.worker import maps_of
 from mpido.storage.pieces import write_piece
 from mpido.storage.smoothed import Trail
 

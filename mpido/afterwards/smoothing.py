@@ -5,15 +5,8 @@ from contextlib import ExitStack
 
 from mpi4py import MPI
 
-from mpido.case.build import build_dynamics
-from mpido.case.case import Case
-from mpido.case.timetable import Timetable
-from mpido.errors import MpidoError, Stopped
-from mpido.learning.keeper import Listener, Pace
-from mpido.learning.learner import Learner
-from mpido.learning.observer import Observer
-from mpido.learning.revising import same_readings
-from mpido.learning.revisiting import (
+from mpido.afterwards.revising import same_readings
+from mpido.afterwards.revisiting import (
     final_probabilities,
     finished_ledger,
     informed_cycles,
@@ -21,11 +14,18 @@ from mpido.learning.revisiting import (
     share_out,
     stored_cases,
 )
-from mpido.learning.smoother import smooth_candidate
+from mpido.afterwards.smoother import smooth_candidate
+from mpido.case.build import build_dynamics
+from mpido.case.case import Case
+from mpido.case.timetable import Timetable
+from mpido.errors import MpidoError, Stopped
+from mpido.learning.learner import Learner
+from mpido.learning.observer import Observer
 from mpido.learning.stopwatch import Stopwatch
 from mpido.parallel.stopping import Alarm
 from mpido.parallel.world import on_root, together
 from mpido.running import petsc_options, renew_report
+from mpido.session.keeper import Listener, Pace
 from mpido.storage.folder import Folder
 from mpido.storage.smoothed import Hindsight, Trail
 

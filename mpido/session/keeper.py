@@ -14,10 +14,10 @@ from mpi4py import MPI
 from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.stepping import Keeper, Snapshot
 from mpido.errors import Diverged, Stopped
-from mpido.learning import checkpoint
 from mpido.learning.learner import Belief
 from mpido.learning.stopwatch import Stopwatch
 from mpido.parallel.stopping import Alarm
+from mpido.session import checkpoint
 from mpido.storage.folder import Mark, checkpoint_path, stored_marks
 
 SHARE = 0.01  # of a group's time that goes to checkpoints

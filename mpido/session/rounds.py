@@ -11,18 +11,18 @@ from mpi4py import MPI
 from mpido.arrays import Array
 from mpido.case.case import Case
 from mpido.case.timetable import Timetable
-from mpido.learning.accounts import Accounts
-from mpido.learning.cost import candidate_costs
-from mpido.learning.keeper import Pace
-from mpido.learning.relay import take_turns
 from mpido.learning.stopwatch import Stopwatch
-from mpido.learning.warm_up import compile_once
-from mpido.learning.worker import Outcome, Worker
 from mpido.observations.write import write_table
 from mpido.parallel.groups import Groups
 from mpido.parallel.schedule import Turn, round_length, share_cycles
 from mpido.parallel.stopping import Alarm
 from mpido.parallel.world import on_root, wait_for_all
+from mpido.session.accounts import Accounts
+from mpido.session.cost import candidate_costs
+from mpido.session.keeper import Pace
+from mpido.session.relay import take_turns
+from mpido.session.warm_up import compile_once
+from mpido.session.worker import Outcome, Worker
 from mpido.storage.folder import Folder, read_json, write_json
 from mpido.storage.ledger import Ledger
 from mpido.storage.results import assemble

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mpido.afterwards.aiming import next_round
+from mpido.afterwards.revising import finished_run, same_readings, taking_readings
 from mpido.arrays import Array
 from mpido.case.case import Case
 from mpido.case.family import Family
 from mpido.case.settings import MAX_CANDIDATES
 from mpido.errors import InputError
-from mpido.learning.aiming import next_round
-from mpido.learning.revising import finished_run, same_readings, taking_readings
 from mpido.storage.folder import Folder
 from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from mpido.learning.worker import Outcome
+from mpido.session.worker import Outcome
 from mpido.storage.ledger import Ledger, posterior
 from mpido.storage.records import Failure
 

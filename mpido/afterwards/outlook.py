@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mpido.afterwards.question import Offer, Question
 from mpido.arrays import Array
 from mpido.learning.learner import Belief, Learner
 from mpido.learning.observer import Observer
-from mpido.learning.question import Offer, Question
 from mpido.mixture.information import Choice, Rival, choose
 from mpido.randomness import generator
 

@@ -12,10 +12,10 @@ from mpido.case.timetable import Timetable
 from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged, MpidoError, Stopped
 from mpido.learning.forecasts import scored_cycle
-from mpido.learning.keeper import DiskKeeper, Pace
 from mpido.learning.learner import Belief, Learner
 from mpido.learning.observer import Observer
 from mpido.learning.twin import simulate
+from mpido.session.keeper import DiskKeeper, Pace
 from mpido.storage.folder import Folder
 from mpido.storage.pieces import stored_failure, write_failure, write_piece
 from mpido.storage.records import Failure, Record

@@ -16,13 +16,13 @@ from mpido.case.family import Family
 from mpido.case.settings import Changes
 from mpido.case.timetable import Timetable, plan_timetable
 from mpido.errors import InputError
-from mpido.learning.accounts import Accounts
-from mpido.learning.fingerprint import fingerprint
-from mpido.learning.manifest import describe_run
-from mpido.learning.resume import readable, stored_readings
-from mpido.learning.session import Beginning
 from mpido.observations.pools import Scales
 from mpido.observations.readings import Readings
+from mpido.session.accounts import Accounts
+from mpido.session.fingerprint import fingerprint
+from mpido.session.manifest import describe_run
+from mpido.session.resume import readable, stored_readings
+from mpido.session.rounds import Beginning
 from mpido.storage.folder import Folder, read_json, write_json
 from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest, stored_failure

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from mpido.afterwards.question import Question
+from mpido.afterwards.revisiting import final_probabilities, probable
 from mpido.case.complaints import suggestion
 from mpido.case.model import Model
 from mpido.errors import InputError
-from mpido.learning.question import Question
-from mpido.learning.revisiting import final_probabilities, probable
 from mpido.mixture.information import Rival
 from mpido.storage.ledger import Ledger
 

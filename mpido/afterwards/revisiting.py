@@ -8,14 +8,14 @@ from typing import TypeVar
 import numpy as np
 from mpi4py import MPI
 
+from mpido.afterwards.revising import finished_run, taking_readings
 from mpido.case.case import Case
 from mpido.errors import InputError
-from mpido.learning.cost import candidate_costs
-from mpido.learning.fingerprint import model_changes
-from mpido.learning.revising import finished_run, taking_readings
-from mpido.learning.warm_up import compile_once
 from mpido.parallel.groups import Groups
 from mpido.parallel.world import on_root, wait_for_all
+from mpido.session.cost import candidate_costs
+from mpido.session.fingerprint import model_changes
+from mpido.session.warm_up import compile_once
 from mpido.storage.folder import Folder, read_json
 from mpido.storage.ledger import Ledger
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from mpido.case.timetable import Timetable
-from mpido.learning.worker import Outcome, Worker
 from mpido.parallel.groups import Groups
 from mpido.parallel.schedule import Stage, Turn, itineraries
+from mpido.session.worker import Outcome, Worker
 
 
 def take_turns(

@@ -14,13 +14,13 @@ from mpido.case.case import Case
 from mpido.case.lineup import check_data_driven
 from mpido.case.timetable import Timetable
 from mpido.errors import InputError
-from mpido.learning.fingerprint import case_changes, fingerprint, refuse
-from mpido.learning.manifest import describe_run
-from mpido.learning.session import Beginning
 from mpido.observations.read import read_observations
 from mpido.observations.readings import Readings, join
 from mpido.observations.source import Source
 from mpido.observations.write import write_table
+from mpido.session.fingerprint import case_changes, fingerprint, refuse
+from mpido.session.manifest import describe_run
+from mpido.session.rounds import Beginning
 from mpido.storage.folder import Folder, read_json, write_json
 from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest, stored_failure, stored_records

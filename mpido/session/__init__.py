@@ -1,0 +1,1 @@
+"""A run on ranks: rounds over the groups, checkpoints, resuming, and what it will cost."""
