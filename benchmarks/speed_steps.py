@@ -1,9 +1,10 @@
 """The cost of time steps, in one process. `speed.py` runs this; alone, it prints one size's figures."""
 
 import json
-import resource
+import re
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from mpi4py import MPI
@@ -87,7 +88,9 @@ def one_step(changes):
     steps, learner = 5, circle({"prior.kind": "kl", "max_step": 1e-3, **changes})
     state = learner.start().state
     seconds = best_of(3, lambda: evolve(learner.stepper, state, 0.0, steps * 1e-3, learner.rule)) / steps
-    return {"seconds": seconds, "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    # getrusage would count the peak of the process that started this one.
+    peak = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]
+    return {"seconds": seconds, "megabytes": int(peak) / 1024}
 
 
 if __name__ == "__main__":

@@ -9,11 +9,12 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.case.model import Model
-from mpido.dynamics.interface import Batch, Dynamics
 from mpido.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from mpido.dynamics.interface import Dynamics
 
 MAX_STATES = 2000
 MAX_STATE_VALUES = 100_000_000
@@ -37,8 +38,10 @@ def check_ensemble(model: Model) -> None:
         _parameters(model, data, next(iter(_fields(model, data).values())))
 
 
-def read_ensemble(model: Model, dynamics: Dynamics, time: float) -> tuple[Array, Array]:
+def read_ensemble(model: Model, dynamics: "Dynamics", time: float) -> tuple[Array, Array]:
     """Return constrained states (snapshot, member, entry), and parameters (member, parameter)."""
+    from mpido.dynamics.interface import Batch  # brings in numba, which checking a case does without
+
     with _opened(model) as data:
         fields = _fields(model, data)
         parameters = _parameters(model, data, fields[model.variables[0]])
