@@ -1,7 +1,8 @@
 """What the method needs from a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -113,6 +114,11 @@ class Dynamics(ABC):
     def random_forcing(self) -> Array:
         """Return the rows that multiply independent Wiener processes in the model's own equations."""
         return self.zeros(0)
+
+    @contextmanager
+    def dealt(self, members: Batch) -> "Iterator[tuple[Dynamics, Batch]]":
+        """Lend the members for a few steps, perhaps as some whole ones for each process."""
+        yield self, members
 
     def coarsened(self) -> "tuple[Dynamics, Callable[[Array], Array]] | None":
         """Return a cheaper model to spin up on, and the map from its rows to ours, if there is one."""

@@ -63,6 +63,7 @@ class Stepper:
         self.keeper = keeper or Keeper()
         self._limits: dict[tuple[int, float], float] = {}  # from `stretch`, for the `plan` that follows it
         self.room = dynamics.zeros(0), dynamics.zeros(0)
+        self._other: Stepper | None = None  # for members that are dealt out
 
     def plan(self, batch: Batch, time: float, end: float) -> Iterator[tuple[float, float]]:
         """Yield the start and the end of the next few steps, which land exactly on `end` in due course."""
@@ -120,12 +121,21 @@ class Stepper:
             stage, now = batch._replace(fields=out), time + fraction * (end - time)
             self.dynamics.constrain(stage, now)
 
+    def _for(self, dynamics: Dynamics) -> "Stepper":
+        if dynamics is self.dynamics:
+            return self
+        self._other = self._other or Stepper(dynamics)
+        self._other.keeper = self.keeper
+        return self._other
+
     def advance(self, members: Batch, time: float, end: float) -> None:
         """Carry deterministic members from `time` to `end`."""
         with np.errstate(all="ignore"):
             while time < end:
-                for start, time in self.plan(members, time, end):  # noqa: B020
-                    self.step(members, start, time)
+                steps = list(self.plan(members, time, end))
+                with self.dynamics.dealt(members) as (dynamics, mine):
+                    for start, time in steps:
+                        self._for(dynamics).step(mine, start, time)
         if self.dynamics.space.team.max(float(not np.isfinite(members.fields).all())):
             raise Diverged(f"the state blew up at t = {time:g}")
 

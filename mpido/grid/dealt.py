@@ -1,4 +1,4 @@
-"""Direct solvers inside a PETSc KSP."""
+"""Dealing whole fields out to the ranks that share a grid, and direct solvers that work so inside a KSP."""
 
 import math
 
@@ -12,13 +12,41 @@ from mpido.grid.transform import TransformSolver
 from mpido.parallel.team import TRAFFIC
 
 
+class Deal:
+    """Each rank holds its part of some items, of so many fields each, and gets its share of them whole."""
+
+    def __init__(self, grid: Grid, items: int, fields: int = 1) -> None:
+        self.comm = comm = grid.comm
+        self.parts = [tuple(slice(*span) for span in ranges) for ranges in comm.allgather(grid.ranges)]
+        dealt = fields * np.diff(items * np.arange(comm.size + 1) // comm.size)
+        self.whole = np.zeros((dealt[comm.rank], *grid.points))
+        shapes = [self.whole[:, *part].shape for part in self.parts]
+        self.sent, self.received = dealt * np.prod(grid.owned_shape), np.array([*map(math.prod, shapes)])
+        self.buffer = np.zeros(self.whole.size)
+        pieces = np.split(self.buffer, self.received.cumsum()[:-1])
+        self.pieces = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
+    def out(self, parts: Array) -> Array:
+        """Return this rank's whole fields, given its contiguous part of them all."""
+        away = parts.nbytes - self.pieces[self.comm.rank].nbytes
+        TRAFFIC.update(messages=2 * (self.comm.size - 1), bytes=2 * away)
+        self.comm.Alltoallv([parts, self.sent], [self.buffer, self.received])
+        for piece, part in zip(self.pieces, self.parts, strict=True):
+            self.whole[:, *part] = piece
+        return self.whole
+
+    def back(self, parts: Array) -> None:
+        for piece, part in zip(self.pieces, self.parts, strict=True):
+            piece[:] = self.whole[:, *part]
+        self.comm.Alltoallv([self.buffer, self.received], [parts, self.sent])
+
+
 class DealtSolver:
     """A preconditioner that deals whole right-hand sides out to the ranks, and solves each exactly."""
 
     def __init__(self, grid: Grid, solver: TransformSolver | FactorSolver) -> None:
         self.grid, self.solver = grid, solver
-        self.parts = [tuple(slice(*span) for span in ranges) for ranges in grid.comm.allgather(grid.ranges)]
-        self.plans: dict[int, tuple] = {}
+        self.deals: dict[int, Deal] = {}
 
     def apply(self, _: PETSc.PC, right: PETSc.Vec, out: PETSc.Vec) -> None:
         self.solve(right.array_r[None], out.array_w[None])
@@ -31,25 +59,8 @@ class DealtSolver:
         if grid.comm.size == 1:
             self.solver.solve(right.reshape(rows, *grid.points), out.reshape(rows, *grid.points))
             return
-        if rows not in self.plans:
-            self.plans[rows] = self._plan(rows)
-        whole, pieces, buffer, received, sent = self.plans[rows]
-        TRAFFIC.update(
-            messages=2 * (grid.comm.size - 1), bytes=2 * (right.nbytes - pieces[grid.comm.rank].nbytes)
-        )
-        grid.comm.Alltoallv([right, sent], [buffer, received])
-        for piece, part in zip(pieces, self.parts, strict=True):
-            whole[:, *part] = piece
+        if rows not in self.deals:
+            self.deals[rows] = Deal(grid, rows)
+        whole = self.deals[rows].out(right)
         self.solver.solve(whole, whole)
-        for piece, part in zip(pieces, self.parts, strict=True):
-            piece[:] = whole[:, *part]
-        grid.comm.Alltoallv([buffer, received], [out, sent])
-
-    def _plan(self, rows: int) -> tuple:
-        comm = self.grid.comm
-        dealt = np.diff(rows * np.arange(comm.size + 1) // comm.size)
-        whole = np.zeros((dealt[comm.rank], *self.grid.points))
-        shapes = [whole[:, *part].shape for part in self.parts]
-        received, buffer = np.array([math.prod(shape) for shape in shapes]), np.zeros(whole.size)
-        pieces = [p.reshape(s) for p, s in zip(np.split(buffer, received.cumsum()[:-1]), shapes, strict=True)]
-        return whole, pieces, buffer, received, dealt * np.prod(self.grid.owned_shape)
+        self.deals[rows].back(out)

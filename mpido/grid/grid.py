@@ -154,6 +154,10 @@ class Grid:
         whole = fields[..., : self.shape[X] * self.stride].reshape(*fields.shape[:-1], -1, self.stride)
         return whole[..., GHOSTS:-GHOSTS, GHOSTS : self.shape[Y] - GHOSTS]
 
+    def unsplit(self) -> "Grid":
+        """Return the whole grid, for this rank alone."""
+        return Grid(MPI.COMM_SELF, self.cells, self.spacing, self.periodic, (1, 1))
+
     def halved(self) -> "Grid | None":
         """Return the grid of twice the spacing, split alike, if the cells and the ranks allow it."""
         if self.cells[X] % 2 or self.cells[Y] % 2:

@@ -1,6 +1,8 @@
 """Equations on a grid, behind the dynamics interface."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +13,7 @@ from mpido.dynamics.interface import Batch, Canvas, Dynamics
 from mpido.dynamics.local import parameter_rows
 from mpido.dynamics.space import Space
 from mpido.dynamics.stepping import STABLE_RADIUS
+from mpido.grid.dealt import Deal
 from mpido.grid.grid import FACES, Grid, Place, X, Y
 from mpido.grid.pressure import Projection
 from mpido.grid.sampling import interpolation, owns
@@ -21,6 +24,7 @@ from mpido.physics.terms import Equations, Linear, Pointwise, Product
 
 PERTURBATION_SHAPES = 100
 LEAST_COARSE_CELLS = 60  # across a grid that is still worth spinning up on
+MOST_DEALT_CELLS = 200_000  # of a grid that every rank may hold whole
 TURN_PER_STEP = 0.25  # radians of a motion that must be followed accurately
 
 
@@ -70,6 +74,7 @@ class GridDynamics(Dynamics):
                 damping[term.into] += term.stencil
         self._damping = mobility * [stencil.norm() for stencil in damping.values()]
         self._tests = self.zeros(0)
+        self._deals: dict[int, Deal] = {}
         if isinstance(self.projection, Projection) and not (self.pointwise or self.forcings):
             self.members_at_once = self.projection.at_once
 
@@ -200,6 +205,37 @@ class GridDynamics(Dynamics):
         grid, count = self.grid, len(self.variables)
         window = (slice(None), slice(*grid.ranges[X]), slice(*grid.ranges[Y]))
         return grid.block(rows.reshape(len(rows), count, grid.size)), (count, *grid.points), window
+
+    @contextmanager
+    def dealt(self, members: Batch) -> Iterator[tuple[Dynamics, Batch]]:
+        """On a small grid, ranks that share every member would spend their time on messages."""
+        team, count = self.grid.team, len(members.fields)
+        if members.moments is not None or not 1 < team.size <= count or not self._alone:
+            yield self, members
+            return
+        if count not in self._deals:
+            self._deals[count] = Deal(self.grid, count, len(self.variables))
+        deal, alone, share = self._deals[count], self._alone, team.share(count)
+        mine = Batch(alone.zeros(share.stop - share.start), members.parameters[share])
+        parts, whole = np.ascontiguousarray(self.part(members.fields)[0]), alone.part(mine.fields)[0]
+        whole[:] = deal.out(parts).reshape(whole.shape)
+        alone._fill_ghosts(mine)
+        yield alone, mine
+        deal.whole[:] = whole.reshape(deal.whole.shape)
+        deal.back(parts)
+        self.part(members.fields)[0][:] = parts
+        self._fill_ghosts(members)
+
+    @cached_property
+    def _alone(self) -> "GridDynamics | None":
+        direct = isinstance(self.projection, Projection) and self.projection.ksp.getType() == "preonly"
+        if not direct or self.edges.unsteady or self.imposed or np.prod(self.grid.cells) > MOST_DEALT_CELLS:
+            return None
+        return GridDynamics(self.grid.unsplit(), self.write, self.parameters, self.time_scale)
+
+    def _fill_ghosts(self, batch: Batch) -> None:
+        self.grid.exchange(batch.fields)
+        self.edges.apply(batch, 0.0)
 
     def coarsened(self) -> tuple[Dynamics, Callable[[Array], Array]] | None:
         if min(self.grid.cells) < 2 * LEAST_COARSE_CELLS or (grid := self.grid.halved()) is None:

@@ -58,3 +58,29 @@ def test_a_signal_to_one_rank_stops_a_split_grid_which_then_goes_on_exactly(tmp_
     assert stored_marks(Folder(tmp_path / "cut").checkpoints("circle"))[-1] == (1, 0)
     on_ranks(2, "-m", "mpido", *longer, tmp_path / "cut", "--resume")
     assert results_of(tmp_path / "cut") == results_of(tmp_path / "whole")
+
+
+MEMBERS = """
+import numpy as np
+from mpi4py import MPI
+from mpido.case.build import build_dynamics
+from mpido.case.case import Case
+from mpido.dynamics.interface import Batch
+from mpido.dynamics.stepping import Stepper
+
+for name, side in (("obstacle", "no_slip"), ("obstacle", "periodic"), ("plankton", "free_slip")):
+    case = Case.load(name, {"grid.spacing": 0.5, "boundaries.south": side, "boundaries.north": side})
+    found = []
+    for comm in (MPI.COMM_SELF, MPI.COMM_WORLD):
+        dynamics = build_dynamics(case.candidates[case.chosen[0]], comm)
+        values = np.linspace(50, 100, 4)[:, None][:, : len(dynamics.parameters)]
+        members = Batch(dynamics.first_guess(values, 0.0), values)
+        Stepper(dynamics).advance(members, 0.0, 4.0)
+        found.append(dynamics.space.inner(members.fields, members.fields))
+    assert dynamics._deals
+    np.testing.assert_allclose(*found, rtol=1e-11)
+"""
+
+
+def test_members_dealt_out_whole_move_as_on_one_rank():
+    on_ranks(3, "-m", "mpi4py", "-c", MEMBERS)
