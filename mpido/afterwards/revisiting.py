@@ -1,6 +1,7 @@
 """Taking a finished run's candidates up again, to ask more of them. Nothing that it stored is changed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +13,8 @@ from mpido.afterwards.revising import finished_run, taking_readings
 from mpido.case.case import Case
 from mpido.errors import InputError
 from mpido.parallel.groups import Groups
-from mpido.parallel.world import on_root, wait_for_all
+from mpido.parallel.stopping import Alarm
+from mpido.parallel.world import on_root, together, wait_for_all
 from mpido.session.cost import candidate_costs
 from mpido.session.fingerprint import model_changes
 from mpido.session.warm_up import compile_once
@@ -20,6 +22,7 @@ from mpido.storage.folder import Folder, read_json
 from mpido.storage.ledger import Ledger
 
 T = TypeVar("T")
+STOPPED = "stopped early. To go on, give the same command again"
 NEGLECTED = 1e-4  # the probability that the candidates left out may hold together
 
 
@@ -30,6 +33,15 @@ def finished_ledger(folder: Folder) -> Ledger:
     if not manifest.starts[-1]:
         raise InputError(f"{folder.path}: this run has no readings")
     return ledger
+
+
+@contextmanager
+def taken_up(folder: Folder, world: MPI.Comm, alarm: Alarm) -> Iterator[Ledger]:
+    """Lock a finished run, and listen for signals, while all ranks work on it."""
+    with together(world), ExitStack() as lock, alarm.listening():
+        on_root(world, lambda: finished_run(folder))  # before a lock makes the folder
+        on_root(world, lambda: lock.enter_context(folder.locked()))
+        yield on_root(world, lambda: finished_ledger(folder))
 
 
 def informed_cycles(ledger: Ledger) -> int:

@@ -1,18 +1,18 @@
 """Smoothing a finished run, for the command line and for Python. Importing this module starts MPI."""
 
 import sys
-from contextlib import ExitStack
 
 from mpi4py import MPI
 
 from mpido.afterwards.revising import same_readings
 from mpido.afterwards.revisiting import (
+    STOPPED,
     final_probabilities,
-    finished_ledger,
     informed_cycles,
     probable,
     share_out,
     stored_cases,
+    taken_up,
 )
 from mpido.afterwards.smoother import smooth_candidate
 from mpido.case.build import build_dynamics
@@ -23,7 +23,7 @@ from mpido.learning.learner import Learner
 from mpido.learning.observer import Observer
 from mpido.learning.stopwatch import Stopwatch
 from mpido.parallel.stopping import Alarm
-from mpido.parallel.world import on_root, together
+from mpido.parallel.world import on_root
 from mpido.running import petsc_options, renew_report
 from mpido.session.keeper import Listener, Pace
 from mpido.storage.folder import Folder
@@ -39,10 +39,7 @@ def smooth_run(
     report: bool = True,
 ) -> None:
     """Write smoothed.nc. Raises Stopped if the alarm ends it early; the same call then goes on from there."""
-    with together(world), ExitStack() as lock, alarm.listening():
-        on_root(world, lambda: finished_ledger(folder).cycles)  # before a lock makes the folder
-        on_root(world, lambda: lock.enter_context(folder.locked()))
-        ledger = on_root(world, lambda: finished_ledger(folder))
+    with taken_up(folder, world, alarm) as ledger:
         shares = probable(final_probabilities(ledger))
         trails = {name: Trail(folder, name, informed_cycles(ledger)) for name in shares}
         names = on_root(world, lambda: [name for name, trail in trails.items() if not trail.is_finished()])
@@ -77,4 +74,4 @@ def _check(outcomes: dict[str, str]) -> None:
         if reason not in ("", "stopped"):
             raise MpidoError(f"{name} could not be smoothed: {reason}")
     if any(outcomes.values()):
-        raise Stopped("stopped early. To go on, give the same command again")
+        raise Stopped(STOPPED)

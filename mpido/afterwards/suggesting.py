@@ -1,12 +1,8 @@
 """Saying where to measure next, for the command line and for Python. Importing this module starts MPI."""
 
 import json
-import sys
-from contextlib import ExitStack
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,36 +11,32 @@ from mpi4py import MPI
 
 from mpido.afterwards.outlook import best_readings, coasted, expectation
 from mpido.afterwards.question import Offer, Question, make_offer
-from mpido.afterwards.revising import stored_outcome
 from mpido.afterwards.revisiting import (
+    STOPPED,
     final_probabilities,
-    finished_ledger,
     informed_cycles,
     share_out,
     stored_cases,
+    taken_up,
 )
 from mpido.afterwards.subject import Subject, as_asked, find_subject, learned_as
 from mpido.case.build import build_dynamics
-from mpido.case.case import Case, merged
-from mpido.case.timetable import Timetable, plan_timetable
+from mpido.case.case import Case
 from mpido.errors import Diverged, InputError, MpidoError, Stopped
 from mpido.learning.learner import Belief, Learner
 from mpido.learning.stopwatch import Stopwatch
 from mpido.mixture.information import Rival
-from mpido.observations.readings import Readings, join
 from mpido.parallel.stopping import Alarm
-from mpido.parallel.world import on_root, together
-from mpido.running import conclude, petsc_options, renew_report, run_case
+from mpido.parallel.world import on_root
+from mpido.running import petsc_options, renew_report
 from mpido.session import checkpoint
 from mpido.session.keeper import Listener, Pace
 from mpido.session.resume import stored_readings
 from mpido.storage.folder import Folder, Mark, checkpoint_path
 from mpido.storage.ledger import Ledger
-from mpido.storage.pieces import Manifest
-from mpido.storage.suggestions import chosen_readings, suggestions_of, write_suggestions
+from mpido.storage.suggestions import suggestions_of, write_suggestions
 
 USUAL_LEADS = 3
-STOPPED = "stopped early. To go on, give the same command again"
 
 
 class Plan(NamedTuple):
@@ -100,10 +92,7 @@ def suggest_readings(
     folder: Folder, world: MPI.Comm, question: Question, alarm: Alarm, case: Case | None, report: bool
 ) -> xr.Dataset:
     """Rank the readings that could follow a finished run. Store the answer, and return it on every rank."""
-    with together(world), ExitStack() as lock, alarm.listening():
-        on_root(world, lambda: finished_ledger(folder).cycles)  # before a lock makes the folder
-        on_root(world, lambda: lock.enter_context(folder.locked()))
-        ledger = on_root(world, lambda: finished_ledger(folder))
+    with taken_up(folder, world, alarm) as ledger:
         cases = stored_cases(world, folder, ledger, [*ledger.alive, *ledger.retired], case)
         plan = on_root(world, lambda: _plan(folder, ledger, question, cases))
         found = share_out(
@@ -135,75 +124,3 @@ def suggest_readings(
             return dataset
 
         return on_root(world, answer)
-
-
-def follow(
-    folder: Folder,
-    world: MPI.Comm,
-    question: Question,
-    end: float | datetime,
-    alarm: Alarm,
-    report: bool = True,
-) -> None:
-    """Carry a twin on to a time, reading its truth each cycle where `suggest` advises, and nowhere else."""
-    with together(world):
-        case, planned = on_root(world, lambda: _twin(folder))
-        question = replace(question, leads=question.leads[:1] or [case.settings.time.every])
-        readings = on_root(world, lambda: stored_readings(folder, planned.readings.geographic))
-        unfinished = on_root(world, lambda: not folder.finished.exists())
-    if isinstance(end, datetime) and not planned.frame.origin:
-        raise InputError(f"--follow: {folder.path} counts time in plain numbers, and not in dates")
-    until = (end - planned.frame.origin).total_seconds() if isinstance(end, datetime) else end  # type: ignore[operator]
-    last_start = until - (1 - 1e-9) * question.leads[0]
-    if not unfinished and (now := planned.frame.seconds(readings)[-1]) > last_start and world.rank == 0:
-        print(f"{folder.path} is already at {planned.frame.label(now)}", file=sys.stderr, flush=True)
-    while unfinished or planned.frame.seconds(readings)[-1] <= last_start:
-        if not unfinished:
-            readings = join(
-                [
-                    readings,
-                    _advised(suggest_readings(folder, world, question, alarm, None, report=False), readings),
-                ]
-            )
-        timetable = replace(planned, readings=readings, times=np.unique(planned.frame.seconds(readings)))
-        case = replace(case, tables=merged(case.tables, {"time": {"end": float(timetable.times[-1])}}))
-        try:
-            run_case(
-                case,
-                world,
-                folder.path,
-                quiet=True,
-                timetable=timetable,
-                resume=True,
-                report=False,
-                alarm=alarm,
-            )
-        except Stopped:
-            raise Stopped(STOPPED) from None
-        unfinished = False
-        on_root(world, partial(_say, folder, timetable))
-    with together(world):
-        on_root(world, lambda: conclude(folder, *stored_outcome(folder), shown=True, report=report))
-
-
-def _twin(folder: Folder) -> tuple[Case, Timetable]:
-    manifest = Manifest.read(folder)
-    if not manifest.truth:
-        raise InputError(f"--follow: {folder.path} is no twin experiment, so it has no truth to read")
-    if manifest.added or not folder.readings.exists():
-        cause = "candidates were added to it" if manifest.added else "it has not finished"
-        raise InputError(f"--follow: {folder.path} cannot be carried on, as {cause}")
-    case = Case.from_tables(manifest.case, manifest.name, Path(manifest.case_folder))
-    return case.only(list(manifest.weights)), plan_timetable(case)
-
-
-def _advised(suggestions: xr.Dataset, earlier: Readings) -> Readings:
-    table = chosen_readings(suggestions, 0)[["time", "x", "y", "variable", "error"]]
-    return Readings(table.assign(value=1.0, instrument="", lognormal=False), geographic=earlier.geographic)
-
-
-def _say(folder: Folder, timetable: Timetable) -> None:
-    name, share = next(iter(final_probabilities(Ledger.read(folder)).items()))
-    print(
-        f"{timetable.frame.label(timetable.times[-1])}: P({name}) = {share:.3f}", file=sys.stderr, flush=True
-    )

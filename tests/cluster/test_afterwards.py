@@ -11,11 +11,11 @@ from cluster.cases import SHAPES, After, evidences, results_of
 from mpi4py import MPI
 from support import mpido
 
+from mpido.afterwards.following import follow
 from mpido.afterwards.question import Question
 from mpido.afterwards.revising import reweigh
 from mpido.afterwards.smoothing import smooth_run
 from mpido.afterwards.subject import as_asked
-from mpido.afterwards.suggesting import follow
 from mpido.api import run as run_case
 from mpido.api import smooth, suggest
 from mpido.dynamics.system import System

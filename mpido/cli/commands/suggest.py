@@ -61,8 +61,9 @@ def _moment(text: str) -> float | datetime:
 def execute(arguments: argparse.Namespace) -> None:
     world, alarm = join_ranks(arguments)
 
+    from mpido.afterwards.following import follow
     from mpido.afterwards.question import Question
-    from mpido.afterwards.suggesting import follow, suggest_readings
+    from mpido.afterwards.suggesting import suggest_readings
     from mpido.case.fields import as_seconds
     from mpido.storage.folder import Folder
 
