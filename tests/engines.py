@@ -9,11 +9,35 @@ from mpido.case.case import Case
 from mpido.case.timetable import Timetable
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
+from mpido.dynamics.system import System
 from mpido.learning.learner import Learner
 from mpido.learning.observer import Observer
 from mpido.observations.readings import Readings
 
 PERIODIC = dict.fromkeys(("west", "east", "south", "north"), "periodic")
+PLAIN = {"process_noise": False, "outlier_rate": 0}
+# Of three entries, and an uncertain forcing as the fourth.
+DRIFT = np.array([[-0.1, 1.0, 0.0, 0.0], [-1.0, -0.1, 0.3, 0.0], [0.0, 0.0, -0.4, 1.0], [0.0, 0.0, 0.0, 0.0]])
+
+
+def linear_case(noise):
+    """Return a linear Gaussian problem, whose state and parameter together follow DRIFT."""
+    system = System(
+        initial=[1, 0, 0], noise=noise, linear=lambda x, p, t: x @ DRIFT[:3, :3].T + p["push"] * [0, 0, 1]
+    )
+    return {
+        "system": system,
+        "parameters": {"push": {"normal": [0.5, 1]}},
+        "max_step": 0.02,
+        "prior": {"kind": "kl", "spread": 1},
+        "do": {"modes": 4, "tolerance": 0, "samples": 2000},
+        "filter": PLAIN,
+    }
+
+
+def moments(state):
+    rows = np.hstack([state.fields, state.parameters])
+    return rows[0], rows[1:].T @ rows[1:]
 
 
 def learner_of(case, name=None):

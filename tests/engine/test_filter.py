@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from engines import PERIODIC, filter_all, learner_of, observer_of
+from engines import DRIFT, PERIODIC, PLAIN, filter_all, learner_of, linear_case, moments, observer_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -13,35 +13,14 @@ from scipy.linalg import expm
 
 from mpido.case.case import Case
 from mpido.do.bounds import confined
-from mpido.dynamics.system import System
 from mpido.errors import Diverged, InputError
 from mpido.learning.adequacy import Tally, failed_tests
-
-DRIFT = np.array([[-0.1, 1.0, 0.0], [-1.0, -0.1, 0.3], [0.0, 0.0, -0.4]])
-PLAIN = {"process_noise": False, "outlier_rate": 0}
-
-
-def moments(state):
-    rows = np.hstack([state.fields, state.parameters])
-    return rows[0], rows[1:].T @ rows[1:]
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.2])
 def test_evidence_and_posterior_equal_the_kalman_filters(noise):
     """With an uncertain forcing as the parameter, uneven times, and two of three entries seen."""
-    system = System(
-        initial=[1, 0, 0], noise=noise, linear=lambda x, p, t: x @ DRIFT.T + p["push"] * [0, 0, 1]
-    )
-    learner = learner_of(
-        {
-            "system": system,
-            "parameters": {"push": {"normal": [0.5, 1]}},
-            "max_step": 0.02,
-            "prior": {"kind": "kl", "spread": 1},
-            "do": {"modes": 4, "tolerance": 0, "samples": 2000},
-            "filter": PLAIN,
-        }
-    )
+    learner = learner_of(linear_case(noise))
     rng = np.random.default_rng(0)
     times, values = np.cumsum(rng.uniform(0.1, 1, 8)), rng.standard_normal((8, 2))
     observer = observer_of(
@@ -50,10 +29,9 @@ def test_evidence_and_posterior_equal_the_kalman_filters(noise):
     prior = learner.start()
     belief, records = filter_all(learner, observer, prior)
 
-    (mean, covariance), drift, seen = moments(prior.state), np.pad(DRIFT, (0, 1)), np.eye(4)[[0, 2]]
-    drift[2, 3] = 1
+    (mean, covariance), seen = moments(prior.state), np.eye(4)[[0, 2]]
     for elapsed, value, record in zip(np.diff(times, prepend=0), values, records, strict=True):
-        step = expm(drift * elapsed)
+        step = expm(DRIFT * elapsed)
         mean, covariance = step @ mean, step @ covariance @ step.T + elapsed * np.diag([noise**2] * 3 + [0])
         predicted = seen @ covariance @ seen.T + 0.25 * np.eye(2)
         assert record.log_likelihood == pytest.approx(

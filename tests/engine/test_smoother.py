@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from engines import learner_of, observer_of
+from engines import DRIFT, PLAIN, learner_of, linear_case, moments, observer_of
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.linalg import expm
@@ -11,24 +11,11 @@ from scipy.linalg import expm
 import mpido
 from mpido.afterwards.smoother import backwards, linked_cycle
 
-DRIFT = np.array([[-0.1, 1.0, 0.0, 0.0], [-1.0, -0.1, 0.3, 0.0], [0.0, 0.0, -0.4, 1.0], [0.0, 0.0, 0.0, 0.0]])
-PLAIN = {"process_noise": False, "outlier_rate": 0}
-
 
 @pytest.mark.parametrize("noise", [0.0, 0.2])
 def test_it_equals_the_rauch_tung_striebel_smoother(noise, tmp_path):
     """With an uncertain forcing as the fourth entry, uneven times, and two of three entries seen."""
-    system = mpido.System(
-        initial=[1, 0, 0], noise=noise, linear=lambda x, p, t: x @ DRIFT[:3, :3].T + p["push"] * [0, 0, 1]
-    )
-    case = {
-        "system": system,
-        "parameters": {"push": {"normal": [0.5, 1]}},
-        "max_step": 0.02,
-        "prior": {"kind": "kl", "spread": 1},
-        "do": {"modes": 4, "tolerance": 0, "samples": 2000},
-        "filter": PLAIN,
-    }
+    case = linear_case(noise)
     rng = np.random.default_rng(0)
     times, values = np.cumsum(rng.uniform(0.3, 1.9, 7)), rng.standard_normal((7, 2))
     table = {"time": times.repeat(2), "x": [0.0, 2.0] * 7, "variable": "state", "value": values.ravel()}
@@ -37,9 +24,8 @@ def test_it_equals_the_rauch_tung_striebel_smoother(noise, tmp_path):
     )
     found = mpido.smooth(tmp_path, case, quiet=True, report=False)
 
-    state = learner_of(case).start().state
-    rows, seen, steps = np.hstack([state.fields, state.parameters]), np.eye(4)[[0, 2]], []
-    mean, covariance = rows[0], rows[1:].T @ rows[1:]
+    mean, covariance = moments(learner_of(case).start().state)
+    seen, steps = np.eye(4)[[0, 2]], []
     for elapsed, value in zip(np.diff(times, prepend=0), values, strict=True):
         step, forcing, legs = np.eye(4), np.zeros((4, 4)), int(np.ceil(elapsed))
         for _ in range(legs):  # the forcing joins in once a time scale
