@@ -44,11 +44,6 @@ def taken_up(folder: Folder, world: MPI.Comm, alarm: Alarm) -> Iterator[Ledger]:
         yield on_root(world, lambda: finished_ledger(folder))
 
 
-def informed_cycles(ledger: Ledger) -> int:
-    """Return the number of cycles up to the last that has readings."""
-    return int(np.searchsorted(ledger.manifest.starts, ledger.manifest.starts[-1]))
-
-
 def final_probabilities(ledger: Ledger) -> dict[str, float]:
     """Return the living candidates' probabilities, the likeliest first."""
     shares = dict(zip(ledger.records, ledger.probabilities()[:, -1].tolist(), strict=True))

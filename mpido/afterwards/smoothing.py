@@ -8,7 +8,6 @@ from mpido.afterwards.revising import same_readings
 from mpido.afterwards.revisiting import (
     STOPPED,
     final_probabilities,
-    informed_cycles,
     probable,
     share_out,
     stored_cases,
@@ -41,7 +40,7 @@ def smooth_run(
     """Write smoothed.nc. Raises Stopped if the alarm ends it early; the same call then goes on from there."""
     with taken_up(folder, world, alarm) as ledger:
         shares = probable(final_probabilities(ledger))
-        trails = {name: Trail(folder, name, informed_cycles(ledger)) for name in shares}
+        trails = {name: Trail(folder, name, ledger.manifest.informed) for name in shares}
         names = on_root(world, lambda: [name for name, trail in trails.items() if not trail.is_finished()])
         if names:
             cases = stored_cases(world, folder, ledger, names, case)

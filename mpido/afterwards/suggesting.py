@@ -14,7 +14,6 @@ from mpido.afterwards.question import Offer, Question, make_offer
 from mpido.afterwards.revisiting import (
     STOPPED,
     final_probabilities,
-    informed_cycles,
     share_out,
     stored_cases,
     taken_up,
@@ -49,7 +48,7 @@ class Plan(NamedTuple):
 
 def _plan(folder: Folder, ledger: Ledger, question: Question, cases: dict[str, Case]) -> Plan:
     about, shares, _ = subject = find_subject(question, ledger)
-    models, cycles = [cases[name] for name in shares], informed_cycles(ledger)
+    models, cycles = [cases[name] for name in shares], ledger.manifest.informed
     times = [models[0].settings.time.start, *ledger.manifest.times[:cycles]]
     usual = float(np.median(np.diff(times[cycles > 1 :]))) or models[0].settings.time.every
     leads = sorted({*question.leads}) or [usual * (k + 1) for k in range(USUAL_LEADS)]

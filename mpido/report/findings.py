@@ -42,8 +42,7 @@ class Findings:
         self.geographic = bool(self.frame.chart and stored.get("geographic", True))
         self.clock = Clock(self.frame, in_seconds=bool(self.units))
         self.when = self.clock.label
-        # The cycles up to the last that has readings. Any after them are a forecast.
-        self.informed = int(np.searchsorted(self.starts, self.starts[-1]))
+        self.informed = self.manifest.informed
 
     @cached_property
     def summary(self) -> dict[str, Any]:

@@ -47,6 +47,11 @@ class Manifest:
     families: dict[str, Family] = field(default_factory=dict)
     blends: dict[str, list[Blend]] = field(default_factory=dict)  # by candidate
 
+    @property
+    def informed(self) -> int:
+        """The number of cycles up to the last that has readings. Any after them are a forecast."""
+        return int(np.searchsorted(self.starts, self.starts[-1]))
+
     def write(self, folder: Folder) -> None:
         families = {name: vars(family) for name, family in self.families.items()}
         write_json(folder.manifest, {"format": FORMAT, **vars(self), "families": families})
