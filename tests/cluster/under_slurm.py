@@ -39,6 +39,18 @@ def queue():
     return call("squeue", "--noheader", "--format=%T").split()
 
 
+def step_daemons_run():
+    names = subprocess.run("cat /proc/[0-9]*/comm", shell=True, capture_output=True, text=True).stdout
+    return "slurmstepd" in names
+
+
+def cut_the_hold_short(job):
+    """SLURM holds a requeued job for two minutes. Starting it at once would fail in two ways."""
+    wait_until(lambda: not step_daemons_run(), "the old step")  # which would remove the new one's PMI socket
+    time.sleep(2)  # a credential from the second in which the old one was revoked counts as revoked too
+    call("scontrol", "update", f"JobId={job}", "StartTime=now")
+
+
 def submit_and_await_a_cycle(out, of, *options):
     call("mpido", "submit", *LONG, "-n", 2, "--out", out, *options)
     wait_until(lambda: any(out.glob(f"pieces/{of}/000000.h5")) or not queue(), "a first cycle")
@@ -52,7 +64,7 @@ def a_signalled_job_requeues_itself_and_ends_as_an_uninterrupted_run():
     call("scancel", "--signal=USR1", job)
     wait_until(lambda: queue() in (["PENDING"], []), "the requeue")
     assert f"job {job} is pending" in call("mpido", "status", out), logs()
-    call("scontrol", "update", f"JobId={job}", "StartTime=now")  # SLURM would hold it for two minutes
+    cut_the_hold_short(job)
     wait_until(lambda: not queue(), "the end")
     log, record = (out / f"slurm-{job}.out").read_text(), call("scontrol", "show", "job", job)
     assert "stopped on SIGUSR1" in log and "Going on from what is stored" in log, log
