@@ -82,7 +82,7 @@ BAD = [
 
 
 def refusal(path, capsys):
-    assert main(["run", str(path), "-n", "2", "--out", str(path.parent / "out")]) == 2
+    assert main(["run", str(path), "-n", "1", "--out", str(path.parent / "out")]) == 2
     printed = capsys.readouterr().err
     assert printed.startswith(f"mpido: {path}: ")
     assert printed.count("\n") == 1
@@ -92,9 +92,11 @@ def refusal(path, capsys):
 
 
 @pytest.fixture(autouse=True)
-def no_ranks(monkeypatch):
-    """Ranks would replace the process of the tests."""
-    monkeypatch.setattr("mpido.cli.arguments.start_ranks", lambda *_: pytest.fail("the case was accepted"))
+def no_work(monkeypatch):
+    monkeypatch.setattr("mpido.running.carry_out", lambda *_: pytest.fail("the case was accepted"))
+    monkeypatch.setattr(
+        "mpido.parallel.stopping.Alarm.listen", lambda _: None
+    )  # the tests keep their signals
 
 
 @pytest.mark.parametrize(("lines", "place", "cause"), BAD, ids=[lines[:50] for lines, _, _ in BAD])

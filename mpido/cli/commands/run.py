@@ -21,14 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     def check() -> None:
-        from mpido.case.timetable import plan_timetable
+        """The readings are left to the root rank: they are too slow to read twice."""
         from mpido.session.cost import check_fit
         from mpido.storage.folder import Folder
 
-        case = load_case(arguments)
-        check_fit(case, arguments.ranks or cores())
-        if not arguments.resume:  # which may change where time starts
-            plan_timetable(case)
+        check_fit(load_case(arguments), arguments.ranks or cores())
         if arguments.out:
             Folder(arguments.out).check_free(arguments.overwrite or arguments.resume)
 
