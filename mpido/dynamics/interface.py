@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from mpido.arrays import Array
 from mpido.dynamics.panel import Panel
-from mpido.dynamics.space import Space
+from mpido.dynamics.space import SOLO, Space, Team
 from mpido.kernels.simd import aligned_zeros
 
 SPREAD_REACH = 2.0  # standard deviations that a bound on the time step allows for
@@ -32,7 +33,7 @@ class Batch(NamedTuple):
     def largest(self, rows: Array) -> Array:
         """Return how large in magnitude each column of these rows gets."""
         if self.moments is None:
-            return np.abs(rows).max(axis=0)
+            return reduce(np.maximum, map(np.abs, rows))
         return np.abs(rows[0]) + SPREAD_REACH * np.sqrt(np.einsum("ij,ij->j", rows[1:], rows[1:]))
 
 
@@ -56,6 +57,7 @@ class Dynamics(ABC):
     non_negative: tuple[str, ...] = ()
     linear: bool = False  # in the state and the parameters together, so that the coefficients never move
     members_at_once: int | None = None  # if a step is quicker for taking them a few at a time
+    dealers: Team = SOLO  # the processes that hold the rest of a batch, if its members are dealt out whole
 
     @abstractmethod
     def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
@@ -117,7 +119,7 @@ class Dynamics(ABC):
 
     @contextmanager
     def dealt(self, members: Batch) -> "Iterator[tuple[Dynamics, Batch]]":
-        """Lend the members for a few steps, perhaps as some whole ones for each process."""
+        """Lend the members for a stretch of time, perhaps as some whole ones for each process."""
         yield self, members
 
     def coarsened(self) -> "tuple[Dynamics, Callable[[Array], Array]] | None":

@@ -17,6 +17,9 @@ class Team:
     def max(self, local: float) -> float:
         return local
 
+    def maxima(self, local: Array) -> Array:
+        return local
+
     def gather(self, local: Array) -> Array:
         """Join every process's columns, in order."""
         return local

@@ -36,7 +36,7 @@ class Keeper:
     """
 
     def pulse(self) -> None:
-        """Raise Stopped if the job must stop. It is called before every step."""
+        """Raise Stopped if the job must stop. It is called at least every few steps."""
 
     def keep(self, dynamics: Dynamics, place: Any) -> None:
         """Take a Snapshot or a Belief that the job could go on from, and will not change."""
@@ -82,7 +82,7 @@ class Stepper:
 
         def size(rows: Array) -> float:
             squares = np.einsum("ij,ij,j->i", rows, rows, dynamics.space.weights)
-            return float(np.sqrt(dynamics.space.team.sum(squares).max()))
+            return dynamics.dealers.max(float(np.sqrt(dynamics.space.team.sum(squares).max())))
 
         if limit < 1e-7 * dynamics.time_scale:
             return True
@@ -125,17 +125,21 @@ class Stepper:
         if dynamics is self.dynamics:
             return self
         self._other = self._other or Stepper(dynamics)
-        self._other.keeper = self.keeper
+        self._other.caution, self._other.max_step = self.caution, self.max_step
         return self._other
 
     def advance(self, members: Batch, time: float, end: float) -> None:
         """Carry deterministic members from `time` to `end`."""
-        with np.errstate(all="ignore"):
+        if time >= end:
+            return
+        with np.errstate(all="ignore"), self.dynamics.dealt(members) as (dynamics, mine):
+            stepper = self._for(dynamics)
             while time < end:
-                steps = list(self.plan(members, time, end))
-                with self.dynamics.dealt(members) as (dynamics, mine):
-                    for start, time in steps:
-                        self._for(dynamics).step(mine, start, time)
+                if stepper is not self:  # ranks that work alone meet only to choose their steps
+                    self.keeper.pulse()
+                for start, stop in stepper.plan(mine, time, end):
+                    stepper.step(mine, start, stop)
+                time = stop
         if self.dynamics.space.team.max(float(not np.isfinite(members.fields).all())):
             raise Diverged(f"the state blew up at t = {time:g}")
 

@@ -9,10 +9,11 @@ from petsc4py import PETSc
 from mpido.arrays import Array
 from mpido.errors import Diverged, InputError, MpidoError
 from mpido.grid.dealt import DealtSolver
-from mpido.grid.differences import convergence, subtract_gradient
 from mpido.grid.factor import FactorSolver
-from mpido.grid.grid import FACES, Grid, Place, X, Y
-from mpido.grid.transform import TransformSolver
+from mpido.grid.grid import FACES, GHOSTS, Grid, Place, X, Y
+from mpido.grid.transform import Rectangle, TransformSolver
+from mpido.kernels.differences import Faces, convergence, subtract_gradient
+from mpido.kernels.palette import palette_of
 from mpido.kernels.simd import aligned_zeros
 from mpido.parallel.team import TRAFFIC
 
@@ -27,9 +28,7 @@ HYPRE_OPTIONS = {
     "pc_hypre_boomeramg_relax_type_up": "backward-SOR/Jacobi",
     "pc_hypre_boomeramg_no_CF": "true",
 }
-CACHED_POINTS = (
-    50_000  # of a field, over the rows that stay in cache from their divergence to their correction
-)
+CACHED_POINTS = 50_000  # of a field, over the members that stay in cache through a step
 TOLERANCE = 1e-9  # of an iterative solve: the error left in a flow, as a share of that flow
 
 
@@ -42,21 +41,20 @@ class Projection:
 
     def __init__(self, grid: Grid, mobility: Array, anchors: Array | None = None) -> None:
         self.grid, self.mobility, self.anchors = grid, mobility, anchors
-        self.owned_mobility = aligned_zeros(2, grid.size)
-        self.owned_mobility[:] = mobility * grid.owned
+        palette = palette_of(mobility * grid.owned, grid.run)
+        self.faces = Faces(palette, grid.size, grid.stride, GHOSTS, grid.cells[Y], grid.periodic[Y])
         self.cells = grid.inside(Place.CENTRE)
         self.diagonal = np.sum([mobility[a] + grid.shifted(mobility[a], a, 1) for a in (X, Y)], axis=0)
         self.wet = self.cells & (self.diagonal > 0)
         self.open_ends = tuple(
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
         )
-        self._alone: TransformSolver | None = None  # on one rank it needs none of the KSP's copies
-        self._pressure = aligned_zeros(0, grid.size)
+        self._slab: TransformSolver | None = None  # on whole lines it needs none of the KSP's copies
         self.ksp = self._solver()
         self._room: dict[int, tuple] = {}
 
     def _is_open(self, axis: int, index: int) -> bool:
-        faces = self.owned_mobility[axis, self.grid.index[axis] == index]
+        faces = self.mobility[axis, self.grid.owned & (self.grid.index[axis] == index)]
         return not self.grid.periodic[axis] and bool(self.grid.team.max(float(faces.any())))
 
     def _entries(self, numbers: Array) -> tuple[Array, Array, Array]:
@@ -102,14 +100,19 @@ class Projection:
         behind, ahead, changes = (np.concatenate(column) for column in zip(*found, strict=True))
         return behind, ahead, changes
 
-    def _transform_solver(self) -> TransformSolver | None:
+    def _transform_solver(self, slabs: bool) -> TransformSolver | None:
         grid, mine = self.grid, self._altered_faces()
         sizes = {"cells": math.prod(grid.cells), "height": grid.cells[Y], "ranks": grid.comm.size}
         sizes["faces"] = grid.comm.allreduce(len(mine[0]))
         if any(sizes[name] > limit for name, limit in TRANSFORM_LIMITS.items()):
             return None
         behind, ahead, changes = (grid.team.gather(column) for column in mine)
-        return TransformSolver(grid.cells, self.open_ends, grid.periodic, (behind, ahead, changes))
+        box, faces = Rectangle(grid.cells, self.open_ends, grid.periodic), (behind, ahead, changes)
+        return (
+            TransformSolver(box, faces, grid.cuts[X], grid.comm.rank)
+            if slabs
+            else TransformSolver(box, faces)
+        )
 
     def _factor_solver(self) -> FactorSolver | None:
         grid = self.grid
@@ -121,25 +124,24 @@ class Projection:
         rows, columns, values = (grid.team.gather(column) for column in self._entries(numbers))
         return FactorSolver(rows, columns, values, math.prod(grid.points))
 
-    def _solver(self) -> PETSc.KSP:
+    def _solver(self) -> PETSc.KSP | None:
         grid, options = self.grid, PETSc.Options()
+        slabs = grid.split[Y] == 1 and not options.hasName("ksp_type")
+        solver = (
+            None if options.hasName("pc_type") else self._transform_solver(slabs) or self._factor_solver()
+        )
+        self.direct = solver is not None and not options.hasName("ksp_type")
+        if slabs and isinstance(solver, TransformSolver):
+            self._slab = solver
+            return None
         ksp = PETSc.KSP().create(grid.comm)
         ksp.setOperators(self._matrix())
         ksp.setTolerances(rtol=1e-14, atol=TOLERANCE, max_it=1000)
         pc = ksp.getPC()
-        if not options.hasName("pc_type") and (solver := self._transform_solver() or self._factor_solver()):
+        if solver:
             ksp.setType("preonly")
             pc.setType("python")
             pc.setPythonContext(DealtSolver(grid, solver))
-            if (
-                isinstance(solver, TransformSolver)
-                and grid.comm.size == 1
-                and not options.hasName("ksp_type")
-            ):
-                self._alone, self._pressure = (
-                    solver,
-                    aligned_zeros(max(CACHED_POINTS // grid.size, 1), grid.size),
-                )
         else:
             ksp.setType("cg")
             pc.setType(MULTIGRID)
@@ -179,49 +181,39 @@ class Projection:
         return self._room[rows]
 
     def project(self, rows: Array) -> None:
-        """Project in place rows that start with the flows along x and y, whose ghosts must be filled."""
+        """Project in place rows that start with the flows along x and y. Their ghosts are left unfilled."""
         TRAFFIC["solves"] += len(rows)
-        if self._alone is None:
-            self._correct(rows, self._solve(rows))
+        if self._slab:
+            self._slab.project(rows, self.faces, self.grid.team)
             return
-        for start in range(0, len(rows), len(self._pressure)):
-            few = rows[start : start + len(self._pressure)]
-            cells = self.grid.block(self._pressure)[: len(few), : self.grid.cells[X], : self.grid.cells[Y]]
-            convergence(few, self.grid.size, self.grid.stride, cells)
-            self._alone.solve(cells, cells)
-            self._correct(few, self._pressure[: len(few)])
+        self.grid.exchange(rows)
+        self.grid.exchange(pressure := self._solve(self.ksp, rows))
+        subtract_gradient(self.faces, pressure, rows)
 
     @property
     def at_once(self) -> int | None:
-        """The number of rows that it takes together, if not all."""
-        return len(self._pressure) or None
+        """The number of members that are best taken together, if not all."""
+        return max(CACHED_POINTS // self.grid.size, 1) if self._slab and self.grid.comm.size == 1 else None
 
-    def _solve(self, rows: Array) -> Array:
+    def _solve(self, ksp: PETSc.KSP, rows: Array) -> Array:
         grid = self.grid
         right, solution, pressure, matrices = self._room_for(len(rows))
-        convergence(rows, grid.size, grid.stride, right)
+        convergence(self.faces, rows, right)
         real = tuple(slice(grid.cells[axis] - grid.ranges[axis][0]) for axis in (X, Y))
         right[:, real[X].stop :] = right[:, :, real[Y].stop :] = 0
-        if self.ksp.getType() == "preonly":
-            self.ksp.matSolve(*matrices)
+        if ksp.getType() == "preonly":
+            ksp.matSolve(*matrices)
         else:
             right /= (sizes := self._sizes(rows))
-            self.ksp.matSolve(*matrices)
+            ksp.matSolve(*matrices)
             solution *= sizes
-            iterations = len(rows) * self.ksp.getIterationNumber()  # PETSc tells of the last row only
+            iterations = len(rows) * ksp.getIterationNumber()  # PETSc tells of the last row only
             TRAFFIC.update(iterations=iterations, reductions=2 * iterations * (grid.comm.size > 1))
-        reason = self.ksp.getConvergedReason()
+        reason = ksp.getConvergedReason()
         if reason == PETSc.KSP.ConvergedReason.DIVERGED_NANORINF:
             raise Diverged("the pressure is no longer finite")
         if reason < 0:
             name = next(k for k, v in vars(PETSc.KSP.ConvergedReason).items() if v == reason)
-            raise MpidoError(
-                f"the pressure solve failed: {name} after {self.ksp.getIterationNumber()} iterations"
-            )
+            raise MpidoError(f"the pressure solve failed: {name} after {ksp.getIterationNumber()} iterations")
         grid.block(pressure)[:] = solution
         return pressure
-
-    def _correct(self, rows: Array, pressure: Array) -> None:
-        grid = self.grid
-        grid.exchange(pressure)
-        subtract_gradient(pressure, self.owned_mobility, grid.stride, grid.run.start, grid.run.stop, rows)

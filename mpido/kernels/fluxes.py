@@ -1,16 +1,18 @@
 """The linear and bilinear terms of an equation, in one pass over memory."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.pairs import PAIR_BLOCK, products_tile
-from mpido.kernels.simd import LANES, TILE, load, splat, store
+from mpido.kernels.palette import Palette, pick
+from mpido.kernels.simd import LANES, TILE, load, prefetch, splat, store
 from mpido.kernels.taps import Taps, add_stencil, apply_stencil
 from mpido.kernels.thin import add_dots, multiply_tile, pitch
 
-CHUNK = 1024  # points of a field that are updated at once, at least
+CHUNK = 512  # points of a field that are updated at once, at least
 RUN = 256  # points whose factors are formed at once
+BUSY_ROWS = 7  # with more, a flux takes long enough to fetch one of the arrays that the update needs
 
 
 class Program(NamedTuple):
@@ -21,7 +23,8 @@ class Program(NamedTuple):
     linear: Taps
     divergence: Taps  # offsets point into the windows of fluxes
     adjoints: Taps  # for each flux, the transpose of its divergence
-    mobility: Array  # (field, point)
+    mobility: Palette
+    size: int  # of a field
     first: int  # the points to update, an even number of tiles
     points: int
     reach: int  # how far a divergence looks behind
@@ -44,36 +47,48 @@ def _factors(program: Program, flux: int, rows: Array, first: int, count: int, r
 
 
 @inlined
-def _member_fluxes(
-    program: Program, flux: int, rows: Array, first: int, count: int, out: Array, at: int
-) -> None:
-    """Write the products of two factors that have two uniform taps each, as most fluxes do."""
-    taps = program.factors
-    tap = taps.starts[2 * flux]
-    a, b, c, d = taps.offsets[tap], taps.offsets[tap + 1], taps.offsets[tap + 2], taps.offsets[tap + 3]
-    wa, wb = splat(taps.weights[tap]), splat(taps.weights[tap + 1])
-    wc, wd, square = splat(taps.weights[tap + 2]), splat(taps.weights[tap + 3]), program.squares[flux]
+def _two_taps(taps: Taps, tap: int) -> tuple:
+    return splat(taps.weights[tap]), taps.offsets[tap], splat(taps.weights[tap + 1]), taps.offsets[tap + 1]
+
+
+@inlined
+def _weighed(two: tuple, rows: Array, point: int) -> Any:
+    return two[0] * load(rows, point + two[1]) + two[2] * load(rows, point + two[3])
+
+
+@inlined
+def _member_fluxes(taps: Taps, flux: int, rows: Array, span: tuple, out: Array, at: int, wide: bool) -> None:
+    """Write the products of factors that have two uniform taps each, or four if `wide`, as most do."""
+    (first, count), tap = span, taps.starts[2 * flux]
+    a, b = _two_taps(taps, tap), _two_taps(taps, tap + 2)
+    c, d = (_two_taps(taps, tap + 4), _two_taps(taps, tap + 6)) if wide else (a, b)
     for i in range(len(rows)):
         for k in range(0, count, TILE):
-            p = i * pitch(rows) + first + k
-            left = wa * load(rows, p + a) + wb * load(rows, p + b)
-            right = left if square else wc * load(rows, p + c) + wd * load(rows, p + d)
+            point = i * pitch(rows) + first + k
+            left, right = _weighed(a, rows, point), _weighed(b, rows, point)
+            if wide:
+                left, right = left + right, _weighed(c, rows, point) + _weighed(d, rows, point)
             store(out, i * pitch(out) + at + k, left * right)
 
 
 @inlined
-def _is_simple(taps: Taps, stencil: int) -> bool:
-    return taps.varying[stencil] == taps.starts[stencil + 1] == taps.starts[stencil] + 2
+def _have_uniform_taps(taps: Taps, flux: int, count: int) -> bool:
+    left, right = 2 * flux, 2 * flux + 1
+    return (
+        taps.varying[left] == taps.starts[right] == taps.starts[left] + count
+        and taps.varying[right] == taps.starts[right + 1] == taps.starts[right] + count
+    )
 
 
 @inlined
 def _expanded_fluxes(
-    left: Array, right: Array, column: int, square: bool, moments: Array, pairs: Array, out: Array, at: int
+    factors: tuple, column: int, moments: Array, pairs: Array, out: Array, at: int, soon: tuple
 ) -> None:
     """Write a tile of each row's flux. The coefficients are white, so only pairs of modes need moments."""
+    left, right, square = factors
     rows = len(left)
     products_tile(left[1:], right[1:], column, pairs, 0, square)
-    multiply_tile(moments[1:, rows:], pairs, 0, out[1:], at)
+    multiply_tile(moments[1:, rows:], pairs, 0, out[1:], at, soon)
     mean_left, mean_right = load(left, column), load(right, column)
     total = mean_left * mean_right
     for i in range(1, rows):
@@ -97,18 +112,27 @@ def _fill_window(
     moments: Array,
     room: Room,
     pairs: Array,
+    soon: tuple,
 ) -> None:
+    """`soon` is an array that the update will need, and how far ahead of these points."""
     left, right, fluxes = room.left, room.left if program.squares[flux] else room.right, room.fluxes
     start, factors = LANES + flux * program.window, program.factors
-    if not len(moments) and _is_simple(factors, 2 * flux) and _is_simple(factors, 2 * flux + 1):
-        _member_fluxes(program, flux, rows, first + span[0], span[1] - span[0], fluxes, start + span[0])
+    points = first + span[0], span[1] - span[0]
+    if not len(moments) and _have_uniform_taps(factors, flux, 2):
+        _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], False)
+        return
+    if not len(moments) and _have_uniform_taps(factors, flux, 4):
+        _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], True)
         return
     for done in range(span[0], span[1], RUN):
         count, at = min(RUN, span[1] - done), start + done
         _factors(program, flux, rows, first + done, count, room)
         if len(moments):
             for c in range(0, count, TILE):
-                _expanded_fluxes(left, right, c, program.squares[flux], moments, pairs, fluxes, at + c)
+                tiles = soon[0], first + done + c + soon[1], program.size, rows.size // program.size
+                _expanded_fluxes(
+                    (left, right, program.squares[flux]), c, moments, pairs, fluxes, at + c, tiles
+                )
         else:
             for i in range(len(rows)):
                 for c in range(0, count, TILE):
@@ -118,12 +142,19 @@ def _fill_window(
 
 @inlined
 def _update(
-    program: Program, start: Array, rows: Array, step: float, fluxes: Array, span: tuple, out: Array
+    program: Program,
+    start: Array,
+    rows: Array,
+    step: float,
+    fluxes: Array,
+    span: tuple,
+    out: Array,
+    fetched: int,
 ) -> None:
-    """Update `count` points from `first` on, whose fluxes the windows hold."""
+    """Update `count` points from `first` on, whose fluxes the windows hold. Fetch what no flux has."""
     first, count = span
-    size, nothing = program.mobility.shape[1], (splat(0.0), splat(0.0))
-    for field in range(len(program.mobility)):
+    size, nothing = program.size, (splat(0.0), splat(0.0))
+    for field in range(len(program.mobility.starts)):
         for i in range(len(rows)):
             own = i * pitch(fluxes) + LANES + program.reach - first
             for point in range(first, first + count, 2 * TILE):
@@ -131,7 +162,14 @@ def _update(
                 rates = add_stencil(program.divergence, field, fluxes, own + point, point, rates)
                 for k in range(2):
                     at = field * size + point + k * TILE
-                    change = splat(step) * load(program.mobility, at) * (rates[1] if k else rates[0])
+                    if fetched < 1:
+                        prefetch(rows, i * pitch(rows) + at + count + 2 * program.reach)
+                    if fetched < 2:
+                        prefetch(start, i * pitch(start) + at + count)
+                    if fetched < 3:
+                        prefetch(out, i * pitch(out) + at + count)
+                    mobility = pick(program.mobility, field, point + k * TILE - program.first)
+                    change = splat(step) * mobility * (rates[1] if k else rates[0])
                     store(out, i * pitch(out) + at, load(start, i * pitch(start) + at) + change)
 
 
@@ -148,6 +186,8 @@ def euler_step(
 ) -> None:
     """out = start + step * rate(rows). Without moments, each row is a state of its own."""
     overlap, advance, fluxes = program.overlap, program.window - program.overlap, room.fluxes
+    needs = (rows, advance + program.reach), (start, -program.reach), (out, -program.reach)
+    fetched = len(program.squares) if len(moments) > BUSY_ROWS else 0
     for done in range(0, program.points, advance):
         count, first = min(advance, program.points - done), program.first + done
         known = overlap if done else 0  # from the window before
@@ -156,10 +196,9 @@ def euler_step(
                 at = i * pitch(fluxes) + LANES + flux * program.window
                 for c in range(at, at + known, TILE):
                     store(fluxes, c, load(fluxes, c + advance))
-            _fill_window(
-                program, flux, rows, first - program.reach, (known, overlap + count), moments, room, pairs
-            )
-        _update(program, start, rows, step, room.fluxes, (first, count), out)
+            span, soon = (known, overlap + count), needs[flux % len(needs)]
+            _fill_window(program, flux, rows, first - program.reach, span, moments, room, pairs, soon)
+        _update(program, start, rows, step, room.fluxes, (first, count), out, fetched)
 
 
 @kernel

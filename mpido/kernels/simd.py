@@ -15,6 +15,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 from mpido.arrays import Array
+from mpido.kernels.compiling import inlined
 
 # Five tiles of sums and one of operands must fit in the register file.
 LANES, PARTS = (8, 4) if binding.get_host_cpu_features().get("avx512f") else (4, 2)
@@ -89,6 +90,26 @@ def store(typing: Any, array: Any, position: Any, value: Any) -> Any:
         builder.store(arguments[2], target, align=8)
 
     return types.void(array, types.intp, tile), build
+
+
+@intrinsic
+def prefetch_line(typing: Any, array: Any, position: Any) -> Any:
+    """Ask for a cache line that will soon be needed. Any position is harmless."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target = _pointer(context, builder, array, arguments[0], arguments[1], _DOUBLE)
+        kind = ir.FunctionType(ir.VoidType(), [target.type, _INDEX, _INDEX, _INDEX])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [target, _INDEX(0), _INDEX(3), _INDEX(1)])  # to read, keep near, as data
+
+    return types.void(array, types.intp), build
+
+
+@inlined
+def prefetch(array: Array, position: int) -> None:
+    """Ask for a tile. A processor's own prefetcher loses track of many short runs."""
+    for line in range(0, TILE, 8):
+        prefetch_line(array, position + line)
 
 
 @intrinsic

@@ -6,7 +6,18 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
-from mpido.kernels.simd import LANES, PARTS, TILE, aligned_zeros, load, load_parts, part_sums, splat, store
+from mpido.kernels.simd import (
+    LANES,
+    PARTS,
+    TILE,
+    aligned_zeros,
+    load,
+    load_parts,
+    part_sums,
+    prefetch_line,
+    splat,
+    store,
+)
 
 BLOCK = 256  # columns whose operands stay in cache
 
@@ -22,14 +33,29 @@ def pitch(matrix: Array) -> int:
 
 
 @inlined
-def multiply_tile(left: Array, right: Array, column: int, out: Array, out_column: int) -> None:
-    """Set one tile of columns of `out` to `left` times one tile of columns of `right`."""
-    rows, last = left.shape[0], left.shape[0] - 1
+def _fetch(soon: tuple | None, turn: int) -> None:
+    if soon is not None:
+        array, first, stride, tiles = soon
+        tile, line = divmod(np.uint64(turn), np.uint64(TILE // 8))
+        if tile < tiles:
+            prefetch_line(array, first + np.int64(tile) * stride + 8 * np.int64(line))
+
+
+@inlined
+def multiply_tile(
+    left: Array, right: Array, column: int, out: Array, out_column: int, soon: tuple | None = None
+) -> None:
+    """Set one tile of columns of `out` to `left` times one tile of columns of `right`.
+
+    Memory is idle meanwhile, so it fetches some tiles that are `soon` needed: (array, first, stride, count).
+    """
+    rows, last, turn = left.shape[0], left.shape[0] - 1, 0
     for i0 in range(0, rows, 5):
         i1, i2, i3, i4 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last), min(i0 + 4, last)
         s0 = s1 = s2 = s3 = s4 = splat(0.0)
         if rows - i0 > 2:
             for k in range(left.shape[1]):
+                _fetch(soon, turn + k)
                 x = load(right, k * pitch(right) + column)
                 s0 += splat(left[i0, k]) * x
                 s1 += splat(left[i1, k]) * x
@@ -41,11 +67,13 @@ def multiply_tile(left: Array, right: Array, column: int, out: Array, out_column
             store(out, i2 * pitch(out) + out_column, s2)
         else:
             for k in range(left.shape[1]):
+                _fetch(soon, turn + k)
                 x = load(right, k * pitch(right) + column)
                 s0 += splat(left[i0, k]) * x
                 s1 += splat(left[i1, k]) * x
         store(out, i1 * pitch(out) + out_column, s1)
         store(out, i0 * pitch(out) + out_column, s0)
+        turn += left.shape[1]
 
 
 @inlined

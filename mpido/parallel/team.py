@@ -15,13 +15,19 @@ class Ranks(Team):
     def __init__(self, comm: MPI.Comm) -> None:
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
 
-    def sum(self, local: Array) -> Array:
+    def _reduced(self, local: Array, operation: MPI.Op) -> Array:
         if self.size == 1:
             return local
         TRAFFIC["reductions"] += 1
         total = np.array(local, order="C")
-        self.comm.Allreduce(MPI.IN_PLACE, total)
+        self.comm.Allreduce(MPI.IN_PLACE, total, operation)
         return total
+
+    def sum(self, local: Array) -> Array:
+        return self._reduced(local, MPI.SUM)
+
+    def maxima(self, local: Array) -> Array:
+        return self._reduced(local, MPI.MAX)
 
     def max(self, local: float) -> float:
         TRAFFIC["reductions"] += self.size > 1

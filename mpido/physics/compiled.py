@@ -8,14 +8,17 @@ from mpido.arrays import Array
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.local import LocalFormulas, parameter_rows
 from mpido.dynamics.panel import MISFIT
+from mpido.dynamics.space import Team
 from mpido.grid.grid import Grid
 from mpido.grid.stencil import Stencil, pack
 from mpido.kernels import fluxes
 from mpido.kernels.compiling import kernel
 from mpido.kernels.pairs import pair_count, pair_scratch
+from mpido.kernels.palette import palette_of
 from mpido.kernels.quadratics import add_rates, copy_point
-from mpido.kernels.simd import LANES, TILE, aligned_zeros, whole_tiles
+from mpido.kernels.simd import LANES, TILE, aligned_zeros, prefetch_line, whole_tiles
 from mpido.kernels.taps import apply_stencil
+from mpido.kernels.thin import pitch
 from mpido.physics.terms import Edge, Field, Linear, Pointwise, Product, Term
 
 NO_MOMENTS = np.zeros((0, 0))
@@ -36,14 +39,20 @@ class Layout:
 
 
 class PolynomialTerms:
-    """All the linear and product terms, in one pass."""
+    """Linear and product terms in one pass, over the owned points or over those of them that are given."""
 
-    def __init__(self, layout: Layout, terms: Sequence[Term]) -> None:
+    def __init__(self, layout: Layout, terms: Sequence[Term], points: Array | None = None) -> None:
         grid, nothing = layout.grid, Stencil(layout.grid, {})
+        run = grid.run
+        fed: float | Array = 1.0
+        if points is not None:
+            first = points.min() // grid.stride * grid.stride
+            run = slice(first, first + whole_tiles(points.max() + 1 - first))
+            fed = np.isin(np.arange(grid.size), points).astype(float)
         products = [term for term in terms if isinstance(term, Product)]
         if any(stencil.reach > 1 for p in products for stencil in (p.left, p.right, *p.into.values())):
             raise ValueError("the stencils of a product reach the four nearest points at most")
-        self.linear = [
+        linear = [
             sum((term.stencil for term in terms if isinstance(term, Linear) and term.into == name), nothing)
             for name in layout.fields
         ]
@@ -61,17 +70,19 @@ class PolynomialTerms:
             for name in layout.fields
         ]
         adjoints = [
-            sum((stencil.transposed(name) for name, stencil in p.into.items()), nothing) for p in products
+            sum(((fed * stencil).transposed(name) for name, stencil in p.into.items()), nothing)
+            for p in products
         ]
         self.program = fluxes.Program(
             pack([factor for product in products for factor in (product.left, product.right)], layout.starts),
             np.array([product.left is product.right for product in products], bool),
-            pack(self.linear, layout.starts),
+            pack(linear, layout.starts),
             pack(divergences, {str(k): k * window for k in range(len(products))}),
             pack(adjoints, layout.starts),
-            layout.mobility,
-            grid.run.start,
-            2 * whole_tiles((grid.run.stop - grid.run.start) // 2),
+            palette_of(fed * layout.mobility, run),
+            grid.size,
+            int(run.start),
+            2 * whole_tiles(int(run.stop - run.start) // 2),
             grid.stride,
             window,
             overlap,
@@ -98,6 +109,16 @@ class PolynomialTerms:
         room = room._replace(left=room.left[1:], right=room.right[1:])
         fluxes.add_tested_fluxes(self.program, modes, tests, room, pair_scratch(len(modes)), out)
         return np.hstack([np.zeros((len(tests), len(rows))), out])
+
+
+def polynomial_passes(layout: Layout, terms: Sequence[Term]) -> list[PolynomialTerms]:
+    """Return the pass over the whole grid, and then one for each product that feeds a few points here."""
+    owned, passes = layout.grid.owned, []
+    whole = [term for term in terms if not isinstance(term, Product) or term.points is None]
+    for term in terms:
+        if isinstance(term, Product) and term.points is not None and owned[term.points].any():
+            passes.append(PolynomialTerms(layout, [term], term.points[owned[term.points]]))
+    return [PolynomialTerms(layout, whole), *passes]
 
 
 class PointwiseTerm:
@@ -179,12 +200,13 @@ class PointwiseTerm:
         error, change = self.layout.grid.team.sum(squares)
         self.sampling = not np.all(error <= MISFIT**2 * change)
 
-    def add_stiffness(self, batch: Batch, time: float, out: Mapping[str, Array]) -> None:
+    def add_stiffness(self, batch: Batch, time: float, dealers: Team, out: Mapping[str, Array]) -> None:
         """Add to each field a bound, at each point, on the rate at which this term acts."""
         norms = np.array([stencil.norm() for stencil in self.stencils]).reshape(-1, self.layout.grid.size)
         for span, idle, model, places in self.blocks if self.stencils else ():
             values = self._values(batch, span, idle, model)
             slopes = self.formulas.steepness(values, batch.moments is not None, time, places)[: len(norms)]
+            slopes = dealers.maxima(slopes)
             for k, name in enumerate(self.into):
                 # Only a field's own inputs count at full weight; the others' are put in its units.
                 ratios = [self._scale(stencil) / self.layout.fields[name].scale for stencil in self.stencils]
@@ -198,6 +220,7 @@ class PointwiseTerm:
 def _fill(rows: Array, targets: Array, sources: Array, factors: Array, values: Array) -> None:
     for i in range(len(rows)):
         for k in range(len(targets)):
+            prefetch_line(rows, (i + 1) * pitch(rows) + targets[k])
             rows[i, targets[k]] = factors[k] * rows[i, sources[k]] + values[i, k]
 
 

@@ -18,7 +18,7 @@ from mpido.grid.grid import FACES, Grid, Place, X, Y
 from mpido.grid.pressure import Projection
 from mpido.grid.sampling import interpolation, owns
 from mpido.grid.stencil import Stencil
-from mpido.physics.compiled import EdgeRules, Layout, PointwiseTerm, PolynomialTerms
+from mpido.physics.compiled import EdgeRules, Layout, PointwiseTerm, polynomial_passes
 from mpido.physics.forcing import ForcingTerm
 from mpido.physics.terms import Equations, Linear, Pointwise, Product
 
@@ -46,7 +46,7 @@ class GridDynamics(Dynamics):
         self.layout = layout = Layout(grid, equations.fields)
         self.variables = tuple(layout.fields)
         self.non_negative = tuple(field.name for field in equations.fields if field.non_negative)
-        self.polynomial = PolynomialTerms(layout, equations.terms)
+        self.polynomial, *self.patches = polynomial_passes(layout, equations.terms)
         self.pointwise = [
             PointwiseTerm(layout, t, parameters) for t in equations.terms if isinstance(t, Pointwise)
         ]
@@ -73,6 +73,7 @@ class GridDynamics(Dynamics):
             if isinstance(term, Linear) and not term.oscillates:
                 damping[term.into] += term.stencil
         self._damping = mobility * [stencil.norm() for stencil in damping.values()]
+        self._linear_decay = float(self._damping.max())
         self._tests = self.zeros(0)
         self._deals: dict[int, Deal] = {}
         if isinstance(self.projection, Projection) and not (self.pointwise or self.forcings):
@@ -85,6 +86,8 @@ class GridDynamics(Dynamics):
 
     def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
         self.polynomial.euler_step(start, batch, step, out)
+        for patch in self.patches:
+            patch.euler_step(out, batch, step, out)
         for term in self.pointwise:
             term.add(batch, time, step, out)
         for forcing in self.forcings:
@@ -95,6 +98,7 @@ class GridDynamics(Dynamics):
             self._tests = self.zeros(len(tests))
         tests = np.multiply(tests, self.rate_weights, out=self._tests)
         out = self.polynomial.test_pairs(batch.fields, tests)
+        out = sum((patch.test_pairs(batch.fields, tests) for patch in self.patches), out)
         return sum((term.test_pairs(batch, tests, time) for term in self.pointwise), out)
 
     def constrain(self, batch: Batch, time: float | None) -> None:
@@ -105,7 +109,6 @@ class GridDynamics(Dynamics):
         for term in self.imposed if time is not None else ():
             term.add(batch, time or 0.0, 1.0, batch.fields)
         if self.projection:
-            self.grid.exchange(batch.fields)
             self.projection.project(batch.fields)
         self.grid.exchange(batch.fields)
         self.edges.apply(batch, time)
@@ -114,21 +117,23 @@ class GridDynamics(Dynamics):
         for term in self.pointwise:
             term.review(batch, time)
 
-    def stable_step(self, batch: Batch, time: float) -> float:
-        grid, flow = self.grid, self.equations.fields[:2]
-        speed = flow[X].scale
-        if self.advects:
-            u, v = (batch.largest(batch.fields[:, self.layout.whole(field.name)]) for field in flow)
-            speed = np.max(grid.block(u + v), initial=speed)
-        damping = self._damping.copy() if self.pointwise else self._damping
+    def _decay(self, batch: Batch, time: float) -> float:
+        damping = self._damping.copy()
         for term in self.pointwise:
-            term.add_stiffness(batch, time, dict(zip(self.variables, damping, strict=True)))
-        decay = float(damping.max())
+            term.add_stiffness(batch, time, self.dealers, dict(zip(self.variables, damping, strict=True)))
+        return float(damping.max())
+
+    def stable_step(self, batch: Batch, time: float) -> float:
+        grid, speed = self.grid, self.equations.fields[X].scale
+        if self.advects:
+            u, v = self.dealers.maxima(batch.largest(batch.fields[:, : 2 * grid.size])).reshape(2, -1)
+            speed = np.max(np.add(u, v, out=u), initial=speed, where=grid.owned)
+        decay = self._decay(batch, time) if self.pointwise else self._linear_decay
         # The waves that travel fastest are twice as long as those that decay fastest.
         pace = max(self.equations.paces, default=0.0)
         frequency = speed / grid.spacing + sum(self.equations.waves) + pace
         rate = np.max([decay, np.hypot(frequency, decay / 2), pace * STABLE_RADIUS / TURN_PER_STEP])
-        return STABLE_RADIUS / grid.team.max(float(np.nan_to_num(rate, nan=np.inf)))
+        return STABLE_RADIUS / self.dealers.max(grid.team.max(float(np.nan_to_num(rate, nan=np.inf))))
 
     def first_guess(self, parameters: Array, time: float) -> Array:
         rows = self.zeros(len(parameters))
@@ -228,10 +233,12 @@ class GridDynamics(Dynamics):
 
     @cached_property
     def _alone(self) -> "GridDynamics | None":
-        direct = isinstance(self.projection, Projection) and self.projection.ksp.getType() == "preonly"
+        direct = isinstance(self.projection, Projection) and self.projection.direct
         if not direct or self.edges.unsteady or self.imposed or np.prod(self.grid.cells) > MOST_DEALT_CELLS:
             return None
-        return GridDynamics(self.grid.unsplit(), self.write, self.parameters, self.time_scale)
+        alone = GridDynamics(self.grid.unsplit(), self.write, self.parameters, self.time_scale)
+        alone.dealers = self.grid.team
+        return alone
 
     def _fill_ghosts(self, batch: Batch) -> None:
         self.grid.exchange(batch.fields)

@@ -28,7 +28,7 @@ class NavierStokes:
 
     def equations(self, grid: Grid) -> Equations:
         walls = [immerse(grid, place, self.solid) for place in FACES]
-        fields, terms = [], advection(grid)
+        fields, terms = [], advection(grid, self.boundaries)
         for axis, (name, place, wall) in enumerate(zip("uv", FACES, walls, strict=True)):
             field = Field(
                 name, place, wall.mobility * self._unknown(grid, axis), self.speed, self.initial[axis]
@@ -65,15 +65,24 @@ def at_faces(grid: Grid, axis: int, name: str) -> Stencil:
     return value.mean(axis, -1).mean(1 - axis, 1) if name == "uv"[1 - axis] else value.mean(axis, -1)
 
 
-def advection(grid: Grid) -> list[Term]:
-    """Return -div(u u): u u and v v at the centres, and u v at the corners."""
+def advection(grid: Grid, boundaries: Mapping[str, Boundary]) -> list[Term]:
+    """Return -div(u u) but for a gradient: u u and v v at the centres, and u v at the corners.
+
+    The pressure can take up v v, which saves a third of the products (Basdevant 1983). Beyond an outflow the
+    pressure is fixed, so v v is put back there. That is cheap in the west and the east, which are lines.
+    """
     u, v, flux = (Stencil.of(grid, name) for name in ("u", "v", "flux"))
-    u_centre, v_centre = u.mean(X, 1), v.mean(Y, 1)
-    return [
-        Product(u_centre, u_centre, {"u": -flux.derivative(X, -1)}),
-        Product(v_centre, v_centre, {"v": -flux.derivative(Y, -1)}),
-        Product(u.mean(Y, -1), v.mean(X, -1), {"u": -flux.derivative(Y, 1), "v": -flux.derivative(X, 1)}),
-    ]
+    u_centre, v_centre, along_x = u.mean(X, 1), v.mean(Y, 1), {"u": -flux.derivative(X, -1)}
+    shear = Product(u.mean(Y, -1), v.mean(X, -1), {"u": -flux.derivative(Y, 1), "v": -flux.derivative(X, 1)})
+    outlets = [SIDES[name] for name, boundary in boundaries.items() if boundary.kind == "outflow"]
+    if any(side.axis == Y for side in outlets):
+        along_y = {"v": -flux.derivative(Y, -1)}
+        return [Product(u_centre, u_centre, along_x), Product(v_centre, v_centre, along_y), shear]
+    terms: list[Term] = [Product(u_centre - v_centre, u_centre + v_centre, along_x), shear]
+    for side in outlets:
+        beyond = {"u": Stencil(grid, {("flux", min(side.outward, 0), 0): -side.outward / grid.spacing})}
+        terms.append(Product(v_centre, v_centre, beyond, side.faces(grid)))
+    return terms
 
 
 def eddies(grid: Grid, boundaries: Mapping[str, Boundary], fluid: Array, count: int) -> dict[str, Array]:

@@ -43,6 +43,7 @@ class Product(NamedTuple):
     left: Stencil
     right: Stencil
     into: Mapping[str, Stencil]
+    points: Array | None = None  # the only ones that it feeds, which lie close together
 
 
 class Pointwise(NamedTuple):

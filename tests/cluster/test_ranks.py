@@ -67,6 +67,7 @@ from mpido.case.build import build_dynamics
 from mpido.case.case import Case
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
+from mpido.errors import Diverged
 
 for name, side in (("obstacle", "no_slip"), ("obstacle", "periodic"), ("plankton", "free_slip")):
     case = Case.load(name, {"grid.spacing": 0.5, "boundaries.south": side, "boundaries.north": side})
@@ -79,8 +80,14 @@ for name, side in (("obstacle", "no_slip"), ("obstacle", "periodic"), ("plankton
         found.append(dynamics.space.inner(members.fields, members.fields))
     assert dynamics._deals
     np.testing.assert_allclose(*found, rtol=1e-11)
+
+for wild in (1e4, np.nan):  # in one rank's member only
+    members = Batch(dynamics.first_guess(values, 0.0), values)
+    members.fields[-1] *= wild
+    with np.testing.assert_raises(Diverged):
+        Stepper(dynamics).advance(members, 0.0, 4.0)
 """
 
 
-def test_members_dealt_out_whole_move_as_on_one_rank():
+def test_members_dealt_out_whole_move_and_blow_up_as_on_one_rank():
     on_ranks(3, "-m", "mpi4py", "-c", MEMBERS)

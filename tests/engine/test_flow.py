@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from mpido.do.evolution import evolve
 from mpido.dynamics.interface import Batch
+from mpido.physics import navier_stokes
 
 # u on x = 0.5 at Re = 100: Ghia, Ghia and Shin (1982), J. Comput. Phys. 48, 387, table I.
 GHIA = {
@@ -144,3 +146,29 @@ def test_a_channel_reaches_poiseuille_flow_from_any_side(side):
     far = np.abs(positions["uv".index(along)] - (2 + sign)) < 0.5
     height = positions["xy".index(across), far]
     assert_allclose(state[entries[far]], sign * 6 * height * (1 - height), atol=0.01)
+
+
+@pytest.mark.parametrize("outlets", [(), ("east",), ("west",), ("west", "east")], ids=str)
+def test_two_products_move_an_expansion_as_all_three_do(outlets, monkeypatch):
+    tables = {
+        "grid": {"size": [3, 2], "spacing": 0.25},
+        "flow": {"viscosity": 0.02, "initial": {"u": "sin(3 * y) * x", "v": "cos(2 * x + y)"}},
+        "boundaries": dict.fromkeys(PERIODIC, "free_slip") | dict.fromkeys(outlets, "outflow"),
+        "prior": {"kind": "kl", "spread": 0.3},
+        "do": {"modes": 4, "samples": 200, "tolerance": 0},
+    }
+
+    def evolved():
+        learner = learner_of(tables)
+        evolve(learner.stepper, state := learner.start().state, 0.0, 0.5, learner.rule)
+        samples = state.coefficients.T @ state.fields
+        return len(learner.dynamics.polynomial.program.squares), samples * (
+            learner.dynamics.space.weights > 0
+        )
+
+    two, found = evolved()
+    advection, upwards = navier_stokes.advection, {"north": navier_stokes.Boundary("outflow")}
+    monkeypatch.setattr(navier_stokes, "advection", lambda grid, _: advection(grid, upwards))
+    three, expected = evolved()
+    assert (two, three) == (2, 3)
+    assert_allclose(found, expected, atol=1e-10)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from mpido.grid.transform import TransformSolver
+from mpido.grid.transform import Rectangle, TransformSolver
 from mpido.kernels.pairs import dot_products, monomial_sums, pair_count, pair_indices, quadratic_forms
 from mpido.kernels.thin import multiply, weighted_dots
 
@@ -56,7 +56,7 @@ def test_the_transform_solves_poissons_equation_however_its_lines_fold(nx, ny, e
         right -= np.diff(padded, 2, axis)
     framed = np.pad(right, 40)[None]
     found, none = framed[:, 40:-40, 40:-40], np.zeros(0, int)
-    TransformSolver((nx, ny), open_ends, periodic, (none, none, none)).solve(found, found)
+    TransformSolver(Rectangle((nx, ny), open_ends, periodic), (none, none, none)).solve(found, found)
     error = found[0] - exact
     assert_allclose(error, 0 if np.any(open_ends) else error[0, 0], atol=1e-8)
     assert np.count_nonzero(framed) == np.count_nonzero(found)

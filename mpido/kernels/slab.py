@@ -1,0 +1,241 @@
+"""Poisson's equation on a slab of whole lines, in two sweeps that each pass once over the flow.
+
+The sweep down takes a strip of lines at a time from divergence to waves, and eliminates them as if the
+pressure were zero beyond the slab. That leaves an error only on the two lines beside the slab, where it acts
+as a source. Each slab works out what its sources and its own solution add to a few watched lines: those
+beside every slab, and those with altered faces. Summed over the slabs, these give the true pressure beside
+each, and the sources that stand in for the altered faces. The sweep up substitutes, and corrects the flow.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.kernels.compiling import inlined, kernel
+from mpido.kernels.differences import Faces, inflow, owned_points, push
+from mpido.kernels.simd import TILE, load, prefetch, splat, store
+from mpido.kernels.thin import pitch
+from mpido.kernels.waves import from_waves, to_waves
+
+STRIP = 40  # lines taken at a time: a whole number of tiles, and of `multiply_tile`'s groups
+FLOOR = 1e-200  # keeps what decays along x from becoming subnormal, and slow
+BEFORE, AFTER, CARRIED = 0, 1, 2
+
+
+class Altered(NamedTuple):
+    """The cells beside altered faces, of all slabs."""
+
+    lines: Array  # (line,) those that have any, counted from this slab's first
+    places: Array  # (cell,) among those lines
+    columns: Array  # (cell,)
+    basis: Array  # (column, wave)
+    capacitance: Array  # (cell, cell)
+
+
+class Slab(NamedTuple):
+    halves: tuple  # of the transform along y
+    pivots: Array  # (line, wave) reciprocals
+    echoes: Array  # (line, wave) of a unit value after the slab; no lines if nothing lies there
+    responses: Array  # (side, watched line, wave) to a unit source before and after the slab
+    altered: Altered
+    number: int  # among the slabs
+    follows: bool  # whether anything lies before it
+
+
+class Room(NamedTuple):
+    waves: Array  # (row, line, wave)
+    found: Array  # (row, ...) this slab's part of the lines beside slabs, then of the altered cells
+    watched: Array  # (watched line, wave)
+    ends: Array  # (3, wave) BEFORE, AFTER and CARRIED
+    folds: Array  # (3, STRIP, wave) two for the transform, and one for a solved strip
+    gains: Array  # a strip, laid out as in a field
+    pressure: Array  # the line before a strip, and the strip
+
+
+@kernel
+def respond(pivots: Array, source: int, out: Array) -> None:
+    """Solve for a unit source on one line, given zeros."""
+    for line in range(source, -1, -1):
+        for wave in range(out.shape[1]):
+            out[line, wave] = pivots[line, wave] * (1.0 if line == source else out[line + 1, wave] + FLOOR)
+    for line in range(1, len(out)):
+        for wave in range(out.shape[1]):
+            out[line, wave] += pivots[line, wave] * (out[line - 1, wave] + FLOOR)
+
+
+@inlined
+def _clear(values: Array) -> None:
+    for at in range(0, values.size, TILE):
+        store(values, at, splat(0.0))
+
+
+@kernel
+def _strip_down(slab: Slab, lines: Array, start: int, waves: Array, room: Room) -> None:
+    """Transform and eliminate a strip. What it adds to the slab's last line gathers in AFTER."""
+    width, top = pitch(waves), waves.size - pitch(waves)
+    to_waves(slab.halves, lines, room.folds, waves[start:])
+    for first in range((start + len(lines) - 1) * width, (start - 1) * width, -width):
+        for wave in range(0, width, TILE):
+            at, last = first + wave, AFTER * width + wave
+            total = load(waves, at) + (load(waves, at + width) if first < top else splat(0.0))
+            store(waves, at, total * load(slab.pivots, at))
+            if len(slab.echoes):
+                store(room.ends, last, load(room.ends, last) + total * load(slab.echoes, at))
+
+
+@kernel
+def _watch(slab: Slab, waves: Array, room: Room, found: Array) -> None:
+    """Write this slab's part of the watched values. BEFORE holds any source on the line before it."""
+    altered, watched, ends, width = slab.altered, room.watched, room.ends, pitch(waves)
+    beside, line = len(watched) - len(altered.lines), 0
+    for wave in range(0, width, TILE):
+        before, after = load(ends, wave) + load(waves, wave), load(ends, AFTER * width + wave)
+        for at in range(wave, watched.size, width):
+            total = before * load(slab.responses, at) + after * load(slab.responses, watched.size + at)
+            store(watched, at, total)
+    for at in range(0, beside * width, TILE):
+        store(found, at, load(watched, at))
+    _clear(ends[CARRIED])
+    for place in range(len(altered.lines)):
+        if 0 <= altered.lines[place] < len(waves):
+            while line <= altered.lines[place]:
+                for wave in range(0, width, TILE):
+                    at, carried = line * width + wave, CARRIED * width + wave
+                    store(ends, carried, load(waves, at) + load(slab.pivots, at) * load(ends, carried))
+                line += 1
+            for wave in range(width):
+                watched[beside + place, wave] += ends[CARRIED, wave]
+    for cell in range(len(altered.places)):
+        values, basis, dot = watched[beside + altered.places[cell]], altered.basis[altered.columns[cell]], 0.0
+        for wave in range(len(values)):
+            dot += values[wave] * basis[wave]
+        found[beside * width + cell] = dot
+
+
+@kernel
+def _mend(slab: Slab, found: Array, waves: Array, room: Room) -> None:
+    """From all slabs' sum, add the altered faces' sources, and set the true values BEFORE and AFTER."""
+    altered, ends, width = slab.altered, room.ends, pitch(waves)
+    beside = len(room.watched) - len(altered.lines)
+    sources, cells = room.watched[beside:], found[beside * width :]
+    _clear(sources)
+    for cell in range(len(altered.places)):
+        source, basis, dot = sources[altered.places[cell]], altered.basis[altered.columns[cell]], 0.0
+        for other in range(len(altered.places)):
+            dot += altered.capacitance[cell, other] * cells[other]
+        for wave in range(len(source)):
+            source[wave] -= dot * basis[wave]
+    for side in range(2):
+        for wave in range(0, width, TILE):
+            total = load(found, (2 * slab.number + side) * width + wave)
+            for at in range(wave, sources.size, width):
+                total += load(sources, at) * load(slab.responses[side, beside:], at)
+            store(ends, side * width + wave, total)
+    place = len(altered.lines) - 1
+    while place >= 0 and altered.lines[place] >= len(waves):
+        place -= 1
+    _clear(ends[CARRIED])
+    for line in range(altered.lines[place] if place >= 0 else -1, -1, -1):
+        here = place >= 0 and altered.lines[place] == line
+        for wave in range(0, width, TILE):
+            at, carried = line * width + wave, CARRIED * width + wave
+            total = load(ends, carried) + (load(sources, place * width + wave) if here else splat(FLOOR))
+            store(ends, carried, total * load(slab.pivots, at))
+            store(waves, at, load(waves, at) + load(ends, carried))
+        place -= here
+
+
+@kernel
+def _strip_up(slab: Slab, waves: Array, start: int, lines: Array, room: Room) -> None:
+    """Substitute a strip, whose line before BEFORE holds, and transform it back."""
+    width, ends, solved = pitch(waves), room.ends, room.folds[2, : len(lines)]
+    for line in range(len(lines)):
+        for wave in range(0, width, TILE):
+            at = (start + line) * width + wave
+            total = load(waves, at) + load(slab.pivots, at) * load(ends, wave)
+            if len(slab.echoes):
+                total += load(slab.echoes, at) * load(ends, AFTER * width + wave)
+            store(ends, wave, total)
+            store(solved, line * width + wave, total)
+    from_waves(slab.halves, solved, room.folds, lines)
+
+
+@kernel
+def solve(slab: Slab, right: Array, room: Room, out: Array) -> None:
+    """Solve for each of (row, x, y), where the slab is the whole grid."""
+    waves, count = room.waves[0], len(slab.pivots)
+    for row in range(len(right)):
+        _clear(room.ends)
+        for start in range((count - 1) // STRIP * STRIP, -1, -STRIP):
+            _strip_down(slab, right[row, start : min(start + STRIP, count), 0:], start, waves, room)
+        _watch(slab, waves, room, room.found[0])
+        _mend(slab, room.found[0], waves, room)
+        for start in range(0, count, STRIP):
+            _strip_up(slab, waves, start, out[row, start : min(start + STRIP, count), 0:], room)
+
+
+@kernel
+def _down(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
+    """The flow through a cut is known to the slab after it, which counts it as a source before itself."""
+    waves, count, stride, gains = room.waves[slot], len(slab.pivots), faces.stride, room.gains
+    first = faces.ghosts * stride + faces.ghosts
+    _clear(room.ends)
+    if len(slab.echoes):
+        flow[first + count * stride : first + count * stride + faces.height] = 0.0
+    for start in range((count - 1) // STRIP * STRIP, -1, -STRIP):
+        lines = min(STRIP, count - start)
+        for line in range(start, start + lines if faces.wraps else start):
+            south = np.uint64(faces.size + first + line * stride)
+            flow[south + np.uint64(faces.height)] = flow[south]
+        for at in range(0, lines * stride, TILE):
+            own = (faces.ghosts + start) * stride + at
+            prefetch(flow, own - STRIP * stride)
+            prefetch(flow, own + faces.size - STRIP * stride)
+            store(gains, at, inflow(faces, flow, own))
+        _strip_down(slab, gains[:lines, faces.ghosts :], start, waves, room)
+    if slab.follows:
+        for column in range(faces.height):
+            gains[0, faces.ghosts + column] = -flow[first + column]
+        to_waves(slab.halves, gains[:1, faces.ghosts :], room.folds, room.ends)
+    _watch(slab, waves, room, room.found[slot])
+
+
+@kernel
+def _up(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
+    waves, count, stride, pressure = room.waves[slot], len(slab.pivots), faces.stride, room.pressure
+    _mend(slab, room.found[slot], waves, room)
+    pressure[0] = 0.0
+    if slab.follows:
+        from_waves(slab.halves, room.ends[:1], room.folds, pressure[:1, faces.ghosts :])
+    for start in range(0, count, STRIP):
+        lines, last = min(STRIP, count - start), start + STRIP >= count
+        _strip_up(slab, waves, start, pressure[1 : 1 + lines, faces.ghosts :], room)
+        for line in range(1, 1 + lines if faces.wraps else 1):
+            pressure[line, faces.ghosts - 1] = pressure[line, faces.ghosts + faces.height - 1]
+        if last:
+            pressure[1 + lines] = 0.0
+        span = (start * stride, owned_points(faces) if last else (start + STRIP) * stride)
+        push(faces, pressure, stride, span, flow)
+        for column in range(stride):
+            pressure[0, column] = pressure[lines, column]
+
+
+@kernel
+def project(slab: Slab, faces: Faces, rows: Array, room: Room) -> None:
+    """Project each row while it is in cache, where the slab is the whole grid."""
+    for row in range(len(rows)):
+        _down(slab, faces, rows[row], room, 0)
+        _up(slab, faces, rows[row], room, 0)
+
+
+@kernel
+def begin_projection(slab: Slab, faces: Faces, rows: Array, room: Room) -> None:
+    for row in range(len(rows)):
+        _down(slab, faces, rows[row], room, row)
+
+
+@kernel
+def end_projection(slab: Slab, faces: Faces, rows: Array, room: Room) -> None:
+    for row in range(len(rows) - 1, -1, -1):  # the last are still in cache
+        _up(slab, faces, rows[row], room, row)
