@@ -2,6 +2,7 @@
 
 Run it with a Python that has jax and jax-cfd. It tries JAX-CFD's fastest settings: linear (central)
 advection, the transform pressure solver, and each of its time schemes at several steps, in both precisions.
+Then it times again each trial whose number it reads from standard input.
 """
 
 import json
@@ -33,17 +34,22 @@ def trial(scheme, steps):
         convect=cfd.advection.convect_linear,
         time_stepper=getattr(cfd.time_stepping, scheme),
     )
-    run, seconds = jax.jit(cfd.funcutils.repeated(step, steps)), []
-    for _ in range(21):  # the first compiles
+    run = jax.jit(cfd.funcutils.repeated(step, steps)).lower(start).compile()
+
+    def once():
         began = time.process_time()
-        u = jax.block_until_ready(run(start))[0].data
-        seconds.append(time.process_time() - began)
-        if len(seconds) > 2 and min(seconds) > 0.3:  # too slow for noise to matter
-            break
+        jax.block_until_ready(run(start))
+        return time.process_time() - began
+
+    def timer():
+        with jax.enable_x64(u.dtype == np.float64):
+            return min(once() for _ in range(3))
+
+    u = run(start)[0].data
     x, y = grid.mesh(grid.cell_faces[0])
     exact = 1 + np.exp(-2 * K**2 * VISCOSITY * END) * np.sin(K * (x - END)) * np.cos(K * y) / 2
     error = float(np.nan_to_num(np.abs(u - exact).max(), nan=1e9))
-    return {"settings": f"{scheme}, {steps} steps, {u.dtype}", "seconds": min(seconds), "error": error}
+    return {"settings": f"{scheme}, {steps} steps, {u.dtype}", "seconds": timer(), "error": error}, timer
 
 
 if __name__ == "__main__":
@@ -53,4 +59,6 @@ if __name__ == "__main__":
         jax.config.update("jax_enable_x64", double)
         per_unit = [("classic_rk4", 16), ("midpoint_rk2", 24), ("midpoint_rk2", 48), ("forward_euler", 200)]
         trials += [trial(scheme, round(steps * END)) for scheme, steps in per_unit]
-    print(json.dumps(trials))
+    print(json.dumps([figures for figures, _ in trials]), flush=True)
+    for line in sys.stdin:
+        print(trials[int(line)][1](), flush=True)

@@ -42,33 +42,34 @@ def measure(learner, prior):
         dynamics.zeros(len(state.fields)),
     )
     (rows, size), (nx, ny), samples = out.shape, dynamics.grid.cells, state.samples
-    cells, pairs, state_bytes = nx * ny, pair_count(rows), 8 * out.size
+    cells, modes, state_bytes = nx * ny, rows - 1, 8 * out.size
+    pairs, monomials = pair_count(modes), pair_count(rows)
     cloud = whiten(state.coefficients[1:], lambda x: x)[0]
     mixture = search(cloud, np.eye(rows - 1), 20).mixture
     jobs = {
         "tendency of mean and modes": (
             lambda: dynamics.euler_step(start, batch, 0.0, 0.01, out),
-            cells * (3 * 2 * rows * pairs + 5 * pairs + 58 * rows),
+            cells * (2 * 2 * modes * pairs + 6 * pairs + 66 * rows),
             3 * state_bytes,
         ),
         "tests of the pairs": (
             lambda: dynamics.test_pairs(batch, state.fields[2:], 0.0),
-            cells * (3 * 2 * (rows - 2) * pairs + 5 * pairs + 32 * rows),
+            cells * (2 * 2 * (modes - 1) * pairs + 6 * pairs + 32 * modes),
             2 * state_bytes,
         ),
         "pressure projection": (
             lambda: dynamics.projection.project(out),
-            cells * rows * (2 * ny + 21),
+            cells * rows * (3 * ny // 2 + 21),
             3 * state_bytes,
         ),
         "third moments": (
             lambda: monomial_sums(state.coefficients, state.coefficients),
-            samples * pairs * (2 * rows + 1),
+            samples * monomials * (2 * rows + 1),
             8 * rows * samples,
         ),
         "sweep of EM": (
             lambda: cloud.sweep(mixture),
-            samples * (pairs + len(mixture.weights) * (4 * pairs + 25)),
+            samples * (monomials + len(mixture.weights) * (4 * monomials + 25)),
             8 * rows * samples,
         ),
     }

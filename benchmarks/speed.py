@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import mixture
@@ -43,26 +44,48 @@ def evolution(_):
     """Ours is timed before and after the yardstick, and the slower counts."""
     learner = speed_steps.circle()
     prior = learner.start().state
-    before = speed_steps.time_unit(learner, prior)
-    script = SHARED / "yardstick" / "step_time.py"
+    ours = partial(speed_steps.time_unit, learner, prior)
+    before, script = ours(), SHARED / "yardstick" / "step_time.py"
     yardstick = (
         printed(sys.executable, script, NUMBA_CACHE_DIR=str(OUT / "numba")) if script.exists() else None
     )
     return {
-        "do": max(before, speed_steps.time_unit(learner, prior)),
+        "do": max(before, ours()),
         "yardstick": yardstick,
-        "members": speed_steps.members_time_unit(learner, prior, 10),
+        "members": speed_steps.in_turns(9, ours, partial(speed_steps.members_time_unit, learner, prior, 10)),
         "roofline": roofline.measure(learner, prior),
     }
 
 
+def against_jax(python, ours, error):
+    """Return its trials, and then time its best in turns with ours."""
+    words = [python, HERE / "peer_jax_cfd.py", json.dumps(VORTEX)]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as jax:
+        trials = json.loads(jax.stdout.readline())
+        best = best_trial(trials, error)
+
+        def theirs():
+            print(trials.index(best), file=jax.stdin, flush=True)
+            return float(jax.stdout.readline())
+
+        seconds = speed_steps.in_turns(30, ours, theirs)
+    return {"trials": trials, "ours": seconds[0], "best": best | {"seconds": seconds[1]}}
+
+
 def peers(arguments):
-    found = {"mpido": [{"settings": "defaults", **speed_steps.taylor_green(*VORTEX)}]}
+    (ours, error), found = speed_steps.taylor_green(*VORTEX), {}
     if arguments.jax:
-        found["JAX-CFD"] = printed(arguments.jax, HERE / "peer_jax_cfd.py", json.dumps(VORTEX))
+        found["JAX-CFD"] = against_jax(arguments.jax, ours, error)
     if shutil.which("icoFoam"):
-        found["icoFoam"] = [peer_icofoam.taylor_green(*VORTEX, steps) for steps in (100, 200)]
-    return found
+        trials = [peer_icofoam.taylor_green(*VORTEX, steps) for steps in (100, 200)]
+        found["icoFoam"] = {"trials": trials, "ours": ours(), "best": best_trial(trials, error)}
+    return {"mpido": {"trials": [{"seconds": ours(), "error": error}]}, **found}
+
+
+def best_trial(trials, error):
+    """Return the fastest that is about as accurate as ours, or else the most accurate."""
+    equal = [trial for trial in trials if trial["error"] < 1.5 * error]
+    return min(equal, key=lambda t: t["seconds"]) if equal else min(trials, key=lambda t: t["error"])
 
 
 PARTS = {

@@ -34,20 +34,19 @@ def at_most(what, value, bound, detail=""):
 
 
 def evolution(found):
-    ours, yardstick, members = found["do"], found["yardstick"], found["members"]
+    ours, yardstick = found["do"], found["yardstick"]
     if yardstick:
         yield at_least(
             "Speed-up over the yardstick", yardstick / ours, 6, f"{ours:.2f} s against {yardstick:.2f} s"
         )
-    yield at_most("Cost against 10 members", ours / members, 3, f"they take {members:.2f} s")
+    ours, members = found["members"]
+    yield at_most("Cost against 10 members", ours / members, 3, f"{ours:.2f} s against {members:.2f} s")
 
 
 def peers(found):
-    (ours,) = found["mpido"]
-    for name, trials in list(found.items())[1:]:
-        equal = [trial for trial in trials if trial["error"] < 1.5 * ours["error"]]
-        best = min(equal, key=lambda t: t["seconds"]) if equal else min(trials, key=lambda t: t["error"])
-        both = " against ".join(f"{t['seconds']:.2f} s, error {t['error']:.1e}" for t in (ours, best))
+    for name, peer in list(found.items())[1:]:
+        ours, best = found["mpido"]["trials"][0] | {"seconds": peer["ours"]}, peer["best"]
+        both = " against ".join(f"{t['seconds']:.3f} s, error {t['error']:.1e}" for t in (ours, best))
         yield at_least(
             f"One member: speed-up over {name}",
             best["seconds"] / ours["seconds"],
@@ -130,8 +129,8 @@ def plot(found, path):
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
     right.set_visible("full" in found)
-    for name, trials in found.get("peers", {}).items():
-        stable = [(trial["seconds"], trial["error"]) for trial in trials if trial["error"] < 1]
+    for name, peer in found.get("peers", {}).items():
+        stable = [(trial["seconds"], trial["error"]) for trial in peer["trials"] if trial["error"] < 1]
         left.loglog(*zip(*stable, strict=True), "o", label=name)
     left.set(xlabel="CPU seconds", ylabel="greatest error", title="One member: a carried vortex on 320 x 120")
     left.legend()

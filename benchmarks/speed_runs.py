@@ -8,8 +8,6 @@ from pathlib import Path
 
 from runs import OUT, command, run, summary
 
-SHORT = {"time.end": 10}  # a fifth of the paper's record, which makes the serial parts weigh more
-
 
 def full_run():
     """Return the phases of the full obstacle run on two ranks, and its largest rank's memory."""
@@ -21,11 +19,10 @@ def full_run():
 
 def throughput(*words):
     """Return the seconds of a run on two ranks, and of two one-rank runs side by side."""
-    shared = run("speed/shared", "obstacle", *words, changes=SHORT)["seconds"]
+    shared = run("speed/shared", "obstacle", *words)["seconds"]
     names = ("speed/left", "speed/right")
     alone = [
-        subprocess.Popen(command(n, "obstacle", *words, changes=SHORT, ranks=1), stdout=subprocess.DEVNULL)
-        for n in names
+        subprocess.Popen(command(n, "obstacle", *words, ranks=1), stdout=subprocess.DEVNULL) for n in names
     ]
     assert [process.wait() for process in alone] == [0, 0]
     return {"shared": shared, "alone": sum(summary(name)["seconds"]["total"] for name in names) / 2}

@@ -33,6 +33,11 @@ def best_of(repeats, job):
     return min(times)
 
 
+def in_turns(rounds, *timers):
+    """Return each timer's median. They take turns, since the speed of a shared machine drifts."""
+    return np.median([[timer() for timer in timers] for _ in range(rounds)], axis=0).tolist()
+
+
 def aligned_copy(learner, state):
     copy = state.copy()
     copy.fields = learner.dynamics.zeros(len(state.fields))
@@ -56,7 +61,7 @@ def members_time_unit(learner, prior, count):
 
 
 def taylor_green(size, cells, viscosity, end):
-    """Return the CPU time and the greatest error of a vortex carried by a stream. See peer_jax_cfd.py."""
+    """Return a timer and the greatest error, for a vortex carried by a stream. See peer_jax_cfd.py."""
     k = 2 * np.pi / 2
     tables = {
         "grid": {"size": size, "spacing": size[0] / cells[0]},
@@ -70,17 +75,18 @@ def taylor_green(size, cells, viscosity, end):
         "boundaries": dict.fromkeys(("west", "east", "south", "north"), "periodic"),
     }
     case = Case.from_tables(tables)
-    learner, states = Learner(case.settings, case.truth, build_dynamics(case.truth, MPI.COMM_SELF)), []
+    learner = Learner(case.settings, case.truth, build_dynamics(case.truth, MPI.COMM_SELF))
     start = learner.dynamics.first_guess(np.zeros((1, 0)), 0.0)
+    member = Batch(learner.dynamics.zeros(1), np.zeros((1, 0)))
 
     def run():
-        states.append(Batch(learner.dynamics.zeros(1), np.zeros((1, 0))))
-        states[-1].fields[:] = start
-        learner.stepper.advance(states[-1], 0.0, end)
+        member.fields[:] = start
+        learner.stepper.advance(member, 0.0, end)
 
-    seconds, (entries, (x, y)) = best_of(20, run), learner.dynamics.unknowns("u")
+    run()
+    entries, (x, y) = learner.dynamics.unknowns("u")
     exact = 1 + np.exp(-2 * k**2 * viscosity * end) * np.sin(k * (x - end)) * np.cos(k * y) / 2
-    return {"seconds": seconds, "error": float(np.abs(states[-1].fields[0, entries] - exact).max())}
+    return lambda: best_of(3, run), float(np.abs(member.fields[0, entries] - exact).max())
 
 
 def one_step(changes):
