@@ -28,7 +28,7 @@ HYPRE_OPTIONS = {
     "pc_hypre_boomeramg_relax_type_up": "backward-SOR/Jacobi",
     "pc_hypre_boomeramg_no_CF": "true",
 }
-CACHED_POINTS = 50_000  # of a field, over the members that stay in cache through a step
+CACHED_POINTS = 50_000  # of a field, over the rows that stay in cache together
 TOLERANCE = 1e-9  # of an iterative solve: the error left in a flow, as a share of that flow
 
 
@@ -50,6 +50,7 @@ class Projection:
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
         )
         self._slab: TransformSolver | None = None  # on whole lines it needs none of the KSP's copies
+        self._cached = max(CACHED_POINTS // grid.comm.allreduce(grid.size, op=MPI.MAX), 1)
         self.ksp = self._solver()
         self._room: dict[int, tuple] = {}
 
@@ -184,7 +185,8 @@ class Projection:
         """Project in place rows that start with the flows along x and y. Their ghosts are left unfilled."""
         TRAFFIC["solves"] += len(rows)
         if self._slab:
-            self._slab.project(rows, self.faces, self.grid.team)
+            for start in range(0, len(rows), few := self._cached if self.grid.comm.size > 1 else len(rows)):
+                self._slab.project(rows[start : start + few], self.faces, self.grid.team)
             return
         self.grid.exchange(rows)
         self.grid.exchange(pressure := self._solve(self.ksp, rows))
@@ -193,7 +195,7 @@ class Projection:
     @property
     def at_once(self) -> int | None:
         """The number of members that are best taken together, if not all."""
-        return max(CACHED_POINTS // self.grid.size, 1) if self._slab and self.grid.comm.size == 1 else None
+        return self._cached if self._slab and self.grid.comm.size == 1 else None
 
     def _solve(self, ksp: PETSc.KSP, rows: Array) -> Array:
         grid = self.grid

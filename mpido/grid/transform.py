@@ -113,12 +113,9 @@ class TransformSolver:
         responses[:, watched < 0] = 0
         for side, own in enumerate((first, end - 1)):  # the neighbour watches this slab's own end
             responses[side, np.flatnonzero(beside.ravel() == own)] += 1
-        before, after = beside[rank] >= 0
-        echoes = np.cumprod(pivots[::-1], axis=0)[::-1] if after else pivots[:0]
         altering = slab.Altered(altered - first, lines, columns, _aligned(box.basis), capacitance)
-        self.slab = slab.Slab(
-            box.halves, pivots, _aligned(echoes), _aligned(responses), altering, rank, bool(before)
-        )
+        follows, leads = (beside[rank] >= 0).tolist()
+        self.slab = slab.Slab(box.halves, pivots, _aligned(responses), altering, rank, follows, leads)
         self._found = beside.size * pivots.shape[1] + len(lines)
         self._room: slab.Room | None = None
 

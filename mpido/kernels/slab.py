@@ -36,11 +36,11 @@ class Altered(NamedTuple):
 class Slab(NamedTuple):
     halves: tuple  # of the transform along y
     pivots: Array  # (line, wave) reciprocals
-    echoes: Array  # (line, wave) of a unit value after the slab; no lines if nothing lies there
     responses: Array  # (side, watched line, wave) to a unit source before and after the slab
     altered: Altered
     number: int  # among the slabs
     follows: bool  # whether anything lies before it
+    leads: bool  # and after it
 
 
 class Room(NamedTuple):
@@ -72,16 +72,19 @@ def _clear(values: Array) -> None:
 
 @kernel
 def _strip_down(slab: Slab, lines: Array, start: int, waves: Array, room: Room) -> None:
-    """Transform and eliminate a strip. What it adds to the slab's last line gathers in AFTER."""
+    """Transform and eliminate a strip. The slab's last line gathers in AFTER, weighted by CARRIED."""
     width, top = pitch(waves), waves.size - pitch(waves)
     to_waves(slab.halves, lines, room.folds, waves[start:])
     for first in range((start + len(lines) - 1) * width, (start - 1) * width, -width):
         for wave in range(0, width, TILE):
-            at, last = first + wave, AFTER * width + wave
-            total = load(waves, at) + (load(waves, at + width) if first < top else splat(0.0))
-            store(waves, at, total * load(slab.pivots, at))
-            if len(slab.echoes):
-                store(room.ends, last, load(room.ends, last) + total * load(slab.echoes, at))
+            at, last, carried = first + wave, AFTER * width + wave, CARRIED * width + wave
+            pivot = load(slab.pivots, at)
+            total = pivot * (load(waves, at) + (load(waves, at + width) if first < top else splat(0.0)))
+            store(waves, at, total)
+            if slab.leads:
+                weight = load(room.ends, carried) if first < top else splat(1.0)
+                store(room.ends, last, load(room.ends, last) + weight * total)
+                store(room.ends, carried, weight * pivot + splat(FLOOR))
 
 
 @kernel
@@ -115,7 +118,7 @@ def _watch(slab: Slab, waves: Array, room: Room, found: Array) -> None:
 
 @kernel
 def _mend(slab: Slab, found: Array, waves: Array, room: Room) -> None:
-    """From all slabs' sum, add the altered faces' sources, and set the true values BEFORE and AFTER."""
+    """From all slabs' sum, set BEFORE, and eliminate the line after the slab and the altered sources."""
     altered, ends, width = slab.altered, room.ends, pitch(waves)
     beside = len(room.watched) - len(altered.lines)
     sources, cells = room.watched[beside:], found[beside * width :]
@@ -135,11 +138,10 @@ def _mend(slab: Slab, found: Array, waves: Array, room: Room) -> None:
     place = len(altered.lines) - 1
     while place >= 0 and altered.lines[place] >= len(waves):
         place -= 1
-    _clear(ends[CARRIED])
-    for line in range(altered.lines[place] if place >= 0 else -1, -1, -1):
+    for line in range(len(waves) - 1 if slab.leads else altered.lines[place] if place >= 0 else -1, -1, -1):
         here = place >= 0 and altered.lines[place] == line
         for wave in range(0, width, TILE):
-            at, carried = line * width + wave, CARRIED * width + wave
+            at, carried = line * width + wave, AFTER * width + wave
             total = load(ends, carried) + (load(sources, place * width + wave) if here else splat(FLOOR))
             store(ends, carried, total * load(slab.pivots, at))
             store(waves, at, load(waves, at) + load(ends, carried))
@@ -154,8 +156,6 @@ def _strip_up(slab: Slab, waves: Array, start: int, lines: Array, room: Room) ->
         for wave in range(0, width, TILE):
             at = (start + line) * width + wave
             total = load(waves, at) + load(slab.pivots, at) * load(ends, wave)
-            if len(slab.echoes):
-                total += load(slab.echoes, at) * load(ends, AFTER * width + wave)
             store(ends, wave, total)
             store(solved, line * width + wave, total)
     from_waves(slab.halves, solved, room.folds, lines)
@@ -181,17 +181,18 @@ def _down(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
     waves, count, stride, gains = room.waves[slot], len(slab.pivots), faces.stride, room.gains
     first = faces.ghosts * stride + faces.ghosts
     _clear(room.ends)
-    if len(slab.echoes):
+    if slab.leads:
         flow[first + count * stride : first + count * stride + faces.height] = 0.0
     for start in range((count - 1) // STRIP * STRIP, -1, -STRIP):
         lines = min(STRIP, count - start)
+        ahead = -STRIP * stride + (0 if start else len(flow) + count * stride)  # at last, the next row's top
         for line in range(start, start + lines if faces.wraps else start):
             south = np.uint64(faces.size + first + line * stride)
             flow[south + np.uint64(faces.height)] = flow[south]
         for at in range(0, lines * stride, TILE):
             own = (faces.ghosts + start) * stride + at
-            prefetch(flow, own - STRIP * stride)
-            prefetch(flow, own + faces.size - STRIP * stride)
+            prefetch(flow, own + ahead)
+            prefetch(flow, own + ahead + faces.size)
             store(gains, at, inflow(faces, flow, own))
         _strip_down(slab, gains[:lines, faces.ghosts :], start, waves, room)
     if slab.follows:
@@ -237,5 +238,5 @@ def begin_projection(slab: Slab, faces: Faces, rows: Array, room: Room) -> None:
 
 @kernel
 def end_projection(slab: Slab, faces: Faces, rows: Array, room: Room) -> None:
-    for row in range(len(rows) - 1, -1, -1):  # the last are still in cache
+    for row in range(len(rows)):
         _up(slab, faces, rows[row], room, row)
