@@ -97,8 +97,9 @@ PARTS = {
     "mixture": lambda _: mixture.measure(),
     "start": lambda _: sorted(speed_runs.start_up() for _ in range(5))[2],
     "memory": lambda _: speed_runs.memory_growth(),
-    "split": lambda _: speed_runs.throughput("--only", "square"),
-    "five": lambda _: speed_runs.throughput(),
+    "split": lambda _: speed_runs.throughput(3, "--only", "square"),
+    "lockstep": lambda _: printed("mpiexec", "-n", "2", sys.executable, HERE / "speed_lockstep.py"),
+    "five": lambda _: speed_runs.throughput(1),
     "full": lambda _: speed_runs.full_run(),
 }
 

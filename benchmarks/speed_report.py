@@ -4,6 +4,7 @@ import platform
 import re
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 from matplotlib.figure import Figure
 
@@ -76,13 +77,13 @@ def full(found):
 
 
 def throughput(what, bound, found):
-    shared, alone = found["shared"]["total"], found["alone"]
-    yield at_least(
-        f"{what} on two ranks, % throughput",
-        50 * alone / shared,
-        bound,
-        f"{shared:.0f} s against {alone:.0f} s",
-    )
+    ratio = 50 * fmean(found["alone"]) / fmean(found["shared"])
+    detail = " s against ".join(", ".join(f"{t:.0f}" for t in found[runs]) for runs in ("shared", "alone"))
+    yield at_least(f"{what} on two ranks, % throughput", ratio, bound, f"{detail} s")
+
+
+def lockstep(share):
+    yield "... the most that two cores in step allow", f"{100 * share:.3g}", "", "", "with nothing sent"
 
 
 def sizes(found):
@@ -110,6 +111,7 @@ ROWS = {
     **{rows.__name__: rows for rows in (evolution, peers, mixture, full, sizes, memory, start)},
     "five": partial(throughput, "Five candidates", 90),
     "split": partial(throughput, "One candidate", 80),
+    "lockstep": lockstep,
 }
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -17,15 +18,20 @@ def full_run():
     return summary("obstacle")["seconds"] | {"megabytes": usage.ru_maxrss / 1024}
 
 
-def throughput(*words):
-    """Return the seconds of a run on two ranks, and of two one-rank runs side by side."""
-    shared = run("speed/shared", "obstacle", *words)["seconds"]
-    names = ("speed/left", "speed/right")
-    alone = [
-        subprocess.Popen(command(n, "obstacle", *words, ranks=1), stdout=subprocess.DEVNULL) for n in names
-    ]
-    assert [process.wait() for process in alone] == [0, 0]
-    return {"shared": shared, "alone": sum(summary(name)["seconds"]["total"] for name in names) / 2}
+def throughput(rounds, *words):
+    """Return the seconds of runs on two ranks and, between them, of two one-rank runs side by side."""
+
+    def shared():
+        return run("speed/shared", "obstacle", *words)["seconds"]["total"]
+
+    def alone():
+        names = ("speed/left", "speed/right")
+        both = [subprocess.Popen(command(n, "obstacle", *words, ranks=1), stdout=sys.stderr) for n in names]
+        assert [process.wait() for process in both] == [0, 0]
+        return sum(summary(name)["seconds"]["total"] for name in names) / 2
+
+    times = [shared(), *(job() for _ in range(rounds) for job in (alone, shared))]
+    return {"shared": times[::2], "alone": times[1::2]}
 
 
 def start_up():
