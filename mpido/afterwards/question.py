@@ -100,7 +100,7 @@ def _lattice(
         readings = readings.take(np.zeros(0, int))
     if not len(readings):
         raise InputError(f"--{option}: there is no water in that box")
-    return replace(readings, rejected={})
+    return readings
 
 
 def _needs_no_column(case: Case, variable: str) -> bool:

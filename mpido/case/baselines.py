@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
+from mpido.observations.readings import gaussian_values
 from mpido.observations.sensors import sensor_numbers
 
 
@@ -12,8 +13,7 @@ class Baselines:
 
     def __init__(self, table: pd.DataFrame, training: int) -> None:
         self.sensors = sensor_numbers(table)
-        self.values = table["value"].to_numpy(float, copy=True)
-        np.log(self.values, out=self.values, where=table["lognormal"].to_numpy(bool))
+        self.values = gaussian_values(table)
         self.means = self._by_sensor(slice(training)).reindex(self.sensors).to_numpy()
         repeating = table["variable"][training:][np.isfinite(self.means[training:])]
         self.moving = ~table["variable"].isin(repeating.unique()).to_numpy()

@@ -22,7 +22,7 @@ from mpido.case.sifting import averaged_to_cells, error_scales, sifted, with_who
 from mpido.errors import InputError
 from mpido.observations.correlated import shared_shapes
 from mpido.observations.pools import KIND, Scales, Sites, find_sites
-from mpido.observations.readings import WITHHELD, Readings
+from mpido.observations.readings import WITHHELD, Readings, gaussian_values
 from mpido.observations.sensors import Needs
 
 MAX_TIMES = 1_000_000
@@ -54,6 +54,11 @@ class Timetable:
         if chart := self.frame.chart:
             columns[NORTH] = np.degrees(chart.north_angle(columns["x"], columns["y"]))
         return columns
+
+    @cached_property
+    def gaussian(self) -> Array:
+        """The values, or their logarithms where they are log-normal."""
+        return gaussian_values(self.readings.table)
 
     @cached_property
     def kinds(self) -> tuple[Array, list[tuple[str, str, bool]]]:

@@ -24,13 +24,9 @@ class Readout:
 
     def values(self, cycle: int) -> tuple[Array, Array, float]:
         """Return what has a Gaussian error, that error, and the log Jacobian back to the readings' units."""
-        values, logged = self._gaussian(cycle), self.lognormal[self.timetable.rows(cycle)]
-        return values, self.timetable.errors(cycle)[0], -float(values[logged].sum())
-
-    def _gaussian(self, cycle: int) -> Array:
         rows = self.timetable.rows(cycle)
-        values = self.timetable.columns["value"][rows].copy()
-        return np.log(values, out=values, where=self.lognormal[rows])
+        values = self.timetable.gaussian[rows]
+        return values, self.timetable.errors(cycle)[0], -float(values[self.lognormal[rows]].sum())
 
     def pools(self, cycle: int) -> Pools | None:
         """Return the means that stand in for dense readings, if any are dense."""
@@ -42,8 +38,7 @@ class Readout:
             return None
         options = timetable.settings.observations
         together = 0.0 if options.correlation_length else options.correlation  # or the network has it
-        errors = timetable.columns["error"][rows]
-        values = self._gaussian(cycle)
+        values, errors = timetable.gaussian[rows], timetable.columns["error"][rows]
         return Pools(*pool(sites, values, errors, together, options.correlation, timetable.scales.stray))
 
 

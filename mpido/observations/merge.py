@@ -1,6 +1,5 @@
 """Fewer readings from many: averages over depth, over time and over cells."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from mpido.arrays import Array
 from mpido.observations.coordinates import wrapped
-from mpido.observations.readings import Readings, Stamp
+from mpido.observations.readings import Readings, Stamp, gaussian_values
 from mpido.observations.sensors import Needs
 from mpido.observations.units import tidy
 
@@ -100,9 +99,8 @@ def _merged(
     _, first, groups, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     if len(first) == len(readings):
         return readings.in_order()
-    x, y, value, error = (readings.table[name].to_numpy(copy=True) for name in AVERAGED)
-    logarithmic = readings.table["lognormal"].to_numpy()
-    value[logarithmic] = np.log(value[logarithmic])
+    x, y, error = (readings.table[name].to_numpy() for name in ("x", "y", "error"))
+    value, logarithmic = gaussian_values(readings.table), readings.table["lognormal"].to_numpy()
 
     def total(values: Array) -> Array:
         return np.bincount(groups, values)
@@ -116,10 +114,9 @@ def _merged(
     error = np.sqrt(
         (1 - correlation) * total((weights * error) ** 2) + correlation * total(weights * error) ** 2
     )
-    merged = readings.take(first)
+    merged = readings.only(first, reason)
     means = {
         name: np.where(sizes > 1, mean, merged.table[name])
         for name, mean in zip(AVERAGED, (x, y, value, error), strict=True)
     }
-    rejected = Counter(readings.rejected) + Counter({reason: len(readings) - len(first)})
-    return replace(merged, table=merged.table.assign(**means), rejected=dict(rejected)).in_order()
+    return replace(merged, table=merged.table.assign(**means)).in_order()

@@ -41,7 +41,8 @@ def prepare(
     lines = np.broadcast_to(channel.line, keep.shape)[keep]
     note = f"{name} from {label}" + (f", {units} as {target}" if units else "")
     origins = np.column_stack([np.zeros_like(lines), lines])
-    readings = Readings(table, rejected, channel.geographic, (str(source.path),), origins, (note,))
+    left_out = Counter({(str(source.path), reason): count for reason, count in rejected.items()})
+    readings = Readings(table, left_out, channel.geographic, (str(source.path),), origins, (note,))
     if limits := setting_for(source.limits, *names):
         readings = readings.without(~table["value"].between(*limits), "out_of_range")
     elif quantity and not trusted:

@@ -24,7 +24,7 @@ class Readings:
     """
 
     table: pd.DataFrame
-    rejected: dict[str, int] = field(default_factory=dict)  # reason -> count
+    left_out: Counter[tuple[str, str]] = field(default_factory=Counter)  # by file and reason
     geographic: bool = False  # x is longitude, in any convention, and y is latitude
     files: tuple[str, ...] = ()
     origins: Array | None = None  # (row, 2): an index into files, and the line there or else 0
@@ -34,8 +34,16 @@ class Readings:
         return len(self.table)
 
     @property
+    def rejected(self) -> dict[str, int]:
+        """The counts of those left out, by reason."""
+        counts: Counter[str] = Counter()
+        for (_, reason), count in self.left_out.items():
+            counts[reason] += count
+        return dict(counts)
+
+    @property
     def read(self) -> int:
-        return len(self.table) + sum(self.rejected.values())
+        return len(self.table) + self.left_out.total()
 
     @property
     def dated(self) -> bool:
@@ -53,8 +61,14 @@ class Readings:
         mask = np.asarray(mask, dtype=bool)
         if not mask.any():
             return self
-        rejected = Counter(self.rejected) + Counter({reason: int(mask.sum())})
-        return replace(self.take(np.flatnonzero(~mask)), rejected=dict(rejected))
+        return self.only(np.flatnonzero(~mask), reason)
+
+    def only(self, rows: Array, reason: str) -> Self:
+        """Return these rows, and count the others under `reason`."""
+        files = np.zeros(len(self), int) if self.origins is None else self.origins[:, 0]
+        counts = zip(self.files or [""], np.bincount(np.delete(files, rows)).tolist(), strict=False)
+        lost = Counter({(file, reason): count for file, count in counts})
+        return replace(self.take(rows), left_out=self.left_out + lost)
 
     def take(self, rows: Array) -> Self:
         """Return these rows, without counting the others."""
@@ -73,6 +87,12 @@ class Readings:
         return replace(self, table=table).take(np.argsort(key, kind="stable"))
 
 
+def gaussian_values(table: pd.DataFrame) -> Array:
+    """Return what has a Gaussian error: each value, or its logarithm if it is log-normal."""
+    values = table["value"].to_numpy(float, copy=True)
+    return np.log(values, out=values, where=table["lognormal"].to_numpy(bool))
+
+
 def join(parts: Sequence[Readings]) -> Readings:
     """Put readings together, in order."""
     filled = [part for part in parts if len(part)] or parts[:1]
@@ -85,7 +105,7 @@ def join(parts: Sequence[Readings]) -> Readings:
         origins.append(np.column_stack([renumbered[own[:, 0]], own[:, 1]]))
     return Readings(
         table=pd.concat([part.table for part in filled], ignore_index=True),
-        rejected=dict(sum((Counter(part.rejected) for part in parts), Counter())),
+        left_out=sum((part.left_out for part in parts), Counter()),
         geographic=any(part.geographic for part in parts),
         files=tuple(files),
         origins=np.concatenate(origins),

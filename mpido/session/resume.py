@@ -21,6 +21,7 @@ from mpido.observations.write import write_table
 from mpido.session.fingerprint import case_changes, fingerprint, refuse
 from mpido.session.manifest import describe_run
 from mpido.session.rounds import Beginning
+from mpido.session.sources import Sources, sources_of, with_rejects
 from mpido.storage.folder import Folder, read_json, write_json
 from mpido.storage.ledger import Ledger
 from mpido.storage.pieces import Manifest, stored_failure, stored_records
@@ -32,22 +33,29 @@ def stored_readings(folder: Folder, geographic: bool) -> Readings:
     return read_observations([Source.model_validate({"path": folder.readings, "geographic": geographic})])
 
 
-def _with_earlier(timetable: Timetable, folder: Folder, times: list[float]) -> Timetable:
+def _sources(case: Case, timetable: Timetable) -> Sources:
+    return {} if case.is_twin else sources_of(timetable.readings)
+
+
+def _with_earlier(
+    timetable: Timetable, sources: Sources, folder: Folder, old: Manifest
+) -> tuple[Timetable, Sources]:
     """Put the stored readings in front of those given, if only the latest were given."""
-    if not len(timetable.readings) or times[0] >= (first := timetable.times[0]):
-        return timetable
+    if not len(timetable.readings) or old.times[0] >= (first := timetable.times[0]):
+        return timetable, sources
     stored = stored_readings(folder, timetable.readings.geographic)
     if stored.dated != timetable.readings.dated or not len(stored):
-        return timetable
+        return timetable, sources
     if timetable.unaveraged is not None:
         raise InputError(
             f"{folder.path}: cannot resume from the latest readings alone, since it stores cells' averages "
             "and forecasts are scored on the readings themselves. Give all the files so far"
         )
     seconds = timetable.frame.seconds(stored)
-    earlier = replace(stored.take(np.flatnonzero(seconds < first)), rejected={})
-    times = np.r_[np.unique(seconds[seconds < first]), timetable.times].tolist()
-    return replace(timetable, times=np.array(times), readings=join([earlier, timetable.readings]))
+    absent = {file: counts for file, counts in old.sources.items() if file not in sources}
+    earlier = with_rejects(stored.take(np.flatnonzero(seconds < first)), absent)
+    times = np.r_[np.unique(seconds[seconds < first]), timetable.times]
+    return replace(timetable, times=times, readings=join([earlier, timetable.readings])), absent | sources
 
 
 def _as_text(table: Path | io.StringIO) -> pd.DataFrame:
@@ -91,7 +99,8 @@ def _record(case: Case, timetable: Timetable, folder: Folder, manifest: Manifest
 def begin(case: Case, timetable: Timetable, folder: Folder, overwrite: bool) -> Beginning:
     check_data_driven(case, timetable)
     folder.claim(overwrite, timetable.readings.files)
-    _record(case, timetable, folder, manifest := describe_run(case, timetable))
+    manifest = replace(describe_run(case, timetable), sources=_sources(case, timetable))
+    _record(case, timetable, folder, manifest)
     return Beginning(Ledger(manifest), timetable)
 
 
@@ -101,13 +110,13 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
         killed_early = folder.manifest.exists() and not folder.summary.exists()
         return begin(case, timetable, folder, overwrite=killed_early)
     refuse(folder, case_changes(settings, case))
-    old, simulated = Manifest.read(folder), np.zeros(0)
+    old, sources, simulated = Manifest.read(folder), _sources(case, timetable), np.zeros(0)
     if folder.readings.exists():
         stored = _as_text(folder.readings)
         if case.is_twin:
             simulated = np.array([float(value) for value in stored["value"]])
         elif len(stored):
-            timetable = _with_earlier(timetable, folder, old.times)
+            timetable, sources = _with_earlier(timetable, sources, folder, old)
         refuse(folder, _reading_changes(stored, timetable, case.is_twin))
     if old.forecast:
         timetable = timetable.trained_as(old.starts, old.forecast["training"])
@@ -115,7 +124,9 @@ def resume(case: Case, timetable: Timetable, folder: Folder) -> Beginning:
     if timetable.times[-1] < old.times[-1] and not len(timetable.readings):
         refuse(folder, iter([f"time.end was {old.times[-1]:g} and is now {timetable.times[-1]:g}"]))
     revised = {key: getattr(old, key) for key in ("weights", "added", "folders", "families")}
-    ledger = _ledger(folder, old, replace(describe_run(case, timetable), **revised), timetable)
+    ledger = _ledger(
+        folder, old, replace(describe_run(case, timetable), sources=sources, **revised), timetable
+    )
     retired = (read_json(folder.retirements) or {}).get("retired", {}) if case.settings.retire else {}
     ledger.retired = {name: when for name, when in retired.items() if len(ledger.records[name]) == when}
     write_json(folder.retirements, {"format": FORMAT, "retired": ledger.retired})
@@ -131,7 +142,8 @@ def _ledger(folder: Folder, old: Manifest, new: Manifest, timetable: Timetable) 
         k for k in range(same) if old.starts[k + 1] != new.starts[k + 1]
     ]  # readings at a forecast's time
     same = min(same, *fresh) if fresh else same
-    if same < len(old.times):  # a twin's truth has passed times at which it must now be read
+    # A twin's truth may have passed times at which it must now be read.
+    if same < len(old.times) or folder.piece(None, same).exists():
         shutil.rmtree(folder.checkpoints(None), ignore_errors=True)
     # A cycle stores its own forecasts, so those that forecast new readings run again.
     same = next((k for k in range(same) if max(timetable.targets(k).values(), default=0) >= same), same)

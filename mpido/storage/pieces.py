@@ -46,6 +46,7 @@ class Manifest:
     folders: dict[str, str] = field(default_factory=dict)  # and the folder that their paths start from
     families: dict[str, Family] = field(default_factory=dict)
     blends: dict[str, list[Blend]] = field(default_factory=dict)  # by candidate
+    sources: dict[str, Any] = field(default_factory=dict)  # the counts of readings, by each file's checksum
 
     @property
     def informed(self) -> int:

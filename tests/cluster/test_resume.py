@@ -118,6 +118,30 @@ def test_new_readings_carry_a_finished_run_on(run_here, decay, twin, days, yeste
     np.testing.assert_array_equal(evidences(out), evidences(twin))
 
 
+def test_the_latest_files_alone_give_the_counts_of_them_all(run_here, decay, twin, tmp_path):
+    """Each day has a blank and a reading before the start. The third repeats a reading of the second."""
+    header, *rows = (twin / "observations.csv").read_text().splitlines()
+
+    def files(*days, name="{}.csv"):
+        for day in days:
+            lines = [
+                header,
+                *rows[day - (day == 2) : day + 1],
+                f"{day + 1},,,X,,0.1",
+                f"{-day - 1},,,X,1,0.1",
+            ]
+            (tmp_path / name.format(day)).write_text("\n".join(lines) + "\n")
+        return {"observations.files": [str(tmp_path / name.format(day)) for day in days]}
+
+    daily = run_here(decay, files(0, 1), tmp_path / "daily", ["plain"])
+    for given in (files(1, 2), files(2, name="latest.csv")):
+        run_here(decay, given, daily, ["plain"], resume=True)
+    for _ in range(2):
+        run_here(decay, files(3, name="latest.csv"), daily, ["plain"], resume=True)
+    rejected = {"missing": 4, "before_start": 4, "duplicate": 1}
+    assert results_of(daily)["observations"] == {"read": 13, "used": 4, "rejected": rejected}
+
+
 def test_forecasts_across_the_join_are_scored(run_here, decay, days, tmp_path):
     """The first day trains on half of its two times, and that must hold for the second."""
     leads = {"forecast.leads": [1, 2]}
