@@ -10,6 +10,7 @@ from mpido.case.case import Case
 from mpido.case.data_driven import FEWEST_TIMES
 from mpido.case.timetable import Timetable
 from mpido.errors import InputError
+from mpido.observations.sensors import sensor_numbers
 
 FEWEST_READINGS = 4  # in training, for a sensor to join the model
 MOST_FITTED, MOST_VALUES = 1000, 20_000_000  # the latest steps of training, and those times the sensors
@@ -85,16 +86,11 @@ def _line_up(timetable: Timetable, training: int | None) -> Lineup:
 
 
 def _sensors(timetable: Timetable) -> Array:
-    """Number the readings by kind, place and any further column that tells sensors apart, such as depth."""
+    """Number the readings by kind, place, and the further columns that their formulas use."""
     places = {name: timetable.columns[name] for name in "xy"}
     if cell := timetable.scales.cell:  # a mooring swings, and a cell's average moves with its coverage
         places = {name: values // cell for name, values in places.items()}
-    keys = timetable.readings.table.drop(columns=["time", "value", "error"]).assign(**places)
-    basic = ["variable", "instrument", "lognormal", "x", "y"]
-    coarse, fine = (
-        keys.groupby(by, dropna=False, observed=True).ngroup().to_numpy() for by in (basic, list(keys))
-    )
-    return fine if FEWEST_READINGS * (fine.max() + 1) <= len(fine) else coarse
+    return sensor_numbers(timetable.needs.masked(timetable.readings.table).assign(**places))
 
 
 def _steps(times: Array, counts: Array, sensors: Array) -> Array:

@@ -4,7 +4,8 @@ The rival is a mixture of a linear model and of persistence, from even odds at t
 learns patterns, and the second follows readings that drift away from all that training saw.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from mpido.errors import InputError
 from mpido.identify.candidate import Filters, Learnt, learn, without_spikes
 from mpido.identify.persistence import Levels
 from mpido.learning.observer import Readout
+from mpido.learning.pooled import Pools
 from mpido.learning.view import View
 from mpido.mixture.mixture import Mixture
 from mpido.mixture.outliers import screen
@@ -28,6 +30,31 @@ TRUST = 50  # how many readings the errors that training found are worth, agains
 CERTAIN = Mixture(np.ones(1), np.zeros((1, 1)), np.ones((1, 1, 1)))  # for readings that depend on no state
 
 
+class Cycle(NamedTuple):
+    """One time's readings, as both models see them."""
+
+    step: int
+    scored: bool
+    sensors: Array
+    values: Array  # whose errors are Gaussian
+    stated: Array  # those errors
+    errors: Array  # their independent part
+    shapes: Array  # (reading, shape) and their shared part
+    pools: Pools | None
+    log_jacobian: float  # back to the readings' own units
+
+
+def cycles_of(lineup: Lineup) -> Iterator[tuple[int, Cycle]]:
+    """Yield the cycles that have readings, with their numbers, from the first that is fitted."""
+    timetable, readout = lineup.timetable, Readout(lineup.timetable)
+    first = int(np.searchsorted(timetable.starts, lineup.fitted.start, side="right")) - 1
+    for k in range(first, len(lineup.steps)):
+        if len(sensors := lineup.sensors[rows := timetable.rows(k)]):
+            (values, errors, log_jacobian), stated = readout.values(k), timetable.columns["error"][rows]
+            readings = values, stated, errors, timetable.errors(k)[1], readout.pools(k), log_jacobian
+            yield k, Cycle(int(lineup.steps[k]), k >= lineup.first_scored, sensors, *readings)
+
+
 def score_data_driven(case: Case, timetable: Timetable, pulse: Callable[[], None] = lambda: None) -> Scored:
     """Fit the first stretch, and return the log density of each later cycle given all before it.
 
@@ -35,23 +62,20 @@ def score_data_driven(case: Case, timetable: Timetable, pulse: Callable[[], None
     """
     lineup, settings = line_up(case, timetable), case.settings
     rate = max(model.filter.outlier_rate for model in case.candidates.values())
-    table = lineup.timetable.readings.table
-    values = np.log(table["value"].where(table["lognormal"], 1)) + table["value"].mask(table["lognormal"], 0)
     try:
-        linear = Linear(lineup, values.to_numpy(), rate, settings.data_driven.states, settings.seed, pulse)
-        persistence = Persistence(lineup, values.to_numpy(), rate)
-        first = int(np.searchsorted(lineup.timetable.starts, lineup.fitted.start, side="right")) - 1
-        densities = np.zeros((len(timetable.times), 2))
-        for cycle in range(first, len(lineup.steps)):
+        linear = Linear(lineup, rate, settings.data_driven.states, settings.seed, pulse)
+        persistence, densities = Persistence(lineup, rate), np.zeros((len(timetable.times), 2))
+        for number, cycle in cycles_of(lineup):
             pulse()
-            densities[cycle] = linear.cycle(cycle), persistence.cycle(cycle)
+            densities[number] = linear.cycle(cycle), persistence.cycle(cycle)
         if not np.isfinite(densities).all():
             raise InputError("its predictions of the readings are not finite")
     except (InputError, np.linalg.LinAlgError) as error:  # the candidates' results stand without it
         return Scored(lineup.first_scored, failed=str(error))
     evidence = densities[lineup.first_scored :].cumsum(axis=0).T
     mixed = np.diff(np.logaddexp(*evidence), prepend=np.log(2)).tolist()
-    readings, share = len(table) - int(lineup.fitted.stop), float(expit(evidence[1, -1] - evidence[0, -1]))
+    readings = len(lineup.sensors) - int(lineup.fitted.stop)
+    share = float(expit(evidence[1, -1] - evidence[0, -1]))
     return Scored(lineup.first_scored, linear.states, readings, mixed, share)
 
 
@@ -61,25 +85,21 @@ class Persistence:
     The noise's strength may be one sensor's, one kind's or everyone's. Evidence so far weighs all these ways.
     """
 
-    def __init__(self, lineup: Lineup, values: Array, rate: float) -> None:
-        self.lineup, self.readout, self.rate = lineup, Readout(lineup.timetable), rate
+    def __init__(self, lineup: Lineup, rate: float) -> None:
+        self.rate = rate
         one = np.unique(lineup.sensors, return_index=True)[1]  # reading of each sensor
         kinds, early = lineup.timetable.kinds[0], slice(lineup.fitted.stop)
         errors = pd.Series(lineup.timetable.columns["error"][early]).groupby(kinds[early]).median().to_numpy()
-        centres, variances, units = *(part[one] for part in _by_kind(lineup, values)), errors[kinds[one]] ** 2
+        centres, variances, units = *(part[one] for part in _by_kind(lineup)), errors[kinds[one]] ** 2
         groupings = np.arange(len(one)), kinds[one], np.zeros(len(one), int)
         self.levels = [
             Levels(centres, variances + units, units, groupings, walk, rate) for walk in (True, False)
         ]
         self.log_evidence = np.zeros(len(self.levels) * len(groupings))
 
-    def cycle(self, cycle: int) -> float:
+    def cycle(self, cycle: Cycle) -> float:
         """Absorb a cycle's readings, and return their log density in their own units."""
-        timetable, step = self.lineup.timetable, self.lineup.steps[cycle]
-        if not len(sensors := self.lineup.sensors[rows := timetable.rows(cycle)]):
-            return 0.0
-        values, errors, log_jacobian = self.readout.values(cycle)
-        shapes, pools = timetable.errors(cycle)[1], self.readout.pools(cycle)
+        step, _, sensors, values, stated, errors, shapes, pools, log_jacobian = cycle
         densities = np.zeros(len(self.log_evidence))
         forecasts = (forecast for levels in self.levels for forecast in levels.forecasts(sensors, step))
         for number, (mean, variance) in enumerate(forecasts):
@@ -92,7 +112,7 @@ class Persistence:
         log_density = np.logaddexp.reduce(log_softmax(self.log_evidence) + densities)
         self.log_evidence += densities
         for levels in self.levels:
-            levels.absorb(sensors, step, values, timetable.columns["error"][rows])
+            levels.absorb(sensors, step, values, stated)
         return float(log_density) + log_jacobian
 
 
@@ -104,16 +124,9 @@ class Linear:
     """
 
     def __init__(
-        self,
-        lineup: Lineup,
-        values: Array,
-        rate: float,
-        states: int | None,
-        seed: int,
-        pulse: Callable[[], None],
+        self, lineup: Lineup, rate: float, states: int | None, seed: int, pulse: Callable[[], None]
     ) -> None:
-        self.lineup, self.readout, self.rate = lineup, Readout(lineup.timetable), rate
-        y, errors = _training_table(lineup, values)
+        self.rate, (y, errors) = rate, _training_table(lineup)
         y = without_spikes(y, errors) if rate else y
         varying = np.fmax.reduce(y) > np.fmin.reduce(y)
         if not varying.any():
@@ -124,29 +137,23 @@ class Linear:
 
         count, modelled = lineup.sensors.max() + 1, lineup.modelled[varying]
         self.learnt = Learnt(learnt.models, *(np.zeros((count, *part.shape[1:])) for part in learnt[1:]))
-        self.learnt.centre[lineup.sensors], self.learnt.extra[lineup.sensors] = _by_kind(lineup, values)
+        self.learnt.centre[lineup.sensors], self.learnt.extra[lineup.sensors] = _by_kind(lineup)
         for whole, part in zip(self.learnt[1:], learnt[1:], strict=True):
             whole[modelled] = part
         self.counts = np.ones(count)  # of the readings behind each centre
         self.counts[modelled] = np.inf
         self.misfit, self.tested = float(TRUST), TRUST
 
-    def cycle(self, cycle: int) -> float:
+    def cycle(self, cycle: Cycle) -> float:
         """Absorb a cycle's readings, and return their log density in their own units."""
-        timetable, learnt = self.lineup.timetable, self.learnt
-        if not len(sensors := self.lineup.sensors[timetable.rows(cycle)]):
-            return 0.0
-        self.filters.advance(int(self.lineup.steps[cycle] - self.step))
-        self.step = self.lineup.steps[cycle]
+        (step, scored, sensors, values, _, errors, shapes, pools, log_jacobian), learnt = cycle, self.learnt
+        self.filters.advance(int(step - self.step))
+        self.step = step
 
-        values, errors, log_jacobian = self.readout.values(cycle)
         errors = np.sqrt(errors**2 + learnt.extra[sensors] * (1 + 1 / self.counts[sensors]))
         surprises = values - learnt.centre[sensors]
-        shapes = np.c_[learnt.shapes[sensors], timetable.errors(cycle)[1]]
-        view = _view(surprises, errors, learnt.loadings[sensors], shapes)
-        if pools := self.readout.pools(cycle):
-            view = pools.seen(view)
-        log_density = self._absorb(view, cycle >= self.lineup.first_scored)
+        view = _view(surprises, errors, learnt.loadings[sensors], np.c_[learnt.shapes[sensors], shapes])
+        log_density = self._absorb(pools.seen(view) if pools else view, scored)
         np.add.at(self.counts, sensors, 1)
         np.add.at(learnt.centre, sensors, surprises.clip(-4 * errors, 4 * errors) / self.counts[sensors])
         return log_density + log_jacobian
@@ -168,9 +175,9 @@ def _view(surprises: Array, errors: Array, loadings: Array, shapes: Array) -> Vi
     return View(Observed(surprises / errors, *(p / errors[:, None] for p in parts)), np.zeros(0), errors)
 
 
-def _training_table(lineup: Lineup, values: Array) -> tuple[Array, Array]:
+def _training_table(lineup: Lineup) -> tuple[Array, Array]:
     """Return the values and errors (step, modelled sensor). Readings that share both are averaged."""
-    columns = {"value": values, "error": lineup.timetable.columns["error"]}
+    columns = {"value": lineup.timetable.gaussian, "error": lineup.timetable.columns["error"]}
     table = pd.DataFrame({"step": lineup.reading_steps, "sensor": lineup.sensors, **columns})[lineup.fitted]
     steps = np.arange(table["step"].min(), table["step"].max() + 1)
     means = table[table["sensor"].isin(lineup.modelled)].groupby(["step", "sensor"]).mean()
@@ -178,11 +185,11 @@ def _training_table(lineup: Lineup, values: Array) -> tuple[Array, Array]:
     return y, errors
 
 
-def _by_kind(lineup: Lineup, values: Array) -> tuple[Array, Array]:
+def _by_kind(lineup: Lineup) -> tuple[Array, Array]:
     """Return for each reading the centre and variance of its kind in training, as quartiles give them."""
     codes, early = lineup.timetable.kinds[0], slice(lineup.fitted.stop)
     lower, centre, upper = (
-        pd.Series(values[early])
+        pd.Series(lineup.timetable.gaussian[early])
         .groupby(codes[early])
         .quantile(np.array([0.25, 0.5, 0.75]))
         .unstack()

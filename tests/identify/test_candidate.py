@@ -17,7 +17,7 @@ from mpido.case.timetable import plan_timetable
 from mpido.errors import InputError, Stopped
 from mpido.identify import LinearModel, Record, candidate
 from mpido.identify.candidate import Filters
-from mpido.learning.data_driven import Persistence, score_data_driven
+from mpido.learning.data_driven import Persistence, cycles_of, score_data_driven
 from mpido.parallel.stopping import Alarm
 from mpido.running import conclude, run_case
 from mpido.session.resume import begin
@@ -148,8 +148,8 @@ def test_persistence_comes_near_the_true_filter_despite_gaps_and_a_spike(tmp_pat
     best = LinearModel(one, np.empty((8, 0)), one, *parts).filter(Record(y).series).log_densities[25:].sum()
     y[20, 3] = 1e30
     lineup = line_up(*planned(tmp_path, table_of(y)))
-    persistence = Persistence(lineup, lineup.timetable.columns["value"], 1e-3)
-    assert sum([persistence.cycle(k) for k in range(50)][25:]) == pytest.approx(best, abs=3)
+    persistence = Persistence(lineup, 1e-3)
+    assert sum([persistence.cycle(c) for _, c in cycles_of(lineup)][25:]) == pytest.approx(best, abs=3)
 
 
 def test_physics_in_which_nothing_happens_does_not_beat_it(tmp_path):
@@ -169,6 +169,11 @@ def test_physics_in_which_nothing_happens_does_not_beat_it(tmp_path):
     folder = run_case(case, MPI.COMM_SELF, tmp_path / "run", quiet=True, report=False)
     found = json.loads(folder.summary.read_text())["data_driven"]
     assert found["probability"][-1] > 0.05 and found["persistence"] > 0.99
+
+
+def test_a_column_that_no_formula_uses_tells_no_sensors_apart(tmp_path):
+    table = table_of(np.ones((30, 2)), battery=np.repeat([12.1, 12.0], 30))
+    assert line_up(*planned(tmp_path, table)).sensors.tolist() == [0, 1] * 30
 
 
 def test_clocks_that_differ_a_little_share_a_step_and_gaps_keep_their_length(tmp_path):
