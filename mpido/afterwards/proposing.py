@@ -1,13 +1,12 @@
 """Giving a finished run's families new members, near those that the readings favour."""
 
 import sys
-from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from mpido.afterwards.aiming import next_round
-from mpido.afterwards.revising import finished_run, same_readings, taking_readings
+from mpido.afterwards.revising import finished_run, same_readings, stored_case
 from mpido.arrays import Array
 from mpido.case.case import Case
 from mpido.case.family import Family
@@ -50,17 +49,8 @@ def propose(folder: Folder, name: str, count: int | None) -> Case:
     """Return a case of a family's next members. The same stored run always gives the same ones."""
     ledger = Ledger.read(folder)
     old, family = ledger.manifest, ledger.manifest.families[name]
-    given = taking_readings(old.added.get(first := next(iter(family.members)), old.case), old, folder)
-    home = Path(old.folders.get(first, old.case_folder))
-
-    def case_of(family: Family, names: list[str]) -> Case:
-        tables = {**given, "truth": {"model": names[0]}}
-        case = Case.from_tables(tables, old.name, home, [family.without(family.members.keys() - names)])
-        return replace(
-            case.only(names), candidates={n: case.candidates[n] for n in names}, families={name: family}
-        )
-
-    settings = case_of(family, [first]).settings
+    case_of = partial(stored_case, folder, old, first := next(iter(family.members)))
+    settings = case_of([first]).settings
     if len(old.weights) + (count := count or settings.proposals) > MAX_CANDIDATES:
         raise InputError(
             f"{folder.path}: {count:,} more would pass the limit of {MAX_CANDIDATES:,} candidates"
@@ -69,14 +59,14 @@ def propose(folder: Folder, name: str, count: int | None) -> Case:
     new, refused = [member for member in grown.members if member not in family.members], {}
     for member in new:  # one that is no valid model, or has land where there was a reading, cannot be true
         try:
-            same_readings(case_of(grown, [member]), old, folder)
+            same_readings(case_of([member], grown), old, folder)
         except InputError as error:
             refused[member] = str(error).partition(", so the evidences")[0]
     if len(refused) == len(new):
         raise InputError(f"no new member of {name} can be run; narrow its prior ({refused[new[0]]})")
     for member, cause in refused.items():
         print(f"mpido: {member} counts as ruled out ({cause})", file=sys.stderr, flush=True)
-    return case_of(grown.without(refused), [member for member in new if member not in refused])
+    return case_of([member for member in new if member not in refused], grown.without(refused))
 
 
 def _evidence_to_aim_by(ledger: Ledger, family: Family) -> Array:

@@ -5,6 +5,7 @@ import math
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,26 @@ def taking_readings(given: Changes, old: Manifest, folder: Folder) -> Changes:
         source = {"path": str(folder.readings.absolute()), "geographic": bool(old.frame.get("chart"))}
         tables["observations"]["files"] = [source]
     return merged(tables, {"time": {"start": origin}}) if (origin := old.frame.get("origin")) else tables
+
+
+def stored_case(
+    folder: Folder, old: Manifest, like: str, names: Sequence[str], family: Family | None = None
+) -> Case:
+    """Return some candidates on a run's readings, as the case that brought `like` into it states them.
+
+    `family` replaces the stored one that holds `like`.
+    """
+    tables = taking_readings(old.added.get(like, old.case), old, folder)
+    home, kin = (
+        Path(old.folders.get(like, old.case_folder)),
+        (f for f in old.families.values() if like in f.members),
+    )
+    if family := family or next(kin, None):
+        tables |= {"truth": {"model": names[0]}}
+    families = [family.without(family.members.keys() - names)] if family else []
+    case = Case.from_tables(tables, old.name, home, families).only(names)
+    candidates = {name: case.candidates[name] for name in names}
+    return replace(case, candidates=candidates, families={family.name: family} if family else {})
 
 
 def on_stored_readings(given: Case, changes: Sequence[tuple[str, Any]], folder: Folder) -> Case:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from mpi4py import MPI
 
-from mpido.afterwards.revising import finished_run, taking_readings
+from mpido.afterwards.revising import finished_run, stored_case
 from mpido.case.case import Case
 from mpido.errors import InputError
 from mpido.parallel.groups import Groups
@@ -72,19 +71,17 @@ def stored_cases(
 def _cases(folder: Folder, ledger: Ledger, names: Iterable[str], given: Case | None) -> dict[str, Case]:
     old, settings, out = ledger.manifest, read_json(folder.settings) or {}, {}
     for name in names:
-        tables, home = old.added.get(name, old.case), Path(old.folders.get(name, old.case_folder))
+        source = old
         if given and name in given.candidates:
-            tables, home = given.tables, given.folder
+            source = replace(old, added={name: given.tables}, folders={name: str(given.folder)})
         elif "system.initial" in settings["candidates"][name]:
             raise InputError(
                 f"{folder.path}: {name} is a Python System, so call mpido from Python, with its case"
             )
-        families = [f.without(f.members.keys() - {name}) for f in old.families.values() if name in f.members]
-        tables = taking_readings(tables, old, folder) | ({"truth": {"model": name}} if families else {})
-        case = Case.from_tables(tables, old.name, home, families).only([name])
+        case = stored_case(folder, source, name, [name])
         for change in model_changes(settings, name, case.candidates[name]):
             raise InputError(f"{folder.path}: the model is no longer that of the run, since {change}")
-        out[name] = replace(case, candidates={name: case.candidates[name]}, truth=case.candidates[name])
+        out[name] = replace(case, truth=case.candidates[name])
     return out
 
 

@@ -1,6 +1,7 @@
 """Smoothing a finished run and asking where to measure next: on ranks, interrupted, and with bad input."""
 
 import shutil
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,18 +12,22 @@ from cluster.cases import SHAPES, After, evidences, results_of
 from mpi4py import MPI
 from support import mpido
 
+from mpido.afterwards import following
 from mpido.afterwards.following import follow
 from mpido.afterwards.question import Question
-from mpido.afterwards.revising import reweigh
+from mpido.afterwards.revising import begin_addition, on_stored_readings, reweigh
 from mpido.afterwards.smoothing import smooth_run
 from mpido.afterwards.subject import as_asked
 from mpido.api import run as run_case
 from mpido.api import smooth, suggest
+from mpido.case.case import Case
 from mpido.dynamics.system import System
 from mpido.errors import InputError, Stopped
 from mpido.mixture.information import Rival
 from mpido.parallel.stopping import Alarm
 from mpido.report.run import write_report
+from mpido.running import carry_out
+from mpido.session import rounds
 from mpido.storage.folder import Folder
 
 
@@ -105,6 +110,32 @@ def test_a_twin_follows_the_advice_through_interruptions(copied):
     follow(run, MPI.COMM_SELF, question, 6, Alarm(), report=False)
     assert results_of(run.path) == results_of(whole.path)
     assert smooth(run.path, quiet=True, report=False).sizes["time"] == 6
+
+
+def test_following_writes_the_results_once_and_outlives_a_kill(copied, monkeypatch):
+    """One stretch, a stretch a cycle, and one that never stored its readings must all agree."""
+    once, each, killed = (Folder(copied(name)) for name in ("once", "each", "killed"))
+    question, written, assemble = Question("k", count=1), [], rounds.assemble
+    monkeypatch.setattr(rounds, "assemble", lambda *given: written.append(given[1]) or assemble(*given))
+    monkeypatch.setattr(following, "STRETCH", 1e6)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(following.Stretch, "finish", lambda *_: 1 / 0)
+        follow(killed, MPI.COMM_SELF, question, 6, Alarm(), report=False)
+    for run, following.STRETCH in ((once, 1e6), (killed, 1e6), (each, 0)):
+        follow(run, MPI.COMM_SELF, question, 6, Alarm(), report=False)
+    assert written == [once, killed, each]
+    assert results_of(once.path) == results_of(each.path) == results_of(killed.path)
+    assert (once.path / "observations.csv").read_text() == (each.path / "observations.csv").read_text()
+
+
+def test_a_grown_run_follows_the_advice_as_a_whole_one_does(run_here, decay, copied, tmp_path):
+    whole, grown = copied(), run_here(decay, {}, tmp_path / "grown", ["plain"])
+    added = on_stored_readings(Case.load(decay), [], Folder(grown))
+    begin = partial(begin_addition, added, Folder(grown))
+    carry_out(added, Folder(grown), MPI.COMM_SELF, begin, Alarm(), quiet=True, report=False)
+    for run in (whole, grown):
+        follow(Folder(run), MPI.COMM_SELF, Question("k", count=1), 5, Alarm(), report=False)
+    np.testing.assert_allclose(evidences(grown), evidences(whole), rtol=1e-9)
 
 
 def test_a_family_is_one_model_and_its_parameter_a_choice_among_its_members(run_here, decay, tmp_path):
