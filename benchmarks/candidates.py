@@ -12,6 +12,8 @@ import sys
 import numpy as np
 from runs import OUT, summary
 
+import mpido
+
 SHAPES = {"grid.spacing": 0.2, "do.samples": 2000, "time.end": 30}
 PLANKTON = {"grid.spacing": 0.1, "do.samples": 2000}
 SMALL = PLANKTON | {"grid.spacing": 0.2}
@@ -95,20 +97,20 @@ def blend(changes, seeds):
 
 
 def coverage(changes, seeds):
-    """Truths drawn from the prior of the blended grazing laws, whose rate is uncertain or known."""
-    changes = SMALL | {"blend": "true", "truth.model": "blend", "time.end": 15} | changes
-    for rate in ("{ uniform = [0.6, 1.4] }", 1.1):
-        errors, warned = [], 0
-        for seed in seeds or range(8):
-            true = np.random.default_rng(seed).uniform(0.6, 1.4) if rate != 1.1 else rate
-            found, _ = run(
-                "grazing", "npz", changes | {"parameters.g": rate, "truth.parameters.g": true, "seed": seed}
-            )
-            truth, warned = found["twin"]["parameters"], warned + bool(found["entangled"])
-            errors += [
-                (p["mean"][-1] - truth[name]) / p["std"][-1] for name, p in found["parameters"].items()
-            ]
-        print(f"g = {rate}: errors of {np.sqrt(np.mean(np.square(errors))):.1f} spreads, {warned} warned")
+    """Truths drawn from the prior of the blended grazing laws at a known rate."""
+    changes = SMALL | {"blend": True, "truth.model": "blend", "time.end": 15} | changes
+    changes, errors, inside = {"parameters.g": 1.1} | changes, [], []
+    for seed in seeds or range(200, 240):
+        options = {"out": OUT / "grazing", "overwrite": True, "quiet": True, "report": False}
+        with mpido.run("npz", changes | {"seed": seed}, **options) as results:
+            samples = results.parameter_samples[0, -1].load()
+        true = [summary("grazing")["twin"]["parameters"][name] for name in samples.parameter.values]
+        low, high = samples.quantile([0.025, 0.975], "sample").values
+        errors.append(((samples.mean("sample") - true) / samples.std("sample")).values)
+        inside.append((low <= true) & (true <= high))
+        print(f"seed {seed}: errors of {errors[-1].round(1)} spreads", flush=True)
+    print(f"root mean square {np.sqrt(np.mean(np.square(errors))):.2f}, largest {np.abs(errors).max():.1f}")
+    print(f"{np.mean(inside):.1%} of the 95 % intervals hold the truth")
 
 
 def nine(changes, seeds):

@@ -1,7 +1,9 @@
 """Merging candidates that differ only in formulas into one model, which holds all their weighted means."""
 
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from mpido.formulas import Formula
 from mpido.formulas.monomials import monomials
 
 MAX_CHOICES = 20
+MOST_PRODUCTS = 20  # modes for products of parameters
 NAMES = "definitions"  # where known parameters count as well, since a formula can stand for either
 Choices = tuple[str, ...]  # one from each set
 Leaves = dict[Key, Any]
@@ -34,6 +37,27 @@ class MixingPrior(Prior):
 
 def blends_of(model: Model) -> list[Blend]:
     return [p.blend for p in model.parameters.values() if isinstance(p, MixingPrior) and p.axis == 0]
+
+
+def check_products(model: Model) -> None:
+    """Refuse weights that multiply another uncertain parameter, in a model whose formulas are filled in.
+
+    The posterior is then a thin curved ridge, along which the filter's own small errors pass for evidence.
+    """
+    formulas = {k: v for k, v in _leaves(model).items() if isinstance(v, Formula) and k[0] != NAMES}
+    sets = {name: blend.name for blend in blends_of(model) for name in blend.parameters}
+    for (key, formula), (weight, own) in product(formulas.items(), sets.items()):
+        others = {name for name in formula.names & model.uncertain.keys() if sets.get(name) != own}
+        if not (others and weight in formula.names):
+            continue
+        for name in sorted(others & formula.derivative(weight).names):
+            what, instead = (
+                (f"those of {sets[name]}", f'blend one set, as with blend = ["{own}"]')
+                if name in sets
+                else (f"the uncertain {name}", f"give {name} one value")
+            )
+            cause = f"the weights of {own} would multiply {what}, and the intervals would be too narrow"
+            raise Mistake(key, f"{cause}; {instead}, or compare the candidates unblended")
 
 
 def blended(models: Mapping[Choices, Model], sets: Sequence[str]) -> Model:
@@ -164,10 +188,15 @@ def _assembled(models: Sequence[Model], leaves: Leaves) -> Model:
     first, names = models[0], {str(key[1]): value for key, value in leaves.items() if key[0] == NAMES}
     known = {name for model in models for name in model.known}
     parameters = {name: value for name, value in names.items() if isinstance(value, Prior)}
-    extra = len(parameters) - min(len(model.uncertain) for model in models)  # each takes a mode
+    fewest = min(len(model.uncertain) for model in models)
+    extra = len(parameters) - fewest  # each takes a mode
+    # So may each new product of two. What is cut off of those would pass for evidence about the parameters.
+    products = min(math.comb(len(parameters), 2) - math.comb(fewest, 2), MOST_PRODUCTS)
     parameters |= {name: names[name].constant for name in sorted(known) if names[name].constant is not None}
     ranks = {
-        name: max(min(rank + extra, MAX_MODES), rank) for name, rank in first.do if name.endswith("modes")
+        name: max(min(rank + extra + products, MAX_MODES), rank)
+        for name, rank in first.do
+        if name.endswith("modes")
     }
     settings = {name: _with_leaves(value, (name,), leaves) for name, value in first}
     settings |= {

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from mpido.case.blend import Choices, blended
+from mpido.case.blend import Choices, blended, check_products
 from mpido.case.complaints import Key, Mistake, complaint, dotted, suggestion
 from mpido.case.family import Family, with_numbers
 from mpido.case.fields import YEARS, as_date
@@ -117,6 +117,8 @@ class Checker:
             self.model(Recipe({(): stack}), settings)
         try:
             model = resolve(self._as_written(recipe), settings, self.folder, true, self.origin, self.first)
+            if recipe.sets and not true:
+                check_products(model)
         except Mistake as mistake:
             key, cause = mistake.args
             if recipe.sets and key[0] != "truth":

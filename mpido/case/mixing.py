@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from mpido.arrays import Array
-from mpido.do.parameters import Distribution
+from mpido.do.parameters import Bound, Distribution
 from mpido.randomness import generator
 
 TOLERANCE = 1e-9
@@ -45,6 +45,16 @@ class Blend(NamedTuple):
             left, out = left - weight, out + np.outer(points[outer[k]], weight)
         return out + np.outer(points[outer[-1]], left)
 
+    def bounds(self) -> list[Bound]:
+        """Return the range of the choices across each face of the space between them."""
+        points = np.array(self.points)
+        return [
+            Bound(
+                dict(zip(self.parameters, normal, strict=True)), (min(points @ normal), max(points @ normal))
+            )
+            for normal in _normals(points)
+        ]
+
     def weights(self, values: Array) -> Array:
         """Return (choice, sample) for (parameter, sample), from the nearest choices that enclose each."""
         points, samples = np.array(self.points), np.vstack([values, np.ones(values.shape[1])])
@@ -65,6 +75,13 @@ class Coordinate(Distribution):
 
     blend: Blend
     axis: int
+
+    @property
+    def mixes(self) -> bool:
+        return True
+
+    def bounds(self, name: str) -> list[Bound]:
+        return [] if self.axis else self.blend.bounds()
 
     def draw(self, name: str, shares: Callable[[str], Array]) -> Array:
         return self.blend.draw(shares)[self.axis]
@@ -103,6 +120,17 @@ def corners(points: Array) -> list[int]:
     from scipy.spatial import ConvexHull
 
     return sorted(ConvexHull(points).vertices.tolist())
+
+
+def _normals(points: Array) -> Array:
+    """Return the directions across the faces that enclose the points. Parallel faces share one."""
+    if points.shape[1] == 1:
+        return np.ones((1, 1))
+    from scipy.spatial import ConvexHull
+
+    normals = ConvexHull(points).equations[:, :-1].round(9)
+    leading = normals[np.arange(len(normals)), (normals != 0).argmax(axis=1)]
+    return np.unique(normals * np.sign(leading)[:, None] + 0.0, axis=0)
 
 
 def _cells(points: Array) -> Sequence[list[int]]:

@@ -16,13 +16,6 @@ def span(figures: Mapping[str, Any]) -> str:
     return " to ".join(with_error(figures[end], figures["std"]).partition(" ")[0] for end in ("low", "high"))
 
 
-def entanglement(parameters: list[str]) -> str:
-    return (
-        f"The readings can barely tell the blend's weights from {' and '.join(parameters)}. Where they "
-        "multiply each other, the intervals for both are too narrow: compare the candidates unblended."
-    )
-
-
 def lines_between(summary: Mapping[str, Any]) -> Iterator[str]:
     for name, choices in summary.get("blend", {}).items():
         weights = [
@@ -32,8 +25,6 @@ def lines_between(summary: Mapping[str, Any]) -> Iterator[str]:
         ]
         if weights:
             yield f"The blend of {name}, with 95 % intervals: {', '.join(weights)}."
-    if entangled := summary.get("entangled"):
-        yield entanglement(entangled)
     for name, family in summary.get("families", {}).items():
         values = ", ".join(
             f"{parameter} = {with_error(own['mean'], own['std'])} (95 %: {span(own)})"

@@ -1,26 +1,96 @@
-"""Keeping a parameter within its support without wearing its spread away.
+"""Keeping parameters within their bounds without wearing their spread away.
 
 A mixture fitted to bounded samples spills over the bounds. Cutting or folding the spill back at every cycle
 would narrow a parameter that the data say nothing about. So the cut mixture is tilted until it has the
 samples' mean and variance again, the posterior is cut and tilted alike, and draws move to their quantiles.
+
+Bounds are taken in turn, as in expectation propagation. The other parameters follow their regression on the
+one that moves, or samples would leave the thin ridge on which readings often put them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from mpido.arrays import Array
+from mpido.do.parameters import Distribution
+from mpido.mixture.mixture import Mixture
 
 Marginal = tuple[Array, Array, Array]  # a mixture of one variable: weights, means and standard deviations
 NEGLIGIBLE_SPILL = 1e-7
 CELLS = 400
 REACH = 7.0  # standard deviations
+SETTLING_ROUNDS = 4
+
+
+class Region(NamedTuple):
+    """The values that the parameters may have together."""
+
+    normals: Array  # (bound, parameter)
+    supports: list[tuple[float, float]]  # of normals @ parameters
+    box: Array  # (2, parameter, 1): each one's own least and greatest
+
+    @classmethod
+    def of(cls, priors: Mapping[str, Distribution]) -> "Region":
+        bounds = [bound for name, prior in priors.items() for bound in prior.bounds(name)]
+        normals = [[bound.terms.get(name, 0.0) for name in priors] for bound in bounds]
+        box = np.reshape([prior.support for prior in priors.values()], (-1, 2)).T[:, :, None]
+        return cls(np.reshape(normals, (len(bounds), len(priors))), [bound.support for bound in bounds], box)
+
+    def gain_from_cutting(self, forecast: Mixture) -> float:
+        """Return the log-likelihood a sample that cutting and tilting add to a mixture of the parameters."""
+        bounds = zip(self.normals, self.supports, strict=True)
+        return sum(_gain(_along(forecast, normal), support) for normal, support in bounds)
+
+    def confine(self, values: Array, forecast: Mixture, posterior: Mixture) -> Array:
+        """Return draws (parameter, sample) from the posterior mixture, moved within the bounds."""
+        cuts = 0
+        for normal, support in zip(self.normals, self.supports, strict=True):
+            before, after = _along(forecast, normal), _along(posterior, normal)
+            if max(_spill(before, support), _spill(after, support)) < NEGLIGIBLE_SPILL:
+                continue
+            own, slopes, cuts = normal @ values, _slopes(posterior, normal), cuts + 1
+            moved, mean, deviation = confined(own, before, after, support)
+            values = values + np.outer(slopes, moved - own)
+            stretch = deviation / np.sqrt(normal @ posterior.covariance @ normal)
+            posterior = posterior.mapped(
+                np.eye(len(normal)) + (stretch - 1) * np.outer(slopes, normal),
+                slopes * (mean - stretch * normal @ posterior.mean),
+            )
+        for _ in range(SETTLING_ROUNDS if cuts > 1 else 0):  # each move has disturbed the earlier ones
+            values = _with_moments(values, posterior)
+            for normal, support in zip(self.normals, self.supports, strict=True):
+                own = normal @ values
+                values += np.outer(_slopes(posterior, normal), np.clip(own, *support) - own)
+        return np.clip(values, *self.box)
+
+
+def _along(mixture: Mixture, normal: Array) -> Marginal:
+    weights, means, variances = mixture.mapped(normal[None])
+    return weights, means.ravel(), np.sqrt(variances.ravel())
+
+
+def _slopes(mixture: Mixture, normal: Array) -> Array:
+    """Return the parameters' regression on a weighted sum of them."""
+    shared = mixture.covariance @ normal
+    return shared / (normal @ shared)
+
+
+def _with_moments(values: Array, mixture: Mixture) -> Array:
+    """Return samples (parameter, sample), mapped linearly to have a mixture's mean and covariance."""
+    white = np.linalg.solve(np.linalg.cholesky(np.cov(values, ddof=0)), values - values.mean(axis=1)[:, None])
+    return np.linalg.cholesky(mixture.covariance) @ white + mixture.mean[:, None]
 
 
 def _below(marginal: Marginal, values: Array) -> Array:
     weights, means, deviations = marginal
     return weights @ ndtr((values - means[:, None]) / deviations[:, None])
+
+
+def _spill(marginal: Marginal, support: tuple[float, float]) -> float:
+    return 1 - np.diff(_below(marginal, np.array(support)))[0]
 
 
 def _cells(marginal: Marginal, low: float, high: float) -> tuple[Array, Array, Array]:
@@ -60,21 +130,19 @@ def _tilt(forecast: Marginal, low: float, high: float) -> Callable[[Array], Arra
     return lambda values: strengths @ powers(values)
 
 
-def gain_from_cutting(forecast: Marginal, support: tuple[float, float]) -> float:
-    """Return the log-likelihood a sample that cutting and tilting add to a mixture."""
-    within = np.diff(_below(forecast, np.array(support)))[0]
-    if 1 - within < NEGLIGIBLE_SPILL:
+def _gain(forecast: Marginal, support: tuple[float, float]) -> float:
+    if (spill := _spill(forecast, support)) < NEGLIGIBLE_SPILL:
         return 0.0
     _, centres, logs = _cells(forecast, *support)
-    return -float(np.log(within * _normalised(logs) @ np.exp(_tilt(forecast, *support)(centres))))
+    return -float(np.log((1 - spill) * _normalised(logs) @ np.exp(_tilt(forecast, *support)(centres))))
 
 
-def confined(values: Array, forecast: Marginal, posterior: Marginal, support: tuple[float, float]) -> Array:
-    """Return draws from the posterior mixture, moved within the support."""
-    spills = (1 - np.diff(_below(marginal, np.array(support)))[0] for marginal in (forecast, posterior))
-    if max(spills) < NEGLIGIBLE_SPILL:
-        return np.clip(values, *support)
+def confined(
+    values: Array, forecast: Marginal, posterior: Marginal, support: tuple[float, float]
+) -> tuple[Array, float, float]:
+    """Return draws from the posterior mixture, moved within the support, and their mean and deviation."""
     edges, centres, logs = _cells(posterior, *support)
-    shares = np.r_[0, _normalised(logs + _tilt(forecast, *support)(centres)).cumsum()]
-    whole = _cells(posterior, -np.inf, np.inf)[0]
-    return np.interp(np.interp(values, whole, _below(posterior, whole)), shares, edges)
+    shares = _normalised(logs + _tilt(forecast, *support)(centres))
+    whole, mean = _cells(posterior, -np.inf, np.inf)[0], float(shares @ centres)
+    moved = np.interp(np.interp(values, whole, _below(posterior, whole)), np.r_[0, shares.cumsum()], edges)
+    return moved, mean, np.sqrt(shares @ (centres - mean) ** 2 + (edges[1] - edges[0]) ** 2 / 12)

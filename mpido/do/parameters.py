@@ -10,6 +10,13 @@ from mpido.arrays import Array
 from mpido.randomness import generator
 
 
+class Bound(NamedTuple):
+    """A weighted sum of parameters lies within a range."""
+
+    terms: Mapping[str, float]
+    support: tuple[float, float]
+
+
 class Distribution(NamedTuple):
     """uniform(low, high), normal(mean, standard deviation) or lognormal(median, that of the logarithm)."""
 
@@ -22,6 +29,15 @@ class Distribution(NamedTuple):
         if self.kind == "uniform":
             return self.first, self.second
         return (0.0 if self.kind == "lognormal" else -np.inf), np.inf
+
+    @property
+    def mixes(self) -> bool:
+        """Whether it sets the weights of a blend."""
+        return False
+
+    def bounds(self, name: str) -> list[Bound]:
+        """Return what bounds the parameter, alone or with others."""
+        return [Bound({name: 1.0}, self.support)] if np.isfinite(self.support).any() else []
 
     def quantile(self, share: Array) -> Array:
         if self.kind == "uniform":

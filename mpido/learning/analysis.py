@@ -1,14 +1,13 @@
 """One analysis: from a forecast and some readings to the posterior and the evidence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.do.bounds import Marginal, confined, gain_from_cutting
+from mpido.do.bounds import Region
 from mpido.do.expansion import Expansion
-from mpido.do.parameters import Distribution
 from mpido.do.rank import RankRule
 from mpido.do.rebuild import Span, expand, move_parameters, reduce_span
 from mpido.dynamics.interface import Dynamics
@@ -18,11 +17,13 @@ from mpido.learning.noise import Leftover, Noise, Widening
 from mpido.learning.pooled import Pools
 from mpido.learning.precision import numerical_noise
 from mpido.learning.view import View, look
+from mpido.mixture.curvature import Curvature
 from mpido.mixture.fit import Fit
 from mpido.mixture.ladder import Ladder
 from mpido.mixture.mixture import Mixture, draw
 from mpido.mixture.outliers import screen
 from mpido.mixture.scores import Scores, score, whitened_innovations
+from mpido.mixture.update import Prediction
 
 SLIGHT_GAIN = 0.01  # in log-likelihood a sample
 Readings = tuple[Network, Array, Array]  # with their values and errors
@@ -55,7 +56,8 @@ class Analyst(NamedTuple):
 
     dynamics: Dynamics
     noise: Noise
-    priors: Sequence[Distribution]
+    region: Region
+    blended: bool  # if so, the mixture is not fitted to the forecast's `Curvature`
     rule: RankRule
     fit: Callable[[Array, Array], Fit]  # takes samples, and how much each coordinate matters
     outlier_rate: float
@@ -83,6 +85,9 @@ class Analyst(NamedTuple):
             wild,
             whitened_innovations(fit.mixture, prediction.condensed),
         )
+        if self.blended:
+            wider = Prediction(self._curvature(state, view).widened(fit.mixture), prediction.condensed)
+            posterior = ladder.weigh(wider)[2]
         size, shapes = posterior.means.shape[1], len(self.noise.rows)
         posterior = posterior.marginal(np.r_[: state.rank, size - shapes : size])
         forecast = fit.mixture.marginal(np.arange(state.rank))
@@ -116,7 +121,11 @@ class Analyst(NamedTuple):
         gram = self.dynamics.space.inner(state.fields[1:], state.fields[1:])
         sizes = np.zeros(len(view.samples))
         sizes[: state.rank] = np.sqrt(gram.diagonal())
-        fit = self.fit(view.samples, np.maximum(sizes / (sizes.max() or 1), 1e-3))
+        sizes = np.maximum(sizes / (sizes.max() or 1), 1e-3)
+        if self.blended:
+            curvature = self._curvature(state, view)
+            return view, gram, curvature.fit(lambda rest: self.fit(rest, sizes[curvature.parameters :]))
+        fit = self.fit(view.samples, sizes)
         if len(fit.mixture.weights) > 1:
             # Components that only imitate a parameter's bound do worse than one Gaussian that is cut there.
             gaussian = fit.mixture.collapsed()
@@ -124,10 +133,11 @@ class Analyst(NamedTuple):
                 fit = Fit(gaussian, fit.mixture, 0.0)
         return view, gram, fit
 
+    def _curvature(self, state: Expansion, view: View) -> Curvature:
+        return Curvature.of(view.samples, state.fixed - 1, self.dynamics.space.team.sum)
+
     def _cut_gain(self, state: Expansion, mixture: Mixture) -> float:
-        return sum(
-            gain_from_cutting(_marginal(state, mixture, k), p.support) for k, p in enumerate(self.priors)
-        )
+        return self.region.gain_from_cutting(_of_parameters(state, mixture))
 
     def _rebuild(
         self,
@@ -168,20 +178,17 @@ class Analyst(NamedTuple):
 
     def _confine(self, new: Expansion, old: Expansion, forecast: Mixture, posterior: Mixture) -> Array:
         """Move the new samples' parameters within their bounds. The mixtures are of the old coefficients."""
-        moves = new.parameter_samples()
-        for k, (values, prior) in enumerate(zip(moves, self.priors, strict=True)):
-            moves[k] = (
-                confined(values, _marginal(old, forecast, k), _marginal(old, posterior, k), prior.support)
-                - values
-            )
-        return move_parameters(new, moves, self.dynamics.space.team)
+        team, values = self.dynamics.space.team, new.parameter_samples()
+        moved = self.region.confine(
+            team.gather(values), _of_parameters(old, forecast), _of_parameters(old, posterior)
+        )
+        return move_parameters(new, moved[:, team.share(new.samples)] - values, team)
 
 
-def _marginal(state: Expansion, mixture: Mixture, parameter: int) -> Marginal:
-    """Return one parameter's distribution under a mixture of the state's coefficients."""
-    loadings, centre = state.parameters[None, 1 : state.fixed, parameter], state.parameters[0, parameter]
-    weights, means, variances = mixture.marginal(np.arange(state.fixed - 1)).mapped(loadings, centre)
-    return weights, means.ravel(), np.sqrt(variances.ravel())
+def _of_parameters(state: Expansion, mixture: Mixture) -> Mixture:
+    """Return the parameters' distribution under a mixture of the state's coefficients."""
+    own = mixture.marginal(np.arange(state.fixed - 1))
+    return own.mapped(state.parameters[1 : state.fixed].T, state.parameters[0])
 
 
 def _scores(mixture: Mixture, view: View, level: float) -> Scores:

@@ -15,6 +15,7 @@ from mpido.case.model import Model
 from mpido.case.resolved import distributions
 from mpido.case.settings import Settings
 from mpido.do import priors
+from mpido.do.bounds import Region
 from mpido.do.evolution import evolve
 from mpido.do.expansion import Expansion
 from mpido.do.rank import RankRule
@@ -91,9 +92,8 @@ class Learner:
     def analyst(self) -> Analyst:
         options = self.model.filter
         noise = Noise.of(self.dynamics, options.noise_shapes * options.process_noise)
-        return Analyst(
-            self.dynamics, noise, list(self.priors.values()), self.rule, self._fit, options.outlier_rate
-        )
+        region, blended = Region.of(self.priors), any(prior.mixes for prior in self.priors.values())
+        return Analyst(self.dynamics, noise, region, blended, self.rule, self._fit, options.outlier_rate)
 
     def _fit(self, samples: Array, sizes: Array) -> Fit:
         team, most = self.dynamics.space.team, self.model.filter.max_components
@@ -219,8 +219,8 @@ class Learner:
             )
             belief = replace(belief, ladder=analysis.ladder, tally=tally)
 
-        low, high = np.reshape([prior.support for prior in self.priors.values()], (-1, 2)).T[:, :, None]
-        samples = np.clip(self.dynamics.space.team.gather(belief.state.parameter_samples()), low, high)
+        samples = self.dynamics.space.team.gather(belief.state.parameter_samples())
+        samples = np.clip(samples, *self.analyst.region.box)
         p_values = belief.tally.p_values()
         record = Record(
             time=belief.time,

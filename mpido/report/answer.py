@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mpido.cli.conclusion import SURE, contest_in_words
-from mpido.report.between import blend_cautions, blend_in_words, family_cautions, family_headline
+from mpido.report.between import blend_in_words, family_cautions, family_headline
 from mpido.report.fields import Accuracy
 from mpido.report.findings import Findings
 from mpido.report.parameters import Posterior
@@ -113,7 +113,6 @@ def cautions(run: Findings, accuracy: Accuracy | None) -> list[str]:
         doubts += [
             *_overconfident(accuracy),
             *_too_close(run),
-            *blend_cautions(run),
             *family_cautions(run),
             *_outliers(run),
         ]

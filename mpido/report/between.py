@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.cli.between import effective, entanglement, span
+from mpido.cli.between import effective, span
 from mpido.report.charts import PALETTE, TRUTH, Chart, short
 from mpido.report.findings import Findings, evenly
 from mpido.report.page import Bar, Block, Panels, Plot, Section, Table, legend_label
@@ -142,11 +142,6 @@ def blend_in_words(run: Findings) -> Iterator[str]:
         for (name, choice), mean in zip(mixes.choices, mixes.figures[0, -1], strict=True):
             parts.setdefault(name, []).extend([f"{mean:.2f} of {choice}"] * bool(mean >= 0.005))
         yield from (f"The blend of {name} is {listed(own, most=6)}." for name, own in parts.items() if own)
-
-
-def blend_cautions(run: Findings) -> Iterator[str]:
-    if run.manifest.blends and (entangled := _mixes(run, np.array([run.cycles - 1])).entangled):
-        yield entanglement(entangled)
 
 
 def family_cautions(run: Findings) -> Iterator[str]:

@@ -8,7 +8,6 @@ from mpido.arrays import Array
 from mpido.storage.ledger import Ledger, plain, posterior
 
 FIGURES = {"mean": "posterior mean", "low": "2.5 % quantile", "high": "97.5 % quantile"}
-ENTANGLED = 0.5  # the share of a parameter's variance that the weights explain
 
 
 class Mixes:
@@ -25,7 +24,6 @@ class Mixes:
         logs = ledger.log_evidence() + np.log(list(manifest.weights.values()))[:, None]
         self.logs = dict(zip(ledger.records, logs, strict=True))
         self.figures = np.zeros((len(FIGURES), ledger.cycles, len(self.choices)))
-        self.explained = np.zeros(len(ledger.parameters))  # by the weights, at the last cycle
 
     def add(self, cycle: int, samples_of: Callable[[str], Array]) -> None:
         """`samples_of` gives a candidate's (parameter, sample) at this cycle."""
@@ -33,8 +31,6 @@ class Mixes:
         alive = [name for name in self.blends if np.isfinite(self.logs[name][cycle])]
         for name in alive:
             samples = dict(zip(self.ledger.records[name][cycle].parameters, samples_of(name), strict=True))
-            if cycle == self.ledger.cycles - 1 and name == max(alive, key=lambda n: self.logs[n][cycle]):
-                self._explain(samples, [p for blend in self.blends[name] for p in blend.parameters])
             for blend in self.blends[name]:
                 own = blend.weights(np.array([samples[parameter] for parameter in blend.parameters]))
                 for choice, values in zip(blend.choices, own, strict=True):
@@ -42,33 +38,16 @@ class Mixes:
         for k, each in enumerate(weights.values()):
             self.figures[:, cycle, k] = self._pooled(each, cycle) if each else np.nan
 
-    def _explain(self, samples: dict[str, Array], mixing: list[str]) -> None:
-        design = np.c_[np.ones(len(samples[mixing[0]])), *(samples[name] for name in mixing)]
-        for k, name in enumerate(self.ledger.parameters):
-            if name in samples and name not in mixing and (variance := samples[name].var()):
-                self.explained[k] = (
-                    np.var(design @ np.linalg.lstsq(design, samples[name], rcond=None)[0]) / variance
-                )
-
-    @property
-    def entangled(self) -> list[str]:
-        """The ordinary parameters that the readings can barely tell from the weights."""
-        return [
-            name
-            for name, share in zip(self.ledger.parameters, self.explained, strict=True)
-            if share > ENTANGLED
-        ]
-
     def _pooled(self, each: dict[str, Array], cycle: int) -> list[float]:
         sizes = np.array([len(values) for values in each.values()])
         chances = posterior(np.array([self.logs[name][cycle] for name in each]), np.ones(len(each)))
         values, shares = np.concatenate(list(each.values())), np.repeat(chances / sizes, sizes)
         return [shares @ values, *np.quantile(values, [0.025, 0.975], weights=shares, method="inverted_cdf")]
 
-    def summary(self) -> dict[str, dict | list]:
+    def summary(self) -> dict[str, dict]:
         out: dict[str, dict] = {}
         for k, (name, choice) in enumerate(self.choices):
             out.setdefault(name, {})[choice] = dict(
                 zip(FIGURES, map(plain, self.figures[:, :, k]), strict=True)
             )
-        return {"blend": out, "entangled": self.entangled} if out else {}
+        return {"blend": out} if out else {}

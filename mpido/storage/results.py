@@ -164,13 +164,7 @@ class Assembly:
 
     def finish(self, draft: Path) -> None:
         self.squares = self.comm.allreduce(self.squares)
-        for sums in (
-            self.skill.forecasts,
-            self.skill.baselines,
-            self.skill.withheld,
-            self.mixes.figures,
-            self.mixes.explained,
-        ):
+        for sums in (self.skill.forecasts, self.skill.baselines, self.skill.withheld, self.mixes.figures):
             sums[:] = self.comm.allreduce(sums)
         if self.comm.rank == 0:
             with h5netcdf.File(draft, "a") as file:

@@ -83,7 +83,7 @@ def test_a_uniform_parameter_gets_the_cut_likelihood_as_its_posterior(reading, e
     one, variance = np.ones(1), 1 / (12 + error**-2)
     posterior = one, one * variance * (6 + reading / error**2), one * variance**0.5
     draws = stats.norm(*posterior[1:]).ppf((np.arange(5000) + 0.5) / 5000)
-    out = confined(draws, (one, one / 2, one / 12**0.5), posterior, (0, 1))
+    out = confined(draws, (one, one / 2, one / 12**0.5), posterior, (0, 1))[0]
     exact = stats.truncnorm(-reading / error, (1 - reading) / error, reading, error)
     assert 0 <= out.min() < out.max() <= 1
     assert_allclose([out.mean(), out.std()], [exact.mean(), exact.std()], atol=0.03 * exact.std())

@@ -1,11 +1,11 @@
 """Merging candidates into one model."""
 
-import json
-
 import numpy as np
 import pytest
+from engines import filter_all, learner_of, observer_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 import mpido
 from mpido.case.blend import blends_of
@@ -16,6 +16,8 @@ from mpido.do.parameters import stratified
 from mpido.errors import InputError
 from mpido.formulas import Formula
 from mpido.formulas.monomials import monomials
+from mpido.mixture.curvature import WIDENING, Curvature
+from mpido.mixture.fit import fit_mixture
 
 BOX = {
     "time": {"end": 1},
@@ -29,11 +31,13 @@ MIXED = {
     "candidates": {
         "thin": {"flow": {"viscosity": 0.01}, "weight": 2},
         "fast": {"boundaries": {"west": {"u": "2 + sin(t)"}}, "parameters": {"k": 3}},
-        "forced": {"flow": {"forcing": {"v": "a * c"}}, "parameters": {"a": {"normal": [0, 1]}}},
+        "forced": {"flow": {"forcing": {"v": "a * c"}}, "parameters": {"a": 1.3}},
     },
     "alternatives": {"start": {"/empty": {}, "/full": {"tracers": {"c": {"initial": "x"}}}}},
 }
 SWELL = {"definitions": {"g": 0}, "tracers": {"c": {"reaction": "g"}}}
+UNCERTAIN_RATE = {"parameters": {"g": {"uniform": [1, 2]}}, "tracers": {"c": {"reaction": "g * c / (k + c)"}}}
+TWO_RATES = {str(g): {"parameters": {"g": g}} for g in (1, 2)}
 SQUARE = SWELL | {
     "candidates": {
         f"{a}{b}": {"definitions": {"g": f"{a} * x + {b} * c"}} for a in range(3) for b in range(3)
@@ -44,7 +48,7 @@ SQUARE = SWELL | {
 def formulas(model, values):
     tracer, flow = model.tracers["c"], model.flow
     own = (flow.viscosity, flow.forcing.v, model.boundaries.west.u, tracer.reaction, tracer.initial)
-    return [formula.evaluate({"x": 0.3, "t": 0.7, "c": 0.4, "a": 1.3, **values}) for formula in own]
+    return [formula.evaluate({"x": 0.3, "t": 0.7, "c": 0.4, **values}) for formula in own]
 
 
 @pytest.mark.parametrize(("changes", "count"), [(MIXED, 3), (SQUARE, 2)])
@@ -121,6 +125,14 @@ def rivals(**second):
             rivals(parameters={"k": 2}) | {"alternatives": {"s": {"1": {"parameters": {"k": 5}}, "2": {}}}},
             "more than one set",
         ),
+        (
+            rivals(parameters={"k": 2}) | UNCERTAIN_RATE,
+            "tracers.c.reaction cannot be blended: .* multiply the uncertain g.*give g one value",
+        ),
+        (
+            rivals(parameters={"k": 2}) | UNCERTAIN_RATE | {"alternatives": {"s": TWO_RATES}},
+            "weights of candidates would multiply those of s.*blend one set",
+        ),
         (rivals() | {"blend": "candidate"}, "did you mean candidates"),
         ({"candidates": {str(k): {"parameters": {"k": k + 1}} for k in range(21)}}, "at most 20"),
         ({}, "two or more candidates"),
@@ -162,17 +174,44 @@ def test_the_learned_weights_are_those_of_linear_regression(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("push", "entangled"), [("2", ["g"]), ("1 + 3 * cos(3 * t)", [])])
-def test_a_parameter_that_trades_against_the_weights_is_pointed_out(push, entangled, tmp_path):
+@pytest.mark.parametrize(("rate", "weights"), [(1.2, [0.3, 0.4, 0.3]), (0.7, [0.1, 0.1, 0.8])])
+def test_weights_that_trade_against_a_parameter_have_errors_as_large_as_their_spread(rate, weights):
+    """The second push is the others' mean plus a constant, so the posterior is a ridge between bounds."""
+    pushes = {"steady": "1", "both": "1.6 + 0.5 * cos(t)", "swinging": "1 + cos(t)"}
     tables = {
         "blend": True,
-        "time": {"end": 4, "every": 0.5},
+        "max_step": 0.1,
         "parameters": {"g": {"uniform": [0.5, 1.5]}},
-        "equations": {"X": {"rate": "g * push"}},
-        "candidates": {"a": {"definitions": {"push": 1}}, "b": {"definitions": {"push": push}}},
-        "prior": {"kind": "kl", "spread": 0.01, "spin_up": 0, "window": 0},
-        "do": {"modes": 2, "max_modes": 2, "samples": 300},
-        "truth": {"parameters": {"g": 1.3}, "sensors": [{"variables": ["X"], "error": 0.1}]},
+        "equations": {"X": {"rate": "g + push"}},
+        "candidates": {name: {"definitions": {"push": push}} for name, push in pushes.items()},
+        "prior": {"kind": "kl", "spread": 1e-4, "spin_up": 0, "window": 0},
+        "do": {"modes": 1, "max_modes": 1, "samples": 2000},
     }
-    mpido.run(tables, out=tmp_path, quiet=True, report=False)
-    assert json.loads((tmp_path / "summary.json").read_text())["entangled"] == entangled
+    t, rng, learner = np.arange(1, 13) / 2, np.random.default_rng(0), learner_of(tables)
+    integrals = np.array([t, 1.6 * t + 0.5 * np.sin(t), t + np.sin(t)])
+    values = rate * t + weights @ integrals + 0.05 * rng.standard_normal(len(t))
+    belief, _ = filter_all(learner, observer_of(learner, time=t, variable="X", value=values, error=0.05))
+    *mixing, rates = belief.state.parameter_samples()
+    found = np.vstack([blends_of(learner.model)[0].weights(np.array(mixing)), rates])
+
+    draws = np.c_[rng.dirichlet(np.ones(3), 400_000), rng.uniform(0.5, 1.5, 400_000)]
+    misfits = draws[:, 3:] * t + draws[:, :3] @ integrals - values
+    shares = softmax(-0.5 * np.square(misfits / 0.05).sum(axis=1))
+    errors = np.sqrt(shares @ np.square(draws - found.mean(axis=1)))  # as the exact posterior expects them
+    assert (errors < 1.1 * found.std(axis=1)).all()
+    assert (found.std(axis=1) < 1.3 * np.sqrt(shares @ np.square(draws - shares @ draws))).all()
+
+
+def test_the_mixture_follows_two_lobes_but_not_the_curvature():
+    weight, noise, other = np.random.default_rng(0).standard_normal((3, 4000))
+    bent, lobes = 0.6 * (weight**2 - 1) + 0.28**0.5 * noise, 0.96 * np.sign(other) + 0.28 * np.roll(noise, 1)
+    samples = np.array([weight, bent, lobes])
+    samples = np.linalg.solve(
+        np.linalg.cholesky(np.cov(samples, ddof=0)), (samples.T - samples.mean(axis=1)).T
+    )
+    curvature = Curvature.of(samples, 1, lambda x: x)
+    mixture = curvature.fit(lambda rest: fit_mixture(rest, 10)).mixture
+    np.testing.assert_allclose(abs(mixture.means), [[0, 0, 0.96]] * 2, atol=0.05)
+    np.testing.assert_allclose(mixture.covariance, np.eye(3), atol=1e-4)
+    wider = np.diag([1, 0.28 + 0.72 * WIDENING**2, 1])
+    np.testing.assert_allclose(curvature.widened(mixture).covariance, wider, atol=0.3)
