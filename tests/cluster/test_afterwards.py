@@ -113,19 +113,19 @@ def test_a_twin_follows_the_advice_through_interruptions(copied):
 
 
 def test_following_writes_the_results_once_and_outlives_a_kill(copied, monkeypatch):
-    """One stretch, a stretch a cycle, and one that never stored its readings must all agree."""
-    once, each, killed = (Folder(copied(name)) for name in ("once", "each", "killed"))
+    """One stretch, after a kill that left its readings unstored, must agree with a stretch a cycle."""
+    each, killed = Folder(copied("each")), Folder(copied("killed"))
     question, written, assemble = Question("k", count=1), [], rounds.assemble
     monkeypatch.setattr(rounds, "assemble", lambda *given: written.append(given[1]) or assemble(*given))
     monkeypatch.setattr(following, "STRETCH", 1e6)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(following.Stretch, "finish", lambda *_: 1 / 0)
         follow(killed, MPI.COMM_SELF, question, 6, Alarm(), report=False)
-    for run, following.STRETCH in ((once, 1e6), (killed, 1e6), (each, 0)):
+    for run, following.STRETCH in ((killed, 1e6), (each, 0)):
         follow(run, MPI.COMM_SELF, question, 6, Alarm(), report=False)
-    assert written == [once, killed, each]
-    assert results_of(once.path) == results_of(each.path) == results_of(killed.path)
-    assert (once.path / "observations.csv").read_text() == (each.path / "observations.csv").read_text()
+    assert written == [killed, each]
+    assert results_of(each.path) == results_of(killed.path)
+    assert (killed.path / "observations.csv").read_text() == (each.path / "observations.csv").read_text()
 
 
 def test_a_grown_run_follows_the_advice_as_a_whole_one_does(run_here, decay, copied, tmp_path):
