@@ -1,4 +1,4 @@
-"""The projection that makes a flow divergence-free, through a PETSc KSP."""
+"""The projection that makes a flow divergence-free, and the choice of its solver."""
 
 import math
 
