@@ -49,9 +49,13 @@ class Projection:
         self.open_ends = tuple(
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
         )
-        self._slab: TransformSolver | None = None  # on whole lines it needs none of the KSP's copies
         self._cached = max(CACHED_POINTS // grid.comm.allreduce(grid.size, op=MPI.MAX), 1)
-        self.ksp = self._solver()
+        own_ksp, own_pc = (PETSc.Options().hasName(name) for name in ("ksp_type", "pc_type"))
+        slabs = grid.split[Y] == 1 and not own_ksp  # whole lines need none of a KSP's copies
+        exact = None if own_pc else self._transform_solver(slabs) or self._factor_solver()
+        self.direct = exact is not None and not own_ksp
+        self._slab = exact if slabs and isinstance(exact, TransformSolver) else None
+        self.ksp = None if self._slab else self._ksp(exact)
         self._room: dict[int, tuple] = {}
 
     def _is_open(self, axis: int, index: int) -> bool:
@@ -109,11 +113,9 @@ class Projection:
             return None
         behind, ahead, changes = (grid.team.gather(column) for column in mine)
         box, faces = Rectangle(grid.cells, self.open_ends, grid.periodic), (behind, ahead, changes)
-        return (
-            TransformSolver(box, faces, grid.cuts[X], grid.comm.rank)
-            if slabs
-            else TransformSolver(box, faces)
-        )
+        if slabs:
+            return TransformSolver(box, faces, grid.cuts[X], grid.comm.rank)
+        return TransformSolver(box, faces)
 
     def _factor_solver(self) -> FactorSolver | None:
         grid = self.grid
@@ -125,24 +127,16 @@ class Projection:
         rows, columns, values = (grid.team.gather(column) for column in self._entries(numbers))
         return FactorSolver(rows, columns, values, math.prod(grid.points))
 
-    def _solver(self) -> PETSc.KSP | None:
+    def _ksp(self, exact: TransformSolver | FactorSolver | None) -> PETSc.KSP:
         grid, options = self.grid, PETSc.Options()
-        slabs = grid.split[Y] == 1 and not options.hasName("ksp_type")
-        solver = (
-            None if options.hasName("pc_type") else self._transform_solver(slabs) or self._factor_solver()
-        )
-        self.direct = solver is not None and not options.hasName("ksp_type")
-        if slabs and isinstance(solver, TransformSolver):
-            self._slab = solver
-            return None
         ksp = PETSc.KSP().create(grid.comm)
         ksp.setOperators(self._matrix())
         ksp.setTolerances(rtol=1e-14, atol=TOLERANCE, max_it=1000)
         pc = ksp.getPC()
-        if solver:
+        if exact:
             ksp.setType("preonly")
             pc.setType("python")
-            pc.setPythonContext(DealtSolver(grid, solver))
+            pc.setPythonContext(DealtSolver(grid, exact))
         else:
             ksp.setType("cg")
             pc.setType(MULTIGRID)
