@@ -151,6 +151,7 @@ def test_a_scaling_study_counts_what_the_ranks_send(tmp_path):
     assert (point.steps, point.rows, point.cells) == (5, 5, 32 * 12) and "efficiency" in done.stdout
     # Each row is projected at the start and in four stages a step. A field's ghosts are two lines of 13.
     assert point.traffic["solves"] == 5 * (1 + 4 * 5) / 5 and point.traffic["messages"] >= 4
-    assert point.traffic["bytes"] > point.traffic["fields"] * 2 * 13 * 8 and point.traffic["reductions"] > 0
+    assert point.traffic["bytes"] == point.traffic["fields"] * 2 * 13 * 8 > 0
+    assert point.traffic["reductions"] > 4  # the pressure takes one a stage
     assert "A model, not a measurement" in (tmp_path / "study" / "scaling.html").read_text()
     assert 1 > projection(point, 2e6, 100)[1] > projection(point, 2e6, 10_000)[1] > 0
