@@ -57,7 +57,8 @@ if __name__ == "__main__":
     trials = []
     for double in (False, True):
         jax.config.update("jax_enable_x64", double)
-        per_unit = [("classic_rk4", 16), ("midpoint_rk2", 24), ("midpoint_rk2", 48), ("forward_euler", 200)]
+        per_unit = [("classic_rk4", 15), ("forward_euler", 200)]
+        per_unit += [("midpoint_rk2", steps) for steps in (18, 20, 22, 24, 48)]
         trials += [trial(scheme, round(steps * END)) for scheme, steps in per_unit]
     print(json.dumps([figures for figures, _ in trials]), flush=True)
     for line in sys.stdin:

@@ -83,7 +83,13 @@ def throughput(what, bound, found):
 
 
 def lockstep(share):
-    yield "... the most that two cores in step allow", f"{100 * share:.3g}", "", "", "with nothing sent"
+    yield (
+        "... two ranks that only wait for each other",
+        f"{100 * share:.3g}",
+        "",
+        "",
+        "nothing is split or sent",
+    )
 
 
 def sizes(found):

@@ -89,16 +89,21 @@ def taylor_green(size, cells, viscosity, end):
     return lambda: best_of(3, run), float(np.abs(member.fields[0, entries] - exact).max())
 
 
+def megabytes():
+    """Return this process's peak memory. getrusage would count that of the process that started it."""
+    return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
 def one_step(changes):
-    """Return the CPU time of a step, and the peak memory of this process."""
+    """Return the CPU time of a step, and the peak memory."""
     steps, learner = 5, circle({"prior.kind": "kl", "max_step": 1e-3, **changes})
     state = learner.start().state
     seconds = best_of(3, lambda: evolve(learner.stepper, state, 0.0, steps * 1e-3, learner.rule)) / steps
-    # getrusage would count the peak of the process that started this one.
-    peak = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]
-    return {"seconds": seconds, "megabytes": int(peak) / 1024}
+    return seconds, megabytes()
 
 
 if __name__ == "__main__":
     threadpool_limits(1)
-    print(json.dumps(one_step(json.loads(sys.argv[1]))))
+    start_up = one_step({"grid.spacing": 0.5, "do.samples": 100})[1]
+    seconds, peak = one_step(json.loads(sys.argv[1]))
+    print(json.dumps({"seconds": seconds, "megabytes": peak - start_up}))

@@ -178,13 +178,15 @@ class Projection:
     def project(self, rows: Array) -> None:
         """Project in place rows that start with the flows along x and y. Their ghosts are left unfilled."""
         TRAFFIC["solves"] += len(rows)
-        if self._slab:
-            for start in range(0, len(rows), few := self._cached if self.grid.comm.size > 1 else len(rows)):
-                self._slab.project(rows[start : start + few], self.faces, self.grid.team)
-            return
-        self.grid.exchange(rows)
-        self.grid.exchange(pressure := self._solve(self.ksp, rows))
-        subtract_gradient(self.faces, pressure, rows)
+        if self._slab is None:
+            self.grid.exchange(rows)
+            self.grid.exchange(pressure := self._solve(self.ksp, rows))
+            subtract_gradient(self.faces, pressure, rows)
+        elif self.grid.comm.size == 1:
+            self._slab.project_whole(rows, self.faces)
+        else:
+            for start in range(0, len(rows), self._cached):
+                self._slab.project_slab(rows[start : start + self._cached], self.faces, self.grid.team)
 
     @property
     def at_once(self) -> int | None:

@@ -107,20 +107,20 @@ class TransformSolver:
         ends = np.array([*cuts, box.nx])
         first, end, beside = ends[rank], ends[rank + 1], box.beside(ends)
         lines, columns, capacitance = box.capacitance(*faces)
-        altered, lines = np.unique(lines, return_inverse=True)
+        altered, places = np.unique(lines, return_inverse=True)
         watched, pivots = np.r_[beside.ravel(), altered], box.pivots(slice(first, end))
         responses = np.array([box.response(line)[watched] for line in beside[rank]])
         responses[:, watched < 0] = 0
         for side, own in enumerate((first, end - 1)):  # the neighbour watches this slab's own end
             responses[side, np.flatnonzero(beside.ravel() == own)] += 1
-        altering = slab.Altered(altered - first, lines, columns, _aligned(box.basis), capacitance)
+        altering = slab.Altered(altered - first, places, columns, _aligned(box.basis), capacitance)
         follows, leads = (beside[rank] >= 0).tolist()
         self.slab = slab.Slab(box.halves, pivots, _aligned(responses), altering, rank, follows, leads)
         self._found = beside.size * pivots.shape[1] + len(lines)
         self._room: slab.Room | None = None
 
     def _room_for(self, rows: int, stride: int) -> slab.Room:
-        if self._room is None or len(self._room.waves) < rows:
+        if self._room is None or len(self._room.waves) < rows or self._room.gains.shape[1] != stride:
             (lines, width), watched = self.slab.pivots.shape, self.slab.responses.shape[1]
             self._room = slab.Room(
                 aligned_zeros(rows, lines, width),
@@ -136,11 +136,12 @@ class TransformSolver:
         """Solve for each whole field of (row, x, y); points beyond the cells are left alone."""
         slab.solve(self.slab, right, self._room_for(1, 0), out)
 
-    def project(self, rows: Array, faces: Faces, team: Team) -> None:
-        """Project this slab of some rows of flows. Their ghosts are not read, and are left unfilled."""
-        if team.size == 1:
-            slab.project(self.slab, faces, rows, self._room_for(1, faces.stride))
-            return
+    def project_whole(self, rows: Array, faces: Faces) -> None:
+        """Project rows of whole flows. Their ghosts are not read, and are left unfilled."""
+        slab.project(self.slab, faces, rows, self._room_for(1, faces.stride))
+
+    def project_slab(self, rows: Array, faces: Faces, team: Team) -> None:
+        """As `project_whole`, for this slab, together with the processes that hold the others."""
         room = self._room_for(len(rows), faces.stride)
         slab.begin_projection(self.slab, faces, rows, room)
         room.found[: len(rows)] = team.sum(room.found[: len(rows)])

@@ -112,9 +112,9 @@ def _fill_window(
     moments: Array,
     room: Room,
     pairs: Array,
-    soon: tuple,
+    need: tuple,
 ) -> None:
-    """`soon` is an array that the update will need, and how far ahead of these points."""
+    """`need` is an array that the update will need, and how far ahead of these points."""
     left, right, fluxes = room.left, room.left if program.squares[flux] else room.right, room.fluxes
     start, factors = LANES + flux * program.window, program.factors
     points = first + span[0], span[1] - span[0]
@@ -129,9 +129,9 @@ def _fill_window(
         _factors(program, flux, rows, first + done, count, room)
         if len(moments):
             for c in range(0, count, TILE):
-                tiles = soon[0], first + done + c + soon[1], program.size, rows.size // program.size
+                soon = need[0], first + done + c + need[1], program.size, rows.size // program.size
                 _expanded_fluxes(
-                    (left, right, program.squares[flux]), c, moments, pairs, fluxes, at + c, tiles
+                    (left, right, program.squares[flux]), c, moments, pairs, fluxes, at + c, soon
                 )
         else:
             for i in range(len(rows)):
@@ -151,7 +151,11 @@ def _update(
     out: Array,
     fetched: int,
 ) -> None:
-    """Update `count` points from `first` on, whose fluxes the windows hold. Fetch what no flux has."""
+    """Update `count` points from `first` on, whose fluxes the windows hold.
+
+    It fetches the next window's part of the rows, the start and the output, but for the first few of those
+    three, which the fluxes have `fetched`.
+    """
     first, count = span
     size, nothing = program.size, (splat(0.0), splat(0.0))
     for field in range(len(program.mobility.starts)):
@@ -196,8 +200,8 @@ def euler_step(
                 at = i * pitch(fluxes) + LANES + flux * program.window
                 for c in range(at, at + known, TILE):
                     store(fluxes, c, load(fluxes, c + advance))
-            span, soon = (known, overlap + count), needs[flux % len(needs)]
-            _fill_window(program, flux, rows, first - program.reach, span, moments, room, pairs, soon)
+            span, need = (known, overlap + count), needs[flux % len(needs)]
+            _fill_window(program, flux, rows, first - program.reach, span, moments, room, pairs, need)
         _update(program, start, rows, step, room.fluxes, (first, count), out, fetched)
 
 

@@ -20,7 +20,7 @@ from mpido.kernels.waves import from_waves, to_waves
 
 STRIP = 40  # lines taken at a time: a whole number of tiles, and of `multiply_tile`'s groups
 FLOOR = 1e-200  # keeps what decays along x from becoming subnormal, and slow
-BEFORE, AFTER, CARRIED = 0, 1, 2
+BEFORE, AFTER, CARRIED = 0, 1, 2  # lines of `Room.ends`; the first two are also the sides
 
 
 class Altered(NamedTuple):
@@ -93,7 +93,7 @@ def _watch(slab: Slab, waves: Array, room: Room, found: Array) -> None:
     altered, watched, ends, width = slab.altered, room.watched, room.ends, pitch(waves)
     beside, line = len(watched) - len(altered.lines), 0
     for wave in range(0, width, TILE):
-        before, after = load(ends, wave) + load(waves, wave), load(ends, AFTER * width + wave)
+        before, after = load(ends[BEFORE], wave) + load(waves, wave), load(ends[AFTER], wave)
         for at in range(wave, watched.size, width):
             total = before * load(slab.responses, at) + after * load(slab.responses, watched.size + at)
             store(watched, at, total)
@@ -129,7 +129,7 @@ def _mend(slab: Slab, found: Array, waves: Array, room: Room) -> None:
             dot += altered.capacitance[cell, other] * cells[other]
         for wave in range(len(source)):
             source[wave] -= dot * basis[wave]
-    for side in range(2):
+    for side in range(BEFORE, AFTER + 1):
         for wave in range(0, width, TILE):
             total = load(found, (2 * slab.number + side) * width + wave)
             for at in range(wave, sources.size, width):
@@ -138,7 +138,8 @@ def _mend(slab: Slab, found: Array, waves: Array, room: Room) -> None:
     place = len(altered.lines) - 1
     while place >= 0 and altered.lines[place] >= len(waves):
         place -= 1
-    for line in range(len(waves) - 1 if slab.leads else altered.lines[place] if place >= 0 else -1, -1, -1):
+    last_altered = altered.lines[place] if place >= 0 else -1
+    for line in range(len(waves) - 1 if slab.leads else last_altered, -1, -1):
         here = place >= 0 and altered.lines[place] == line
         for wave in range(0, width, TILE):
             at, carried = line * width + wave, AFTER * width + wave
@@ -155,8 +156,8 @@ def _strip_up(slab: Slab, waves: Array, start: int, lines: Array, room: Room) ->
     for line in range(len(lines)):
         for wave in range(0, width, TILE):
             at = (start + line) * width + wave
-            total = load(waves, at) + load(slab.pivots, at) * load(ends, wave)
-            store(ends, wave, total)
+            total = load(waves, at) + load(slab.pivots, at) * load(ends[BEFORE], wave)
+            store(ends[BEFORE], wave, total)
             store(solved, line * width + wave, total)
     from_waves(slab.halves, solved, room.folds, lines)
 
@@ -186,9 +187,10 @@ def _down(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
     for start in range((count - 1) // STRIP * STRIP, -1, -STRIP):
         lines = min(STRIP, count - start)
         ahead = -STRIP * stride + (0 if start else len(flow) + count * stride)  # at last, the next row's top
-        for line in range(start, start + lines if faces.wraps else start):
-            south = np.uint64(faces.size + first + line * stride)
-            flow[south + np.uint64(faces.height)] = flow[south]
+        if faces.wraps:
+            for line in range(start, start + lines):
+                south = np.uint64(faces.size + first + line * stride)
+                flow[south + np.uint64(faces.height)] = flow[south]
         for at in range(0, lines * stride, TILE):
             own = (faces.ghosts + start) * stride + at
             prefetch(flow, own + ahead)
@@ -198,7 +200,7 @@ def _down(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
     if slab.follows:
         for column in range(faces.height):
             gains[0, faces.ghosts + column] = -flow[first + column]
-        to_waves(slab.halves, gains[:1, faces.ghosts :], room.folds, room.ends)
+        to_waves(slab.halves, gains[:1, faces.ghosts :], room.folds, room.ends[BEFORE:])
     _watch(slab, waves, room, room.found[slot])
 
 
@@ -208,12 +210,13 @@ def _up(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
     _mend(slab, room.found[slot], waves, room)
     pressure[0] = 0.0
     if slab.follows:
-        from_waves(slab.halves, room.ends[:1], room.folds, pressure[:1, faces.ghosts :])
+        from_waves(slab.halves, room.ends[BEFORE:AFTER], room.folds, pressure[:1, faces.ghosts :])
     for start in range(0, count, STRIP):
         lines, last = min(STRIP, count - start), start + STRIP >= count
         _strip_up(slab, waves, start, pressure[1 : 1 + lines, faces.ghosts :], room)
-        for line in range(1, 1 + lines if faces.wraps else 1):
-            pressure[line, faces.ghosts - 1] = pressure[line, faces.ghosts + faces.height - 1]
+        if faces.wraps:
+            for line in range(1, 1 + lines):
+                pressure[line, faces.ghosts - 1] = pressure[line, faces.ghosts + faces.height - 1]
         if last:
             pressure[1 + lines] = 0.0
         span = (start * stride, owned_points(faces) if last else (start + STRIP) * stride)

@@ -46,7 +46,7 @@ class PolynomialTerms:
         run = grid.run
         fed: float | Array = 1.0
         if points is not None:
-            first = points.min() // grid.stride * grid.stride
+            first = points.min() - (points.min() - run.start) % (2 * TILE)  # within the whole pass's tiles
             run = slice(first, first + whole_tiles(points.max() + 1 - first))
             fed = np.isin(np.arange(grid.size), points).astype(float)
         products = [term for term in terms if isinstance(term, Product)]

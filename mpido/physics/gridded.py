@@ -234,7 +234,9 @@ class GridDynamics(Dynamics):
     @cached_property
     def _alone(self) -> "GridDynamics | None":
         direct = isinstance(self.projection, Projection) and self.projection.direct
-        if not direct or self.edges.unsteady or self.imposed or np.prod(self.grid.cells) > MOST_DEALT_CELLS:
+        # `self.edges` holds only this rank's, and all ranks must answer alike.
+        steady = not self.imposed and not any("t" in edge.value.names for edge in self.equations.edges)
+        if not (direct and steady) or np.prod(self.grid.cells) > MOST_DEALT_CELLS:
             return None
         alone = GridDynamics(self.grid.unsplit(), self.write, self.parameters, self.time_scale)
         alone.dealers = self.grid.team

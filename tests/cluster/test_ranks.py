@@ -69,8 +69,14 @@ from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
 from mpido.errors import Diverged
 
-for name, side in (("obstacle", "no_slip"), ("obstacle", "periodic"), ("plankton", "free_slip")):
-    case = Case.load(name, {"grid.spacing": 0.5, "boundaries.south": side, "boundaries.north": side})
+for name, side, inflow in (
+    ("obstacle", "no_slip", "1 + sin(t) / 3"),  # which only the first rank holds
+    ("obstacle", "no_slip", "Re / 80"),
+    ("obstacle", "periodic", "Re / 80"),
+    ("plankton", "free_slip", "1"),
+):
+    sides = {"boundaries.south": side, "boundaries.north": side, "boundaries.west.u": inflow}
+    case = Case.load(name, {"grid.spacing": 0.5, **sides})
     found = []
     for comm in (MPI.COMM_SELF, MPI.COMM_WORLD):
         dynamics = build_dynamics(case.candidates[case.chosen[0]], comm)
@@ -78,7 +84,7 @@ for name, side in (("obstacle", "no_slip"), ("obstacle", "periodic"), ("plankton
         members = Batch(dynamics.first_guess(values, 0.0), values)
         Stepper(dynamics).advance(members, 0.0, 4.0)
         found.append(dynamics.space.inner(members.fields, members.fields))
-    assert dynamics._deals
+    assert bool(dynamics._deals) == ("t" not in inflow)
     np.testing.assert_allclose(*found, rtol=1e-11)
 
 for wild in (1e4, np.nan):  # in one rank's member only

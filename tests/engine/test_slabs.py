@@ -78,7 +78,7 @@ def test_slabs_project_as_a_dense_solve_does(lengths, ny, ends, periodic, seed):
         owned(rows)[:], owned(mine)[:] = flows[..., lines, :columns], mobility[:, lines, :columns]
         run = slice(2 * stride, 2 * stride + whole_tiles(count * stride))
         solver = TransformSolver(Rectangle((nx, ny), open_ends, periodic), altered, cuts[:-1], rank)
-        solver.project(
+        solver.project_slab(
             rows.reshape(2, -1), Faces(palette_of(mine, run), size, stride, 2, ny, periodic[1]), team
         )
         np.testing.assert_allclose(owned(rows), expected[..., lines, :columns], atol=1e-9)
