@@ -51,7 +51,8 @@ class Region(NamedTuple):
             before, after = _along(forecast, normal), _along(posterior, normal)
             if max(_spill(before, support), _spill(after, support)) < NEGLIGIBLE_SPILL:
                 continue
-            own, slopes, cuts = normal @ values, _slopes(posterior, normal), cuts + 1
+            cuts += 1
+            own, slopes = normal @ values, _slopes(posterior, normal)
             moved, mean, deviation = confined(own, before, after, support)
             values = values + np.outer(slopes, moved - own)
             stretch = deviation / np.sqrt(normal @ posterior.covariance @ normal)
@@ -63,8 +64,17 @@ class Region(NamedTuple):
             values = _with_moments(values, posterior)
             for normal, support in zip(self.normals, self.supports, strict=True):
                 own = normal @ values
-                values += np.outer(_slopes(posterior, normal), np.clip(own, *support) - own)
-        return np.clip(values, *self.box)
+                values += np.outer(_slopes(posterior, normal), _reflected(own, *support) - own)
+        return _reflected(values, *self.box)
+
+
+def _reflected(values: Array, low: Array | float, high: Array | float) -> Array:
+    """Mirror values at their bounds. Clipping would pile them there, where a formula may be singular."""
+    with np.errstate(invalid="ignore"):  # an infinite bound is never crossed
+        inside, period = np.where(values < low, 2 * low - values, values), 2 * (high - low)
+        far = (inside > high) & np.isfinite(period)
+        inside = np.where(far, low + np.mod(inside - low, period), inside)
+        return np.where(inside > high, 2 * high - inside, inside)
 
 
 def _along(mixture: Mixture, normal: Array) -> Marginal:
@@ -134,7 +144,8 @@ def _gain(forecast: Marginal, support: tuple[float, float]) -> float:
     if (spill := _spill(forecast, support)) < NEGLIGIBLE_SPILL:
         return 0.0
     _, centres, logs = _cells(forecast, *support)
-    return -float(np.log((1 - spill) * _normalised(logs) @ np.exp(_tilt(forecast, *support)(centres))))
+    tilted = np.logaddexp.reduce(logs + _tilt(forecast, *support)(centres)) - np.logaddexp.reduce(logs)
+    return -float(np.log(1 - spill) + tilted)
 
 
 def confined(

@@ -12,9 +12,11 @@ from scipy import stats
 from scipy.linalg import expm
 
 from mpido.case.case import Case
-from mpido.do.bounds import confined
+from mpido.do.bounds import Region, confined
+from mpido.do.parameters import Distribution
 from mpido.errors import Diverged, InputError
 from mpido.learning.adequacy import Tally, failed_tests
+from mpido.mixture.mixture import Mixture
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.2])
@@ -175,3 +177,21 @@ def test_a_slow_blow_up_fails_soon():
     with pytest.raises(Diverged):
         learner.start()
     assert next(steps) < 2000
+
+
+@given(
+    st.sampled_from([("lognormal", 1, 0.7), ("uniform", 0, 1)]),
+    st.floats(-0.2, 1.3),
+    st.sampled_from([0.02, 0.1, 0.28]),
+    st.floats(-0.95, 0.95),
+)
+def test_two_bounded_parameters_never_pile_up_on_a_bound(prior, centre, width, correlation):
+    """A formula may be singular there, as 1 / a is."""
+    region = Region.of(dict.fromkeys("ab", Distribution(*prior)))
+    forecast = Mixture(np.ones(1), np.full((1, 2), 0.5), 0.08 * np.eye(2)[None])
+    covariance = width**2 * np.array([[1, correlation], [correlation, 1]])
+    posterior = Mixture(np.ones(1), np.full((1, 2), centre), covariance[None])
+    draws = np.random.default_rng(0).multivariate_normal([centre] * 2, covariance, 500).T
+    out = region.confine(draws, forecast, posterior)
+    assert np.all((region.box[0] < out) & (out < region.box[1]))
+    assert np.all(np.linalg.eigvalsh(np.corrcoef(out)) > 1e-6)
