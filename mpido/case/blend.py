@@ -50,7 +50,9 @@ def check_products(model: Model) -> None:
         others = {name for name in formula.names & model.uncertain.keys() if sets.get(name) != own}
         if not (others and weight in formula.names):
             continue
-        for name in sorted(others & formula.derivative(weight).names):
+        terms = monomials(formula.derivative(weight), {})  # in which what the candidates share cancels
+        factors = {factor for term, size in terms.items() if size for factor in term}
+        for name in sorted(others & {name for factor in factors for name in Formula(factor).names}):
             what, instead = (
                 (f"those of {sets[name]}", f'blend one set, as with blend = ["{own}"]')
                 if name in sets

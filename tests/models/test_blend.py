@@ -108,6 +108,17 @@ def test_formulas_are_multiplied_out_but_never_guessed_equal():
     assert monomials(Formula("t > 1e9"), {}) != monomials(Formula("t > 2e9"), {})
 
 
+def test_an_uncertain_term_that_the_candidates_share_is_not_multiplied_by_the_weights():
+    rates = {"plain": "-k * X / (1 + k) + sin(t)", "pushed": "-k * X / (1 + k) + sin(t) + 0.1"}
+    tables = {
+        "blend": True,
+        "parameters": {"k": {"uniform": [0.2, 1]}},
+        "equations": {"X": {"rate": 0}},
+        "candidates": {name: {"equations": {"X": {"rate": rate}}} for name, rate in rates.items()},
+    }
+    assert set(learner_of(tables).priors) == {"k", "blend_candidates"}
+
+
 def rivals(**second):
     return {"candidates": {"a": {}, "b": second}}
 
