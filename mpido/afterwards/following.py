@@ -19,6 +19,7 @@ from mpido.afterwards.question import Question
 from mpido.afterwards.revising import stored_outcome
 from mpido.afterwards.revisiting import STOPPED, stored_cases
 from mpido.afterwards.suggesting import advice, expectations, make_plan, suggest_readings
+from mpido.arrays import Array
 from mpido.case.case import Case, merged
 from mpido.case.timetable import Timetable, plan_timetable
 from mpido.errors import InputError, MpidoError, Stopped
@@ -156,8 +157,8 @@ class Stretch(Session):
                 self.failure = error
 
     def _advice(self) -> xr.Dataset:
-        (_, cases, question, _), worker, taken = self.course, self.worker, self.timetable.readings.table
-        plan = on_root(self.world, lambda: make_plan(self.ledger, question, cases, taken))
+        cases, worker, taken = self.course.cases, self.worker, self.timetable.readings.table
+        plan = on_root(self.world, lambda: make_plan(self.ledger, self.course.question, cases, taken))
         own = {
             name: expectations(
                 worker.learners[name], worker.beliefs[name], name, plan, self.alarm, worker.comm
@@ -175,9 +176,15 @@ class Stretch(Session):
         if self.world.bcast(time.monotonic() > self.due) or advised.settings.forecast.leads:
             self.advised = advised
             return
-        new = self.worker.simulate_truth(advised) if self.groups.mine == 0 else None
+        new: Array | MpidoError | None = None
+        try:
+            new = self.worker.simulate_truth(advised) if self.groups.mine == 0 else None
+        except MpidoError as error:  # which the other groups must hear of
+            new = error
         self._wait()
-        if (new := self.world.bcast(new, self.groups.leaders[0])) is None:
+        if isinstance(new := self.world.bcast(new, self.groups.leaders[0]), MpidoError):
+            raise new
+        if new is None:
             raise Stopped
         old = self.timetable.columns["value"]
         self.timetable, self.total = advised.with_values(np.r_[old, new[len(old) :]]), self.total + 1

@@ -128,6 +128,12 @@ def test_following_writes_the_results_once_and_outlives_a_kill(copied, monkeypat
     assert (killed.path / "observations.csv").read_text() == (each.path / "observations.csv").read_text()
 
 
+def test_a_truth_that_diverges_while_advice_is_followed_ends_every_group_alike(run_here, decay, tmp_path):
+    out = run_here(decay, {"truth.changes.definitions.push": "0.001 * sqrt(5.5 - t)"}, tmp_path / "run")
+    done = mpido("suggest", out, "--follow", 8, "--about", "k", "-n", 2, status=1)
+    assert done.stderr.count("truth diverged") == 1 and "Traceback" not in done.stderr
+
+
 def test_a_grown_run_follows_the_advice_as_a_whole_one_does(run_here, decay, copied, tmp_path):
     whole, grown = copied(), run_here(decay, {}, tmp_path / "grown", ["plain"])
     added = on_stored_readings(Case.load(decay), [], Folder(grown))
