@@ -7,7 +7,6 @@ import numpy as np
 from mpi4py import MPI
 
 from mpido.arrays import Array
-from mpido.case.build_ocean import OceanBuilder
 from mpido.case.model import Model
 from mpido.case.resolved import solid
 from mpido.dynamics.collocation import SystemDynamics
@@ -25,6 +24,8 @@ from mpido.physics.tracers import Tracer, tracer_equations
 def build_dynamics(model: Model, comm: MPI.Comm) -> Dynamics:
     """Return the model, spread over the communicator's ranks."""
     if model.ocean:
+        from mpido.case.build_ocean import OceanBuilder  # brings in PROJ
+
         return OceanBuilder(model, comm).dynamics()
     if model.flow:
         return _flow(model, comm)

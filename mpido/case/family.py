@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri
+import scipy  # which loads each part on first use, and so shortens the start-up
 
 from mpido.arrays import Array
 from mpido.do.parameters import Distribution
@@ -55,7 +55,7 @@ class Family:
     def values(self, scores: Array | list[float]) -> dict[str, Any]:
         """Return the parameters, for (parameter,) or (member, parameter)."""
         return {
-            name: prior.quantile(np.clip(ndtr(own), 1e-15, 1 - 1e-15)).tolist()
+            name: prior.quantile(np.clip(scipy.special.ndtr(own), 1e-15, 1 - 1e-15)).tolist()
             for (name, prior), own in zip(self.priors.items(), np.transpose(scores), strict=True)
         }
 
@@ -63,7 +63,9 @@ class Family:
         """Return the family with one more round. Each parameter's draws are evenly spaced quantiles."""
         rng, members = generator(seed, "family", len(self.rounds)), dict(self.members)
         shares = [(rng.permutation(source.draws) + rng.uniform()) / source.draws for _ in self.priors]
-        for scores in sorted((source.mean + ndtri(shares).T @ np.transpose(source.factor)).tolist()):
+        for scores in sorted(
+            (source.mean + scipy.special.ndtri(shares).T @ np.transpose(source.factor)).tolist()
+        ):
             name = f"{self.name}({' '.join(f'{n}={v:.5g}' for n, v in self.values(scores).items())})"
             while name in members:
                 name += "'"
@@ -76,7 +78,7 @@ class Family:
     def log_shares(self) -> Array:
         """Return the log of the share of the prior that each member stands for."""
         draws = [np.log(each.draws) + each.log_density(self.scores) for each in self.rounds]
-        return self.prior(1).log_density(self.scores) - logsumexp(draws, axis=0)
+        return self.prior(1).log_density(self.scores) - scipy.special.logsumexp(draws, axis=0)
 
     def weights(self) -> dict[str, float]:
         """Return the members' prior weights. With these, Bayes' rule over the members is the family's."""

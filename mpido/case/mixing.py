@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy  # which loads each part on first use, and so shortens the start-up
 
 from mpido.arrays import Array
 from mpido.do.parameters import Bound, Distribution
@@ -41,7 +41,7 @@ class Blend(NamedTuple):
         strengths = np.take(self.priors, outer)
         strengths, left, out = np.minimum(strengths / strengths.min(), STRONGEST), np.ones(1), 0.0
         for k, name in enumerate(f"{self.parameters[0]} {corner}" for corner in outer[:-1]):
-            weight = left * betaincinv(strengths[k], strengths[k + 1 :].sum(), shares(name))
+            weight = left * scipy.special.betaincinv(strengths[k], strengths[k + 1 :].sum(), shares(name))
             left, out = left - weight, out + np.outer(points[outer[k]], weight)
         return out + np.outer(points[outer[-1]], left)
 
@@ -117,18 +117,14 @@ def corners(points: Array) -> list[int]:
         return list(range(len(points)))
     if points.shape[1] == 1:
         return [int(points.argmax()), int(points.argmin())]
-    from scipy.spatial import ConvexHull
-
-    return sorted(ConvexHull(points).vertices.tolist())
+    return sorted(scipy.spatial.ConvexHull(points).vertices.tolist())
 
 
 def _normals(points: Array) -> Array:
     """Return the directions across the faces that enclose the points. Parallel faces share one."""
     if points.shape[1] == 1:
         return np.ones((1, 1))
-    from scipy.spatial import ConvexHull
-
-    normals = ConvexHull(points).equations[:, :-1].round(9)
+    normals = scipy.spatial.ConvexHull(points).equations[:, :-1].round(9)
     leading = normals[np.arange(len(normals)), (normals != 0).argmax(axis=1)]
     return np.unique(normals * np.sign(leading)[:, None] + 0.0, axis=0)
 
@@ -139,6 +135,4 @@ def _cells(points: Array) -> Sequence[list[int]]:
         return [list(range(len(points)))]
     if points.shape[1] == 1:
         return [list(pair) for pair in pairwise(np.argsort(points[:, 0]).tolist())]
-    from scipy.spatial import Delaunay
-
-    return Delaunay(points).simplices.tolist()
+    return scipy.spatial.Delaunay(points).simplices.tolist()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy  # which loads each part on first use, and so shortens the start-up
 
 from mpido.arrays import Array
 from mpido.randomness import generator
@@ -42,7 +42,7 @@ class Distribution(NamedTuple):
     def quantile(self, share: Array) -> Array:
         if self.kind == "uniform":
             return self.first + (self.second - self.first) * share
-        spread = self.second * ndtri(share)
+        spread = self.second * scipy.special.ndtri(share)
         return self.first * np.exp(spread) if self.kind == "lognormal" else self.first + spread
 
     def draw(self, name: str, shares: Callable[[str], Array]) -> Array:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.spatial import KDTree
+import scipy  # which loads each part on first use, and so shortens the start-up
 
 from mpido.arrays import Array
 from mpido.do.expansion import Expansion, principal_axes
@@ -132,11 +131,11 @@ def _between_members(tracks: Array, tried: Array, wanted: Array, rng: np.random.
     times, members, directions = tracks.shape
     if times == 1:
         return _among_members(tracks[0], tried, wanted, rng)
-    tracks = CubicSpline(np.arange(times), tracks)(np.linspace(0, times - 1, 25 * times))
+    tracks = scipy.interpolate.CubicSpline(np.arange(times), tracks)(np.linspace(0, times - 1, 25 * times))
     when, which = rng.integers(len(tracks), size=len(wanted)), rng.integers(members, size=len(wanted))
     slopes = np.zeros((tried.shape[1], directions))
     if tried.std(axis=0).any():
-        which = KDTree(tried).query(wanted)[1]
+        which = scipy.spatial.KDTree(tried).query(wanted)[1]
         slopes = np.linalg.lstsq(tried - tried.mean(axis=0), tracks.mean(axis=0), rcond=None)[0]
     blur = BLUR * (tracks - tried @ slopes).std(axis=(0, 1)) + 1e-5 * tracks.std(axis=(0, 1))
     moved = tracks[when, which] + (wanted - tried[which]) @ slopes

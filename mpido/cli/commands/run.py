@@ -1,6 +1,7 @@
 """Learn the state, the parameters and the model from a case."""
 
 import argparse
+import gc
 from pathlib import Path
 
 from mpido.cli.arguments import add_case_arguments, add_run_arguments, join_ranks, load_case
@@ -29,14 +30,19 @@ def execute(arguments: argparse.Namespace) -> None:
         if arguments.out:
             Folder(arguments.out).check_free(arguments.overwrite or arguments.resume)
 
-    world, alarm = join_ranks(arguments, check)
+    gc.disable()  # imports make many objects and no garbage
+    try:
+        world, alarm = join_ranks(arguments, check)
 
-    from mpido.parallel.world import on_root, together
+        from mpido.parallel.world import on_root, together
 
-    with together(world):
-        from mpido.running import run_case
+        with together(world):
+            from mpido.running import run_case
 
-        case = on_root(world, lambda: load_case(arguments))
+            case = on_root(world, lambda: load_case(arguments))
+    finally:
+        gc.freeze()
+        gc.enable()
     run_case(
         case,
         world,

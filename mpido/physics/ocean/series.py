@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads each part on first use, and so shortens the start-up
 from scipy import sparse
-from scipy.spatial import Delaunay, KDTree, QhullError
 
 from mpido.arrays import Array
 
@@ -32,11 +32,11 @@ class Series(NamedTuple):
 
 def scattered(stations: Array, targets: Array) -> sparse.csr_array:
     """Return weights that are linear between the stations, and take the nearest beyond them."""
-    corners = np.repeat(KDTree(stations).query(targets)[1][:, None], 3, axis=1)
+    corners = np.repeat(scipy.spatial.KDTree(stations).query(targets)[1][:, None], 3, axis=1)
     weights = np.full(corners.shape, 1 / 3)
     try:
-        triangles = Delaunay(stations)
-    except QhullError:  # too few, or all in a line
+        triangles = scipy.spatial.Delaunay(stations)
+    except scipy.spatial.QhullError:  # too few, or all in a line
         pass
     else:
         inside = (found := triangles.find_simplex(targets)) >= 0
