@@ -49,12 +49,14 @@ class Projection:
         self.open_ends = tuple(
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
         )
-        self._cached = max(CACHED_POINTS // grid.comm.allreduce(grid.size, op=MPI.MAX), 1)
         own_ksp, own_pc = (PETSc.Options().hasName(name) for name in ("ksp_type", "pc_type"))
         slabs = grid.split[Y] == 1 and not own_ksp  # whole lines need none of a KSP's copies
         exact = None if own_pc else self._transform_solver(slabs) or self._factor_solver()
         self.direct = exact is not None and not own_ksp
         self._slab = exact if slabs and isinstance(exact, TransformSolver) else None
+        # A row at a time stays in cache, but then each row reads the whole capacitance matrix.
+        cached, alone = 2 * max(grid.size, CACHED_POINTS), grid.comm.size == 1
+        self._by_rows = alone and self._slab is not None and self._slab.matrix_size <= cached
         self.ksp = None if self._slab else self._ksp(exact)
         self._room: dict[int, tuple] = {}
 
@@ -182,16 +184,15 @@ class Projection:
             self.grid.exchange(rows)
             self.grid.exchange(pressure := self._solve(self.ksp, rows))
             subtract_gradient(self.faces, pressure, rows)
-        elif self.grid.comm.size == 1:
+        elif self._by_rows:
             self._slab.project_whole(rows, self.faces)
         else:
-            for start in range(0, len(rows), self._cached):
-                self._slab.project_slab(rows[start : start + self._cached], self.faces, self.grid.team)
+            self._slab.project_slab(rows, self.faces, self.grid.team)
 
     @property
     def at_once(self) -> int | None:
         """The number of members that are best taken together, if not all."""
-        return self._cached if self._slab and self.grid.comm.size == 1 else None
+        return max(CACHED_POINTS // self.grid.size, 1) if self._by_rows else None
 
     def _solve(self, ksp: PETSc.KSP, rows: Array) -> Array:
         grid = self.grid

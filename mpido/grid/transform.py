@@ -32,6 +32,12 @@ def _aligned(values: Array) -> Array:
     return out
 
 
+def _in_tiles(matrix: Array) -> Array:
+    """Return (tile, row, column in the tile), so that a product reads the matrix in order."""
+    padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % TILE)))
+    return _aligned(padded.reshape(len(matrix), padded.shape[1] // TILE, TILE).swapaxes(0, 1))
+
+
 class Rectangle:
     """The operator without altered faces, as a tridiagonal matrix along x for each wave along y."""
 
@@ -113,10 +119,12 @@ class TransformSolver:
         responses[:, watched < 0] = 0
         for side, own in enumerate((first, end - 1)):  # the neighbour watches this slab's own end
             responses[side, np.flatnonzero(beside.ravel() == own)] += 1
-        altering = slab.Altered(altered - first, places, columns, _aligned(box.basis), capacitance)
+        altering = slab.Altered(
+            altered - first, places, columns, _aligned(box.basis), _in_tiles(capacitance.T)
+        )
         follows, leads = (beside[rank] >= 0).tolist()
         self.slab = slab.Slab(box.halves, pivots, _aligned(responses), altering, rank, follows, leads)
-        self._found = beside.size * pivots.shape[1] + len(lines)
+        self._found, self.matrix_size = beside.size * pivots.shape[1] + len(lines), capacitance.size
         self._room: slab.Room | None = None
 
     def _room_for(self, rows: int, stride: int) -> slab.Room:
@@ -125,6 +133,7 @@ class TransformSolver:
             self._room = slab.Room(
                 aligned_zeros(rows, lines, width),
                 aligned_zeros(rows, whole_tiles(self._found)),
+                aligned_zeros(rows, len(self.slab.altered.capacitance) * TILE),
                 aligned_zeros(watched, width),
                 aligned_zeros(3, width),
                 aligned_zeros(3, slab.STRIP, width),
@@ -137,11 +146,11 @@ class TransformSolver:
         slab.solve(self.slab, right, self._room_for(1, 0), out)
 
     def project_whole(self, rows: Array, faces: Faces) -> None:
-        """Project rows of whole flows. Their ghosts are not read, and are left unfilled."""
+        """Project rows of whole flows, one by one. Their ghosts are not read, and are left unfilled."""
         slab.project(self.slab, faces, rows, self._room_for(1, faces.stride))
 
     def project_slab(self, rows: Array, faces: Faces, team: Team) -> None:
-        """As `project_whole`, for this slab, together with the processes that hold the others."""
+        """As `project_whole`, for all rows at once, together with any processes that hold other slabs."""
         room = self._room_for(len(rows), faces.stride)
         slab.begin_projection(self.slab, faces, rows, room)
         room.found[: len(rows)] = team.sum(room.found[: len(rows)])

@@ -15,7 +15,7 @@ from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.differences import Faces, inflow, owned_points, push
 from mpido.kernels.simd import TILE, load, prefetch, splat, store
-from mpido.kernels.thin import pitch
+from mpido.kernels.thin import multiply_tile, pitch
 from mpido.kernels.waves import from_waves, to_waves
 
 STRIP = 40  # lines taken at a time: a whole number of tiles, and of `multiply_tile`'s groups
@@ -30,7 +30,7 @@ class Altered(NamedTuple):
     places: Array  # (cell,) among those lines
     columns: Array  # (cell,)
     basis: Array  # (column, wave)
-    capacitance: Array  # (cell, cell)
+    capacitance: Array  # (tile, cell, cell in the tile) from pressures to sources
 
 
 class Slab(NamedTuple):
@@ -46,6 +46,7 @@ class Slab(NamedTuple):
 class Room(NamedTuple):
     waves: Array  # (row, line, wave)
     found: Array  # (row, ...) this slab's part of the lines beside slabs, then of the altered cells
+    strengths: Array  # (row, cell) of the sources that stand in for the altered faces
     watched: Array  # (watched line, wave)
     ends: Array  # (3, wave) BEFORE, AFTER and CARRIED
     folds: Array  # (3, STRIP, wave) two for the transform, and one for a solved strip
@@ -117,18 +118,26 @@ def _watch(slab: Slab, waves: Array, room: Room, found: Array) -> None:
 
 
 @kernel
-def _mend(slab: Slab, found: Array, waves: Array, room: Room) -> None:
+def _find_strengths(altered: Altered, room: Room, rows: int) -> None:
+    """From all slabs' sum, for so many rows in one pass over the matrix."""
+    first = (len(room.watched) - len(altered.lines)) * pitch(room.watched)
+    cells = room.found[:rows, first : first + len(altered.places)]
+    for tile in range(len(altered.capacitance)):
+        multiply_tile(cells, altered.capacitance[tile], 0, room.strengths, tile * TILE)
+
+
+@kernel
+def _mend(slab: Slab, room: Room, slot: int) -> None:
     """From all slabs' sum, set BEFORE, and eliminate the line after the slab and the altered sources."""
-    altered, ends, width = slab.altered, room.ends, pitch(waves)
-    beside = len(room.watched) - len(altered.lines)
-    sources, cells = room.watched[beside:], found[beside * width :]
+    altered, ends, found, waves = slab.altered, room.ends, room.found[slot], room.waves[slot]
+    beside, width = len(room.watched) - len(altered.lines), pitch(waves)
+    sources = room.watched[beside:]
     _clear(sources)
     for cell in range(len(altered.places)):
-        source, basis, dot = sources[altered.places[cell]], altered.basis[altered.columns[cell]], 0.0
-        for other in range(len(altered.places)):
-            dot += altered.capacitance[cell, other] * cells[other]
-        for wave in range(len(source)):
-            source[wave] -= dot * basis[wave]
+        line, column = altered.places[cell] * width, altered.columns[cell] * width
+        for wave in range(0, width, TILE):
+            part = splat(room.strengths[slot, cell]) * load(altered.basis, column + wave)
+            store(sources, line + wave, load(sources, line + wave) - part)
     for side in range(BEFORE, AFTER + 1):
         for wave in range(0, width, TILE):
             total = load(found, (2 * slab.number + side) * width + wave)
@@ -171,7 +180,8 @@ def solve(slab: Slab, right: Array, room: Room, out: Array) -> None:
         for start in range((count - 1) // STRIP * STRIP, -1, -STRIP):
             _strip_down(slab, right[row, start : min(start + STRIP, count), 0:], start, waves, room)
         _watch(slab, waves, room, room.found[0])
-        _mend(slab, room.found[0], waves, room)
+        _find_strengths(slab.altered, room, 1)
+        _mend(slab, room, 0)
         for start in range(0, count, STRIP):
             _strip_up(slab, waves, start, out[row, start : min(start + STRIP, count), 0:], room)
 
@@ -207,7 +217,7 @@ def _down(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
 @kernel
 def _up(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
     waves, count, stride, pressure = room.waves[slot], len(slab.pivots), faces.stride, room.pressure
-    _mend(slab, room.found[slot], waves, room)
+    _mend(slab, room, slot)
     pressure[0] = 0.0
     if slab.follows:
         from_waves(slab.halves, room.ends[BEFORE:AFTER], room.folds, pressure[:1, faces.ghosts :])
@@ -230,6 +240,7 @@ def project(slab: Slab, faces: Faces, rows: Array, room: Room) -> None:
     """Project each row while it is in cache, where the slab is the whole grid."""
     for row in range(len(rows)):
         _down(slab, faces, rows[row], room, 0)
+        _find_strengths(slab.altered, room, 1)
         _up(slab, faces, rows[row], room, 0)
 
 
@@ -241,5 +252,6 @@ def begin_projection(slab: Slab, faces: Faces, rows: Array, room: Room) -> None:
 
 @kernel
 def end_projection(slab: Slab, faces: Faces, rows: Array, room: Room) -> None:
-    for row in range(len(rows)):
+    _find_strengths(slab.altered, room, len(rows))
+    for row in range(len(rows) - 1, -1, -1):  # the last are still in cache
         _up(slab, faces, rows[row], room, row)

@@ -155,3 +155,17 @@ def test_a_scaling_study_counts_what_the_ranks_send(tmp_path):
     assert point.traffic["reductions"] > 4  # the pressure takes one a stage
     assert "A model, not a measurement" in (tmp_path / "study" / "scaling.html").read_text()
     assert 1 > projection(point, 2e6, 100)[1] > projection(point, 2e6, 10_000)[1] > 0
+
+
+def test_rows_too_large_for_the_cache_still_share_a_reduction(tmp_path):
+    mpido(
+        "scale",
+        "obstacle",
+        *as_words(SHAPES | {"grid.spacing": 0.04, "do.modes": 9}),
+        "-n",
+        2,
+        "--out",
+        "study",
+    )
+    (point,) = read_points(tmp_path / "study")
+    assert point.traffic["reductions"] < point.traffic["solves"] / 3

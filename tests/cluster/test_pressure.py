@@ -44,6 +44,22 @@ def test_the_sparse_factor_leaves_no_divergence(seed, periodic, rows):
     np.testing.assert_allclose((flows * before) @ weights, flows**2 @ weights, rtol=1e-9)
 
 
+@settings(max_examples=10)
+@given(st.integers(0, 1000), st.booleans(), st.sampled_from([1, 2, 7]))
+def test_a_ragged_coast_takes_all_rows_at_once_and_changes_no_digit(seed, periodic, rows):
+    grid, mobility, together = random_sea(seed, periodic, rows)
+    one_by_one, sizes = aligned_zeros(*together.shape), np.abs(together).max(axis=1, keepdims=True)
+    one_by_one[:] = together
+    (usual := pressure.Projection(grid, mobility)).project(one_by_one)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pressure, "CACHED_POINTS", 0)
+        (ragged := pressure.Projection(grid, mobility)).project(together)
+    assert usual.at_once and not ragged.at_once
+    np.testing.assert_array_equal(together, one_by_one)
+    grid.exchange(together)
+    assert np.all(np.abs(divergence(grid, together)) < 1e-9 * sizes)
+
+
 def test_multigrid_takes_over_on_a_large_sea_and_treats_small_rows_as_large_ones(monkeypatch):
     grid, mobility, exact = random_sea(0, False, 4)
     mobility = np.where(mobility > 0, mobility, 0.01)  # one body of water
