@@ -19,7 +19,6 @@ from mpido.afterwards.question import Question
 from mpido.afterwards.revising import stored_outcome
 from mpido.afterwards.revisiting import STOPPED, stored_cases
 from mpido.afterwards.suggesting import advice, expectations, make_plan, suggest_readings
-from mpido.arrays import Array
 from mpido.case.case import Case, merged
 from mpido.case.timetable import Timetable, plan_timetable
 from mpido.errors import InputError, MpidoError, Stopped
@@ -152,9 +151,11 @@ class Stretch(Session):
             print(f"{self.timetable.frame.label(now)}: P({name}) = {share:.3f}", file=sys.stderr, flush=True)
         if self.timetable.times[-1] <= self.course.last_start:
             try:
-                self._go_on(_with_advised(self.timetable, self._advice()))
+                advised = _with_advised(self.timetable, self._advice())
             except MpidoError as error:
                 self.failure = error
+            else:  # a failure to write may be one rank's alone, and must end the job
+                self._go_on(advised)
 
     def _advice(self) -> xr.Dataset:
         cases, worker, taken = self.course.cases, self.worker, self.timetable.readings.table
@@ -176,18 +177,10 @@ class Stretch(Session):
         if self.world.bcast(time.monotonic() > self.due) or advised.settings.forecast.leads:
             self.advised = advised
             return
-        new: Array | MpidoError | None = None
-        try:
-            new = self.worker.simulate_truth(advised) if self.groups.mine == 0 else None
-        except MpidoError as error:  # which the other groups must hear of
-            new = error
-        self._wait()
-        if isinstance(new := self.world.bcast(new, self.groups.leaders[0]), MpidoError):
-            raise new
-        if new is None:
-            raise Stopped
-        old = self.timetable.columns["value"]
-        self.timetable, self.total = advised.with_values(np.r_[old, new[len(old) :]]), self.total + 1
+        if isinstance(values := self._simulate(advised, self.timetable.columns["value"]), MpidoError):
+            self.failure = values
+            return
+        self.timetable, self.total = advised.with_values(values), self.total + 1
         times, starts = advised.times.tolist(), advised.starts.tolist()
         self.ledger.manifest = replace(self.ledger.manifest, times=times, starts=starts)
         self.worker.observers.clear()

@@ -11,6 +11,7 @@ from mpi4py import MPI
 from mpido.arrays import Array
 from mpido.case.case import Case
 from mpido.case.timetable import Timetable
+from mpido.errors import MpidoError, Stopped
 from mpido.learning.stopwatch import Stopwatch
 from mpido.observations.write import write_table
 from mpido.parallel.groups import Groups
@@ -107,15 +108,22 @@ class Session:
         newcomers = [name for name in mine if name not in self.worker.keepers]
         return [outcome for name in newcomers for outcome in self.worker.take_up(name)]
 
+    def _simulate(self, timetable: Timetable, known: Array) -> Array | MpidoError:
+        """Return on every rank the truth's readings, of which the first are known, or why there are none."""
+        simulator = len(self.homes) % len(self.groups)
+        new = self.worker.simulate_truth(timetable) if simulator == self.groups.mine else None
+        self._wait()
+        new = self.world.bcast(new, self.groups.leaders[simulator])
+        return new if isinstance(new, MpidoError) else np.r_[known, new[len(known) :]]
+
     def _read_truth(self) -> None:
         values = self.simulated
         if len(values) < len(self.timetable.readings):
-            simulator = len(self.homes) % len(self.groups)
-            new = self.worker.simulate_truth(self.timetable) if simulator == self.groups.mine else None
-            self._wait()
-            if (new := self.world.bcast(new, self.groups.leaders[simulator])) is None:
+            if isinstance(new := self._simulate(self.timetable, values), Stopped):
                 return
-            values = np.r_[values, new[len(values) :]]
+            if isinstance(new, MpidoError):
+                raise new
+            values = new
         self.timetable = self.timetable.with_values(values)
         for path in (self.folder.twin_observations, self.folder.readings) if self.world.rank == 0 else ():
             with writing(path):

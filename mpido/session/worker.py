@@ -58,8 +58,8 @@ class Worker:
             self.learners[name] = Learner(self.case.settings, model, dynamics, self.watch)
         return self.learners[name]
 
-    def simulate_truth(self, timetable: Timetable) -> Array | None:
-        """Return the values of a twin's readings, or None if told to stop first."""
+    def simulate_truth(self, timetable: Timetable) -> Array | MpidoError:
+        """Return the values of a twin's readings, or what kept the whole group from them."""
 
         def store(cycle: int, rows: Array) -> None:
             with self.watch("write"):
@@ -67,20 +67,22 @@ class Worker:
                 write_piece(self.comm, path, dynamics.canvas, maps_of(dynamics, rows))
 
         if self.stopped:
-            return None
-        keeper, values = DiskKeeper(self.pace, self.folder.checkpoints(None)), None
+            return Stopped()
+        keeper = DiskKeeper(self.pace, self.folder.checkpoints(None))
         with self.watch("truth"):
             dynamics = build_dynamics(self.case.truth, self.comm)
             keeper.restore(dynamics)
             try:
                 values = simulate(self.case.settings, self.case.truth, dynamics, timetable, store, keeper)
             except Diverged as error:
-                raise MpidoError(f"the twin's truth diverged: {error}") from None
+                return MpidoError(f"the twin's truth diverged: {error}")
             except Stopped:
                 self.stopped = True
         keeper.close()
-        if values is not None and not np.isfinite(values).all():
-            raise MpidoError("the twin's readings are not all finite: check the quantities' formulas")
+        if self.stopped:
+            return Stopped()
+        if not np.isfinite(values).all():
+            return MpidoError("the twin's readings are not all finite: check the quantities' formulas")
         return values
 
     def take_up(self, name: str) -> list[Outcome]:

@@ -23,6 +23,7 @@ from mpido.api import smooth, suggest
 from mpido.case.case import Case
 from mpido.dynamics.system import System
 from mpido.errors import InputError, Stopped
+from mpido.files import draft_of
 from mpido.mixture.information import Rival
 from mpido.parallel.stopping import Alarm
 from mpido.report.run import write_report
@@ -132,6 +133,13 @@ def test_a_truth_that_diverges_while_advice_is_followed_ends_every_group_alike(r
     out = run_here(decay, {"truth.changes.definitions.push": "0.001 * sqrt(5.5 - t)"}, tmp_path / "run")
     done = mpido("suggest", out, "--follow", 8, "--about", "k", "-n", 2, status=1)
     assert done.stderr.count("truth diverged") == 1 and "Traceback" not in done.stderr
+
+
+def test_a_truth_that_one_of_its_ranks_cannot_write_ends_the_following(run_here, decay, tmp_path):
+    out = run_here(decay, {}, tmp_path / "run", ["plain"])
+    draft_of(Folder(out).piece(None, 5)).mkdir()
+    done = mpido("suggest", out, "--follow", 8, "--about", "k", "-n", 2, status=1)
+    assert done.stderr.count("cannot write") == 1 and "Traceback" not in done.stderr
 
 
 def test_a_grown_run_follows_the_advice_as_a_whole_one_does(run_here, decay, copied, tmp_path):
