@@ -13,6 +13,7 @@ from scipy import sparse
 from mpido.arrays import Array
 from mpido.dynamics.space import Team
 from mpido.kernels import slab
+from mpido.kernels.compiling import Frequent
 from mpido.kernels.differences import Faces
 from mpido.kernels.simd import LANES, TILE, aligned_zeros, whole_tiles
 from mpido.kernels.waves import waves_of
@@ -126,6 +127,9 @@ class TransformSolver:
         self.slab = slab.Slab(box.halves, pivots, _aligned(responses), altering, rank, follows, leads)
         self._found, self.matrix_size = beside.size * pivots.shape[1] + len(lines), capacitance.size
         self._room: slab.Room | None = None
+        self._project, self._begin, self._end = map(
+            Frequent, (slab.project, slab.begin_projection, slab.end_projection)
+        )
 
     def _room_for(self, rows: int, stride: int) -> slab.Room:
         if self._room is None or len(self._room.waves) < rows or self._room.gains.shape[1] != stride:
@@ -136,7 +140,7 @@ class TransformSolver:
                 aligned_zeros(rows, len(self.slab.altered.capacitance) * TILE),
                 aligned_zeros(watched, width),
                 aligned_zeros(3, width),
-                aligned_zeros(3, slab.STRIP, width),
+                *aligned_zeros(2, slab.STRIP, width),
                 *aligned_zeros(2, slab.STRIP + 2 + TILE // LANES, stride),
             )
         return self._room
@@ -147,11 +151,11 @@ class TransformSolver:
 
     def project_whole(self, rows: Array, faces: Faces) -> None:
         """Project rows of whole flows, one by one. Their ghosts are not read, and are left unfilled."""
-        slab.project(self.slab, faces, rows, self._room_for(1, faces.stride))
+        self._project(self.slab, faces, rows, self._room_for(1, faces.stride))
 
     def project_slab(self, rows: Array, faces: Faces, team: Team) -> None:
         """As `project_whole`, for all rows at once, together with any processes that hold other slabs."""
         room = self._room_for(len(rows), faces.stride)
-        slab.begin_projection(self.slab, faces, rows, room)
+        self._begin(self.slab, faces, rows, room)
         room.found[: len(rows)] = team.sum(room.found[: len(rows)])
-        slab.end_projection(self.slab, faces, rows, room)
+        self._end(self.slab, faces, rows, room)

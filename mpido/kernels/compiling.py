@@ -11,8 +11,10 @@ HERE = Path(__file__).parent
 DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(HERE.glob("*.py")))).hexdigest()[:16]
 CACHE = Path(numba.config.CACHE_DIR or HERE / "__pycache__") / f"mpido-{DIGEST}"
 
+# Sums keep their order: a kernel's copies in those that call it must agree, whichever is loaded first.
+FAST_MATH = {"contract", "nnan", "ninf", "nsz"}
 # Kernels allocate nothing, so they can do without reference counting.
-OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
+OPTIONS: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "_nrt": False}
 
 
 def kernel(function: Any) -> Any:
@@ -22,6 +24,20 @@ def kernel(function: Any) -> Any:
         return numba.njit(cache=True, **OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = usual
+
+
+class Frequent:
+    """A kernel for one caller, whose arguments always have the types and layouts of the first call's.
+
+    On a small grid, numba's look at the types of named tuples takes as long as a good part of the work.
+    """
+
+    def __init__(self, compiled: Any) -> None:
+        self._kernel, self._entry = compiled, None
+
+    def __call__(self, *arguments: Any) -> None:
+        entry = self._entry = self._entry or self._kernel.compile(tuple(map(numba.typeof, arguments)))
+        entry(*arguments)
 
 
 def inlined(function: Any) -> Any:

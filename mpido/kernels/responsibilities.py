@@ -48,8 +48,9 @@ def em_sweep(forms: Array, rows: Array, pairs: Array, shares: Array, sums: Array
         for c in range(count):
             total += top[c]
             product *= 1 + real[c] * (norm[c] - 1)
-            norm[c] = 1 / norm[c]
         total += math.log(product)
+        for c in range(count):
+            norm[c] = 1 / norm[c]
         for k in range(components):
             for c in range(count):
                 shares[k, c] *= norm[c]

@@ -14,11 +14,11 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.differences import Faces, inflow, owned_points, push
-from mpido.kernels.simd import TILE, load, prefetch, splat, store
+from mpido.kernels.simd import TILE, load, part_sums, prefetch, splat, store
 from mpido.kernels.thin import multiply_tile, pitch
 from mpido.kernels.waves import from_waves, to_waves
 
-STRIP = 40  # lines taken at a time: a whole number of tiles, and of `multiply_tile`'s groups
+STRIP = 20  # lines taken at a time: a whole number of tiles, and of `multiply_tile`'s groups
 FLOOR = 1e-200  # keeps what decays along x from becoming subnormal, and slow
 BEFORE, AFTER, CARRIED = 0, 1, 2  # lines of `Room.ends`; the first two are also the sides
 
@@ -49,7 +49,8 @@ class Room(NamedTuple):
     strengths: Array  # (row, cell) of the sources that stand in for the altered faces
     watched: Array  # (watched line, wave)
     ends: Array  # (3, wave) BEFORE, AFTER and CARRIED
-    folds: Array  # (3, STRIP, wave) two for the transform, and one for a solved strip
+    folds: Array  # (STRIP, wave) for the transform
+    solved: Array  # (STRIP, wave)
     gains: Array  # a strip, laid out as in a field
     pressure: Array  # the line before a strip, and the strip
 
@@ -111,10 +112,10 @@ def _watch(slab: Slab, waves: Array, room: Room, found: Array) -> None:
             for wave in range(width):
                 watched[beside + place, wave] += ends[CARRIED, wave]
     for cell in range(len(altered.places)):
-        values, basis, dot = watched[beside + altered.places[cell]], altered.basis[altered.columns[cell]], 0.0
-        for wave in range(len(values)):
-            dot += values[wave] * basis[wave]
-        found[beside * width + cell] = dot
+        at, column, dots = (beside + altered.places[cell]) * width, altered.columns[cell] * width, splat(0.0)
+        for wave in range(0, width, TILE):
+            dots += load(watched, at + wave) * load(altered.basis, column + wave)
+        found[beside * width + cell] = sum(part_sums(dots))
 
 
 @kernel
@@ -161,7 +162,7 @@ def _mend(slab: Slab, room: Room, slot: int) -> None:
 @kernel
 def _strip_up(slab: Slab, waves: Array, start: int, lines: Array, room: Room) -> None:
     """Substitute a strip, whose line before BEFORE holds, and transform it back."""
-    width, ends, solved = pitch(waves), room.ends, room.folds[2, : len(lines)]
+    width, ends, solved = pitch(waves), room.ends, room.solved[: len(lines)]
     for line in range(len(lines)):
         for wave in range(0, width, TILE):
             at = (start + line) * width + wave

@@ -1,6 +1,6 @@
 """Lines of values to the eigenvectors of a symmetric operator and back, folded about its mirror lines."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,21 +23,26 @@ def _size(blocks: Blocks) -> int:
 
 
 @inlined
-def _transform(values: Array, start: int, matrices: Array, out: Array, out_start: int) -> None:
+def _width(blocks: Blocks) -> int:
+    """As `_size`, with each block padded to whole tiles."""
+    return len(blocks.forward) * blocks.forward.shape[2]
+
+
+@inlined
+def _transform(values: Array, start: int, matrices: Array, out: Array) -> None:
     blocks, size, width = matrices.shape
     for block in range(blocks):
         for column in range(0, width, TILE):
             at = start + block * width
-            multiply_tile(
-                values[:, at : at + size], matrices[block], column, out, out_start + block * width + column
-            )
+            multiply_tile(values[:, at : at + size], matrices[block], column, out, at + column)
 
 
 @inlined
-def _fold(lines: Array, start: int, size: int, out: Array, odd: int) -> None:
-    """Split 2 * size values of each line into even and odd parts, which halves the work of a transform."""
+def _fold(lines: Array, halves: tuple, out: Array) -> None:
+    """Split each line into its even and its odd part, which halves the work of a transform."""
+    size, odd = _size(halves[0]), _width(halves[0])
     for i in range(len(lines)):
-        first, at = i * pitch(lines) + start, i * pitch(out)
+        first, at = i * pitch(lines), i * pitch(out)
         for j in range(0, size, TILE):
             near, far = load(lines, first + j), mirrored(load(lines, first + 2 * size - TILE - j))
             store(out, at + j, near + far)
@@ -45,51 +50,87 @@ def _fold(lines: Array, start: int, size: int, out: Array, odd: int) -> None:
 
 
 @inlined
-def _unfold(parts: Array, odd: int, size: int, lines: Array, start: int) -> None:
+def _fold_twice(lines: Array, halves: tuple, out: Array) -> None:
+    """As `_fold`, and in the same pass split the even part again, and the odd one if it is symmetric too."""
+    _, size, width = halves[0].forward.shape
     for i in range(len(lines)):
-        first, at = i * pitch(lines) + start, i * pitch(parts)
-        for j in range(0, size, TILE):  # the last tile spills past the middle, and is then overwritten
-            store(
-                lines, first + 2 * size - TILE - j, mirrored(load(parts, at + j) - load(parts, at + odd + j))
-            )
+        first, even, odd = i * pitch(lines), i * pitch(out), i * pitch(out) + 2 * width
         for j in range(0, size, TILE):
-            store_first(lines, first + j, load(parts, at + j) + load(parts, at + odd + j), size - j)
+            a, b = load(lines, first + j), mirrored(load(lines, first + 4 * size - TILE - j))
+            c, d = mirrored(load(lines, first + 2 * size - TILE - j)), load(lines, first + 2 * size + j)
+            store(out, even + j, (a + b) + (c + d))
+            store(out, even + width + j, (a + b) - (c + d))
+            if len(halves[1].forward) == 2:
+                store(out, odd + j, (a - b) + (c - d))
+                store(out, odd + width + j, (a - b) - (c - d))
+            else:
+                store(out, odd + j, a - b)
+                store(out, odd + 2 * size - TILE - j, mirrored(c - d))
+
+
+@inlined
+def _store_ends(lines: Array, span: tuple, j: int, near: Any, far: Any, half: int) -> None:
+    """Write a tile so far in from each end of a span. The innermost spills past `half`, so it goes first."""
+    store(lines, span[1] - TILE - j, mirrored(far))
+    store_first(lines, span[0] + j, near, half - j)
+
+
+@inlined
+def _unfold(parts: Array, halves: tuple, lines: Array) -> None:
+    size, width = _size(halves[0]), _width(halves[0])
+    for i in range(len(lines)):
+        first, at = i * pitch(lines), i * pitch(parts)
+        for j in range(width - TILE, -1, -TILE):
+            even, odd = load(parts, at + j), load(parts, at + width + j)
+            _store_ends(lines, (first, first + 2 * size), j, even + odd, even - odd, size)
+
+
+@inlined
+def _unfold_twice(parts: Array, halves: tuple, lines: Array) -> None:
+    _, size, width = halves[0].forward.shape
+    for i in range(len(lines)):
+        first, even, odd = i * pitch(lines), i * pitch(parts), i * pitch(parts) + 2 * width
+        middle = first + 2 * size
+        for j in range(width - TILE, -1, -TILE):
+            one, other = load(parts, even + j), load(parts, even + width + j)
+            a, c = one + other, one - other
+            if len(halves[1].forward) == 2:
+                one, other = load(parts, odd + j), load(parts, odd + width + j)
+                b, d = one + other, one - other
+            else:
+                b, d = load(parts, odd + j), mirrored(load(parts, odd + 2 * size - TILE - j))
+            _store_ends(lines, (first, middle), j, a + b, c + d, size)
+            _store_ends(lines, (middle, middle + 2 * size), j, c - d, a - b, size)
 
 
 @kernel
-def to_waves(halves: tuple, lines: Array, strips: Array, waves: Array) -> None:
-    """Fold the lines once and, where the parts are symmetric too, again."""
-    once, twice, middle, at = strips[0, : len(lines)], strips[1, : len(lines)], strips.shape[2] // 2, 0
+def to_waves(halves: tuple, lines: Array, strip: Array, waves: Array) -> None:
+    parts, odd = strip[: len(lines)], _width(halves[0])
     if not len(halves[1].forward):
-        _transform(lines, 0, halves[0].forward, waves, 0)
+        _transform(lines, 0, halves[0].forward, waves)
         return
-    _fold(lines, 0, _size(halves[0]), once, middle)
+    if len(halves[0].forward) == 2:
+        _fold_twice(lines, halves, parts)
+    else:
+        _fold(lines, halves, parts)
     for half in range(2):
-        matrices = halves[half].forward
-        blocks, size, width = matrices.shape
-        if blocks == 2:
-            _fold(once, half * middle, size, twice, width)
-        _transform(twice if blocks == 2 else once, 0 if blocks == 2 else half * middle, matrices, waves, at)
-        at += blocks * width
+        _transform(parts, half * odd, halves[half].forward, waves)
 
 
 @kernel
-def from_waves(halves: tuple, waves: Array, strips: Array, lines: Array) -> None:
-    once, twice, middle, at = strips[0, : len(lines)], strips[1, : len(lines)], strips.shape[2] // 2, 0
+def from_waves(halves: tuple, waves: Array, strip: Array, lines: Array) -> None:
+    parts, odd = strip[: len(lines)], _width(halves[0])
     for half in range(2):
-        matrices = halves[half].backward
-        blocks, size, width = matrices.shape
-        _transform(waves, at, matrices, twice if blocks == 2 else once, 0 if blocks == 2 else half * middle)
-        if blocks == 2:
-            _unfold(twice, width, size, once, half * middle)
-        at += blocks * width
-    if len(halves[1].backward):
-        _unfold(once, middle, _size(halves[0]), lines, 0)
+        _transform(waves, half * odd, halves[half].backward, parts)
+    if len(halves[0].forward) == 2:
+        _unfold_twice(parts, halves, lines)
+    elif len(halves[1].forward):
+        _unfold(parts, halves, lines)
     else:
         for i in range(len(lines)):
             for j in range(0, _size(halves[0]), TILE):
                 store_first(
-                    lines, i * pitch(lines) + j, load(once, i * pitch(once) + j), _size(halves[0]) - j
+                    lines, i * pitch(lines) + j, load(parts, i * pitch(parts) + j), _size(halves[0]) - j
                 )
 
 

@@ -12,7 +12,7 @@ from mpido.dynamics.space import Team
 from mpido.grid.grid import Grid
 from mpido.grid.stencil import Stencil, pack
 from mpido.kernels import fluxes
-from mpido.kernels.compiling import kernel
+from mpido.kernels.compiling import Frequent, kernel
 from mpido.kernels.pairs import pair_count, pair_scratch
 from mpido.kernels.palette import palette_of
 from mpido.kernels.quadratics import add_rates, copy_point
@@ -88,6 +88,7 @@ class PolynomialTerms:
             overlap,
         )
         self._room: dict[int, fluxes.Room] = {}
+        self._euler_step = Frequent(fluxes.euler_step)
 
     def _room_for(self, rows: int) -> fluxes.Room:
         if rows not in self._room:
@@ -101,7 +102,7 @@ class PolynomialTerms:
     def euler_step(self, start: Array, batch: Batch, step: float, out: Array) -> None:
         moments = NO_MOMENTS if batch.moments is None else batch.moments
         room, pairs = self._room_for(len(start)), pair_scratch(len(moments), TILE)
-        fluxes.euler_step(self.program, start, batch.fields, moments, step, room, pairs, out)
+        self._euler_step(self.program, start, batch.fields, moments, step, room, pairs, out)
 
     def test_pairs(self, rows: Array, tests: Array) -> Array:
         modes, room = rows[1:], self._room_for(len(rows))  # pairs with the mean are linear, and not used

@@ -127,7 +127,7 @@ class GridDynamics(Dynamics):
         grid, speed = self.grid, self.equations.fields[X].scale
         if self.advects:
             u, v = self.dealers.maxima(batch.largest(batch.fields[:, : 2 * grid.size])).reshape(2, -1)
-            speed = np.max(np.add(u, v, out=u), initial=speed, where=grid.owned)
+            speed = grid.block(np.add(u, v, out=u)).max(initial=speed)
         decay = self._decay(batch, time) if self.pointwise else self._linear_decay
         # The waves that travel fastest are twice as long as those that decay fastest.
         pace = max(self.equations.paces, default=0.0)

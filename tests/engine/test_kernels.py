@@ -1,11 +1,13 @@
 """The hand-vectorised kernels against plain NumPy, at awkward sizes."""
 
+import numba
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from mpido.grid.transform import Rectangle, TransformSolver
+from mpido.kernels.compiling import OPTIONS
 from mpido.kernels.pairs import dot_products, monomial_sums, pair_count, pair_indices, quadratic_forms
 from mpido.kernels.thin import multiply, weighted_dots
 
@@ -42,10 +44,12 @@ def test_sums_over_pairs(m, k, n):
 
 @given(
     st.integers(3, 45),
-    st.integers(3, 140),
+    st.integers(3, 140) | st.integers(1, 70).map(lambda quarter: 4 * quarter),
     st.lists(st.booleans(), min_size=4, max_size=4),
     st.tuples(st.booleans(), st.booleans()),
 )
+@example(21, 264, [False] * 4, (False, False))  # the even part folds again, over several tiles
+@example(21, 264, [False] * 4, (False, True))  # and so does the odd one
 def test_the_transform_solves_poissons_equation_however_its_lines_fold(nx, ny, ends, periodic):
     open_ends = tuple((False, False) if periodic[k] else tuple(ends[2 * k : 2 * k + 2]) for k in (0, 1))
     exact, right = normal(nx, ny), np.zeros((nx, ny))
@@ -60,3 +64,16 @@ def test_the_transform_solves_poissons_equation_however_its_lines_fold(nx, ny, e
     error = found[0] - exact
     assert_allclose(error, 0 if np.any(open_ends) else error[0, 0], atol=1e-8)
     assert np.count_nonzero(framed) == np.count_nonzero(found)
+
+
+def test_kernels_add_in_the_order_written():
+    """Otherwise a kernel just compiled and one loaded from the cache can round differently."""
+
+    def total(values):
+        found = 0.0
+        for value in values:
+            found += value
+        return found
+
+    values = normal(1000)
+    assert numba.njit(**OPTIONS)(total)(values) == total(values)
