@@ -71,8 +71,8 @@ def test_kernels_add_in_the_order_written():
 
     def total(values):
         found = 0.0
-        for value in values:
-            found += value
+        for i in range(len(values)):
+            found += values[i]
         return found
 
     values = normal(1000)
