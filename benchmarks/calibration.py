@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 from calibration_report import report
-from ensemble_filter import ensemble_filter
 from threadpoolctl import threadpool_limits
 from twins import Bench
 
@@ -43,12 +42,7 @@ def kept(name, compute):
 
 
 def ensemble_twin(seed, members, inflation):
-    def method(name, timetable, seed):
-        return ensemble_filter(
-            bench().learners[name], bench().priors[name], timetable, seed, members, inflation
-        )
-
-    return bench().run(method, seed, end=ENSEMBLE_END)
+    return bench().run(bench().ensemble(members, inflation), seed, end=ENSEMBLE_END)
 
 
 def equal_cost_members():

@@ -1,8 +1,8 @@
 """The carried Taylor-Green vortex of speed_steps.py in JAX-CFD, on one core. It prints JSON.
 
 Run it with a Python that has jax and jax-cfd. It tries JAX-CFD's fastest settings: linear (central)
-advection, the transform pressure solver, and each of its time schemes at several steps, in both precisions.
-Then it times again each trial whose number it reads from standard input.
+advection, the transform pressure solver, and each of its time schemes near its longest step, in both
+precisions. Then it times again each trial whose number it reads from standard input.
 """
 
 import json
@@ -57,8 +57,8 @@ if __name__ == "__main__":
     trials = []
     for double in (False, True):
         jax.config.update("jax_enable_x64", double)
-        per_unit = [("classic_rk4", 15), ("forward_euler", 200)]
-        per_unit += [("midpoint_rk2", steps) for steps in (18, 20, 22, 24, 48)]
+        per_unit = [("classic_rk4", 15), ("forward_euler", 200), ("heun_rk2", 18.5), ("heun_rk2", 20)]
+        per_unit += [("midpoint_rk2", steps) for steps in (18, 18.25, 18.5, 19, 20, 24, 48)]
         trials += [trial(scheme, round(steps * END)) for scheme, steps in per_unit]
     print(json.dumps([figures for figures, _ in trials]), flush=True)
     for line in sys.stdin:

@@ -2,11 +2,13 @@
 
     python3 run.py python benchmarks/speed.py [PART...] [--jax PYTHON]
 
-Run nothing else meanwhile. Each part's figures are kept in benchmarks/out/speed, so parts can be run again
-alone. The peers are JAX-CFD, in the Python that --jax names, and icoFoam, if it is on PATH.
+Run nothing else meanwhile. Each part's figures are kept in benchmarks/out/speed, so parts can be run alone
+while the machine and mpido's source stay the same. The public solvers are JAX-CFD, in the Python that --jax
+names, and icoFoam, if it is on PATH.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import shutil
@@ -21,8 +23,9 @@ import roofline
 import speed_runs
 import speed_steps
 from runs import OUT, SHARED
-from speed_report import write_page
+from speed_report import machine, write_page
 from threadpoolctl import threadpool_limits
+from twins import SPACING, Bench
 
 HERE = Path(__file__).parent
 VORTEX = ([16, 6], [320, 120], 1 / 80, 4.0)  # size, cells, viscosity, end
@@ -88,16 +91,32 @@ def best_trial(trials, error):
     return min(equal, key=lambda t: t["seconds"]) if equal else min(trials, key=lambda t: t["error"])
 
 
+def ensemble(_):
+    """Return the CPU time of five cycles of the five candidates, ours and an ensemble Kalman filter's."""
+    spacing, members = 0.05, 100
+    bench = Bench({"grid.spacing": spacing, "do.samples": 10_000})
+    run = partial(bench.run, seed=0, refinement=round(SPACING / spacing), end=5)
+    seconds = [run(method)["seconds"] for method in (bench.gmm_do, bench.ensemble(members))]
+    return {"members": members, "seconds": seconds}
+
+
+def folder_of_this_source():
+    source = b"".join(path.read_bytes() for path in sorted((HERE.parent / "mpido").rglob("*.py")))
+    return OUT / "speed" / hashlib.sha256(machine().encode() + source).hexdigest()[:16]
+
+
 PARTS = {
     "evolution": evolution,
     "sizes": lambda _: {
         k: printed(sys.executable, HERE / "speed_steps.py", json.dumps(v)) for k, v in SIZES.items()
     },
     "peers": peers,
+    "ensemble": ensemble,
     "mixture": lambda _: mixture.measure(),
     "start": lambda _: sorted(speed_runs.start_up() for _ in range(5))[2],
     "memory": lambda _: speed_runs.memory_growth(),
     "split": lambda _: speed_runs.throughput(3, "--only", "square"),
+    "split_fixed": lambda _: speed_runs.throughput(3, "--only", "square", "--set", "do.tolerance=0"),
     "lockstep": lambda _: printed("mpiexec", "-n", "2", sys.executable, HERE / "speed_lockstep.py"),
     "five": lambda _: speed_runs.throughput(1),
     "full": lambda _: speed_runs.full_run(),
@@ -110,7 +129,7 @@ def main():
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--jax", metavar="PYTHON", help="a Python that has jax and jax-cfd")
-    arguments, folder = parser.parse_args(), OUT / "speed"
+    arguments, folder = parser.parse_args(), folder_of_this_source()
     folder.mkdir(parents=True, exist_ok=True)
     threadpool_limits(1)
     for name in arguments.parts or PARTS:

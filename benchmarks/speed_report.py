@@ -34,26 +34,41 @@ def at_most(what, value, bound, detail=""):
     return what, f"{value:.3g}", f"<= {bound}", "yes" if value <= bound else "**no**", detail
 
 
+def without_aim(what, value, detail=""):
+    return what, f"{value:.3g}", "", "", detail
+
+
+def not_measured(what):
+    return what, "not measured", "", "", ""
+
+
 def evolution(found):
     ours, yardstick = found["do"], found["yardstick"]
     if yardstick:
         yield at_least(
             "Speed-up over the yardstick", yardstick / ours, 6, f"{ours:.2f} s against {yardstick:.2f} s"
         )
+    else:
+        yield not_measured("Speed-up over the yardstick")
     ours, members = found["members"]
     yield at_most("Cost against 10 members", ours / members, 3, f"{ours:.2f} s against {members:.2f} s")
 
 
 def peers(found):
-    for name, peer in list(found.items())[1:]:
+    for name in ("JAX-CFD", "icoFoam"):
+        what, peer = f"One member: speed-up over {name}", found.get(name)
+        if not peer:
+            yield not_measured(what)
+            continue
         ours, best = found["mpido"]["trials"][0] | {"seconds": peer["ours"]}, peer["best"]
         both = " against ".join(f"{t['seconds']:.3f} s, error {t['error']:.1e}" for t in (ours, best))
-        yield at_least(
-            f"One member: speed-up over {name}",
-            best["seconds"] / ours["seconds"],
-            1,
-            f"{both} ({best['settings']})",
-        )
+        yield at_least(what, best["seconds"] / ours["seconds"], 1, f"{both} ({best['settings']})")
+
+
+def ensemble(found):
+    ours, theirs = found["seconds"]
+    what = f"Speed-up over an ensemble Kalman filter of {found['members']} members"
+    yield without_aim(what, theirs / ours, f"{ours:.1f} s against {theirs:.1f} s")
 
 
 def mixture(found):
@@ -83,18 +98,17 @@ def throughput(what, bound, found):
 
 
 def lockstep(share):
-    yield (
-        "... two ranks that only wait for each other",
-        f"{100 * share:.3g}",
-        "",
-        "",
-        "nothing is split or sent",
-    )
+    yield without_aim("Two ranks that only wait for each other, %", 100 * share, "nothing is split or sent")
 
 
 def sizes(found):
+    measures = {
+        "seconds": ("time for a step", "s"),
+        "megabytes": ("memory for a step", "MB"),
+        "prior": ("memory for the prior", "MB"),
+    }
     for size in ("cells", "samples"):
-        for key, what, unit in (("seconds", "time for a step", "s"), ("megabytes", "memory", "MB")):
+        for key, (what, unit) in measures.items():
             large, usual = found[size][key], found["paper"][key]
             yield at_most(
                 f"Ten times the {size}: {what}", large / usual, 13, f"{large:.4g} against {usual:.3g} {unit}"
@@ -114,9 +128,10 @@ def start(seconds):
 
 
 ROWS = {
-    **{rows.__name__: rows for rows in (evolution, peers, mixture, full, sizes, memory, start)},
+    **{rows.__name__: rows for rows in (evolution, peers, ensemble, mixture, full, sizes, memory, start)},
     "five": partial(throughput, "Five candidates", 90),
     "split": partial(throughput, "One candidate", 80),
+    "split_fixed": partial(throughput, "One candidate, held at 9 modes,", 80),
     "lockstep": lockstep,
 }
 
@@ -152,7 +167,7 @@ def plot(found, path):
 
 def write_page(found):
     rows = [row for name, make in ROWS.items() if name in found for row in make(found[name])]
-    rows += [(f"The part `{name}`", "not measured", "", "", "") for name in ROWS if name not in found]
+    rows += [not_measured(f"The part `{name}`") for name in ROWS if name not in found]
     parts = [
         f"Machine: {machine()}.",
         table(["What", "Measured", "Aim", "Met", "Detail"], rows),

@@ -9,13 +9,16 @@ from pathlib import Path
 
 from runs import OUT, command, run, summary
 
+# A child's peak memory starts from its parent's, so a small process stands between.
+PEAK_OF = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
+
 
 def full_run():
     """Return the phases of the full obstacle run on two ranks, and its largest rank's memory."""
-    process = subprocess.Popen(command("obstacle", "obstacle"), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return summary("obstacle")["seconds"] | {"megabytes": usage.ru_maxrss / 1024}
+    peak = subprocess.check_output([sys.executable, "-c", PEAK_OF, *command("obstacle", "obstacle")])
+    return summary("obstacle")["seconds"] | {"megabytes": float(peak)}
 
 
 def throughput(rounds, *words):

@@ -95,15 +95,16 @@ def megabytes():
 
 
 def one_step(changes):
-    """Return the CPU time of a step, and the peak memory."""
+    """Return the CPU time of a step, and the peak memory of the steps and of the prior before them."""
     steps, learner = 5, circle({"prior.kind": "kl", "max_step": 1e-3, **changes})
-    state = learner.start().state
+    state, prior = learner.start().state, megabytes()
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     seconds = best_of(3, lambda: evolve(learner.stepper, state, 0.0, steps * 1e-3, learner.rule)) / steps
-    return seconds, megabytes()
+    return seconds, megabytes(), prior
 
 
 if __name__ == "__main__":
     threadpool_limits(1)
     start_up = one_step({"grid.spacing": 0.5, "do.samples": 100})[1]
-    seconds, peak = one_step(json.loads(sys.argv[1]))
-    print(json.dumps({"seconds": seconds, "megabytes": peak - start_up}))
+    seconds, peak, prior = one_step(json.loads(sys.argv[1]))
+    print(json.dumps({"seconds": seconds, "megabytes": peak - start_up, "prior": prior - start_up}))

@@ -5,6 +5,7 @@ from copy import copy
 from functools import cache
 
 import numpy as np
+from ensemble_filter import ensemble_filter
 from mpi4py import MPI
 
 from mpido.case.build import build_dynamics
@@ -73,6 +74,12 @@ class Bench:
         for cycle in range(len(timetable.times)):
             belief, record, details = learner.cycle(belief, observer, cycle)
             yield record.log_likelihood, belief.state.fields, details.samples[0], record.failed_tests
+
+    def ensemble(self, members, inflation=1.0):
+        """Return the ensemble Kalman filter as a method like `gmm_do`."""
+        return lambda name, timetable, seed: ensemble_filter(
+            self.learners[name], self.priors[name], timetable, seed, members, inflation
+        )
 
     def run(self, method, seed, refinement=1, end=30):
         """Run all candidates on one twin, and return what calibration needs at each mark."""
