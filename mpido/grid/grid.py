@@ -60,7 +60,7 @@ class Grid:
         self.owned_shape = (self.ranges[X][1] - self.ranges[X][0], self.ranges[Y][1] - self.ranges[Y][0])
         self.shape = (self.owned_shape[X] + 2 * GHOSTS, self.owned_shape[Y] + 2 * GHOSTS)
         self.stride = -(-self.shape[Y] // 8) * 8  # lines start on cache lines
-        self.size = whole_tiles(self.shape[X] * self.stride) + 3 * TILE  # kernels overrun by whole tiles
+        self.size = whole_tiles(self.shape[X] * self.stride) + 5 * TILE  # kernels overrun by whole tiles
 
         line, column = np.divmod(np.arange(self.size), self.stride)
         self.index = (line + self.ranges[X][0] - GHOSTS, column + self.ranges[Y][0] - GHOSTS)

@@ -7,10 +7,10 @@ from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.pairs import PAIR_BLOCK, products_tile
 from mpido.kernels.palette import Palette, pick
 from mpido.kernels.simd import LANES, TILE, load, prefetch, splat, store
-from mpido.kernels.taps import Taps, add_stencil, apply_stencil
+from mpido.kernels.taps import GROUP, Taps, add_stencil, apply_stencil, taps_of
 from mpido.kernels.thin import add_dots, multiply_tile, pitch
 
-CHUNK = 512  # points of a field that are updated at once, at least
+CHUNK = 2048  # points of a field that are updated at once, at least
 RUN = 256  # points whose factors are formed at once
 BUSY_ROWS = 7  # with more, a flux takes long enough to fetch one of the arrays that the update needs
 
@@ -25,7 +25,7 @@ class Program(NamedTuple):
     adjoints: Taps  # for each flux, the transpose of its divergence
     mobility: Palette
     size: int  # of a field
-    first: int  # the points to update, an even number of tiles
+    first: int  # the points to update, a whole number of groups
     points: int
     reach: int  # how far a divergence looks behind
     window: int  # points kept of each flux, which stay in cache until they are differenced
@@ -157,14 +157,16 @@ def _update(
     three, which the fluxes have `fetched`.
     """
     first, count = span
-    size, nothing = program.size, (splat(0.0), splat(0.0))
+    size, zero = program.size, splat(0.0)
+    nothing = zero, zero, zero, zero
     for field in range(len(program.mobility.starts)):
+        linear, divergence = taps_of(program.linear, field), taps_of(program.divergence, field)
         for i in range(len(rows)):
             own = i * pitch(fluxes) + LANES + program.reach - first
-            for point in range(first, first + count, 2 * TILE):
-                rates = add_stencil(program.linear, field, rows, i * pitch(rows) + point, point, nothing)
-                rates = add_stencil(program.divergence, field, fluxes, own + point, point, rates)
-                for k in range(2):
+            for point in range(first, first + count, GROUP):
+                rates = add_stencil(program.linear, linear, rows, i * pitch(rows) + point, point, nothing)
+                rates = add_stencil(program.divergence, divergence, fluxes, own + point, point, rates)
+                for k in range(len(rates)):
                     at = field * size + point + k * TILE
                     if fetched < 1:
                         prefetch(rows, i * pitch(rows) + at + count + 2 * program.reach)
@@ -173,7 +175,7 @@ def _update(
                     if fetched < 3:
                         prefetch(out, i * pitch(out) + at + count)
                     mobility = pick(program.mobility, field, point + k * TILE - program.first)
-                    change = splat(step) * mobility * (rates[1] if k else rates[0])
+                    change = splat(step) * mobility * rates[k]
                     store(out, i * pitch(out) + at, load(start, i * pitch(start) + at) + change)
 
 
@@ -192,6 +194,8 @@ def euler_step(
     overlap, advance, fluxes = program.overlap, program.window - program.overlap, room.fluxes
     needs = (rows, advance + program.reach), (start, -program.reach), (out, -program.reach)
     fetched = len(program.squares) if len(moments) > BUSY_ROWS else 0
+    if len(rows) == 1:  # the processor follows so few runs by itself
+        fetched = len(needs)
     for done in range(0, program.points, advance):
         count, first = min(advance, program.points - done), program.first + done
         known = overlap if done else 0  # from the window before

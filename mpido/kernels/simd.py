@@ -46,9 +46,9 @@ def aligned_zeros(*shape: int) -> Array:
     return block[skip : skip + count].reshape(shape)
 
 
-def whole_tiles(count: int) -> int:
-    """Round up to a multiple of the tile."""
-    return -(-count // TILE) * TILE
+def whole_tiles(count: int, width: int = TILE) -> int:
+    """Round up to a multiple of the tile, or of the width of several."""
+    return -(-count // width) * width
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, position: Any, to: Any) -> Any:
@@ -123,7 +123,12 @@ def store_first(typing: Any, array: Any, position: Any, value: Any, count: Any) 
         mask = builder.icmp_signed("<", lanes, _pick(builder, count, count, [0] * TILE))
         kind = ir.FunctionType(ir.VoidType(), [_TILE, target.type, _INDEX, mask.type])
         write = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.store.v{TILE}f64.p0")
-        builder.call(write, [arguments[2], target, _INDEX(8), mask])
+        is_whole = builder.icmp_signed(">=", arguments[3], arguments[3].type(TILE))
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                builder.store(arguments[2], target, align=8)
+            with part:  # slow without AVX-512
+                builder.call(write, [arguments[2], target, _INDEX(8), mask])
 
     return types.void(array, types.intp, tile, types.intp), build
 

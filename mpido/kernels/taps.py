@@ -9,6 +9,8 @@ from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.simd import TILE, load, splat, store
 from mpido.kernels.thin import pitch
 
+GROUP = 4 * TILE  # points summed together, enough that no sum waits for the one before
+
 
 class Taps(NamedTuple):
     """A list of stencils. In each, the taps of uniform weight come first, in pairs."""
@@ -79,18 +81,33 @@ def run_stencil(
 
 
 @inlined
-def add_stencil(taps: Taps, stencil: int, values: Array, source: int, point: int, sums: tuple) -> tuple:
-    """Return two tiles of sums, plus a stencil's values at points whose own values start at `source`."""
-    (first, second), start, end = sums, taps.starts[stencil], taps.varying[stencil]
-    for tap in range(start, end - (end > start and taps.weights[end - 1] == 0)):  # one may only fill a pair
+def _load_group(values: Array, at: int) -> tuple:
+    return load(values, at), load(values, at + TILE), load(values, at + 2 * TILE), load(values, at + 3 * TILE)
+
+
+@inlined
+def _add_products(sums: tuple, a: tuple, b: tuple) -> tuple:
+    return sums[0] + a[0] * b[0], sums[1] + a[1] * b[1], sums[2] + a[2] * b[2], sums[3] + a[3] * b[3]
+
+
+@inlined
+def taps_of(taps: Taps, stencil: int) -> tuple:
+    """Return the start and the end of a stencil's uniform taps, and of its varying ones."""
+    start, varying = taps.starts[stencil], taps.varying[stencil]
+    filler = varying > start and taps.weights[varying - 1] == 0  # one that only completes a pair
+    return start, varying - filler, varying, taps.starts[stencil + 1]
+
+
+@inlined
+def add_stencil(taps: Taps, which: tuple, values: Array, source: int, point: int, sums: tuple) -> tuple:
+    """Return a group of sums, plus a stencil's values at points whose own values start at `source`."""
+    for tap in range(which[0], which[1]):
         at, weight = source + taps.offsets[np.uint64(tap)], splat(taps.weights[np.uint64(tap)])
-        first += weight * load(values, at)
-        second += weight * load(values, at + TILE)
-    for tap in range(taps.varying[stencil], taps.starts[stencil + 1]):
+        sums = _add_products(sums, (weight, weight, weight, weight), _load_group(values, at))
+    for tap in range(which[2], which[3]):
         at, table = source + taps.offsets[np.uint64(tap)], point + taps.tables[np.uint64(tap)]
-        first += load(taps.coefficients, table) * load(values, at)
-        second += load(taps.coefficients, table + TILE) * load(values, at + TILE)
-    return first, second
+        sums = _add_products(sums, _load_group(taps.coefficients, table), _load_group(values, at))
+    return sums
 
 
 @kernel

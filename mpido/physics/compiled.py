@@ -17,7 +17,7 @@ from mpido.kernels.pairs import pair_count, pair_scratch
 from mpido.kernels.palette import palette_of
 from mpido.kernels.quadratics import add_rates, copy_point
 from mpido.kernels.simd import LANES, TILE, aligned_zeros, prefetch_line, whole_tiles
-from mpido.kernels.taps import apply_stencil
+from mpido.kernels.taps import GROUP, apply_stencil
 from mpido.kernels.thin import pitch
 from mpido.physics.terms import Edge, Field, Linear, Pointwise, Product, Term
 
@@ -46,9 +46,10 @@ class PolynomialTerms:
         run = grid.run
         fed: float | Array = 1.0
         if points is not None:
-            first = points.min() - (points.min() - run.start) % (2 * TILE)  # within the whole pass's tiles
-            run = slice(first, first + whole_tiles(points.max() + 1 - first))
+            first = points.min() - (points.min() - run.start) % GROUP  # within the whole pass's groups
+            run = slice(first, points.max() + 1)
             fed = np.isin(np.arange(grid.size), points).astype(float)
+        run = slice(run.start, run.start + whole_tiles(run.stop - run.start, GROUP))
         products = [term for term in terms if isinstance(term, Product)]
         if any(stencil.reach > 1 for p in products for stencil in (p.left, p.right, *p.into.values())):
             raise ValueError("the stencils of a product reach the four nearest points at most")
@@ -57,7 +58,7 @@ class PolynomialTerms:
             for name in layout.fields
         ]
         overlap = whole_tiles(2 * grid.stride)
-        window = overlap + max(fluxes.CHUNK, 2 * overlap)
+        window = overlap + max(fluxes.CHUNK, whole_tiles(2 * overlap, GROUP))
         divergences = [
             Stencil(
                 grid,
@@ -82,7 +83,7 @@ class PolynomialTerms:
             palette_of(fed * layout.mobility, run),
             grid.size,
             int(run.start),
-            2 * whole_tiles(int(run.stop - run.start) // 2),
+            int(run.stop - run.start),
             grid.stride,
             window,
             overlap,
