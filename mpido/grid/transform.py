@@ -16,6 +16,7 @@ from mpido.kernels import slab
 from mpido.kernels.compiling import Frequent
 from mpido.kernels.differences import Faces
 from mpido.kernels.simd import LANES, TILE, aligned_zeros, whole_tiles
+from mpido.kernels.thin import in_tiles
 from mpido.kernels.waves import waves_of
 
 NEGLIGIBLE = 1e-100  # a response that is dropped before its products become subnormal, and slow
@@ -31,12 +32,6 @@ def _aligned(values: Array) -> Array:
     out = aligned_zeros(*values.shape)
     out[:] = values * (np.abs(values) > NEGLIGIBLE)
     return out
-
-
-def _in_tiles(matrix: Array) -> Array:
-    """Return (tile, row, column in the tile), so that a product reads the matrix in order."""
-    padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % TILE)))
-    return _aligned(padded.reshape(len(matrix), padded.shape[1] // TILE, TILE).swapaxes(0, 1))
 
 
 class Rectangle:
@@ -121,7 +116,7 @@ class TransformSolver:
         for side, own in enumerate((first, end - 1)):  # the neighbour watches this slab's own end
             responses[side, np.flatnonzero(beside.ravel() == own)] += 1
         altering = slab.Altered(
-            altered - first, places, columns, _aligned(box.basis), _in_tiles(capacitance.T)
+            altered - first, places, columns, _aligned(box.basis), _aligned(in_tiles(capacitance.T))
         )
         follows, leads = (beside[rank] >= 0).tolist()
         self.slab = slab.Slab(box.halves, pivots, _aligned(responses), altering, rank, follows, leads)

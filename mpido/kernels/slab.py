@@ -221,7 +221,9 @@ def _up(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
     _mend(slab, room, slot)
     pressure[0] = 0.0
     if slab.follows:
-        from_waves(slab.halves, room.ends[BEFORE:AFTER], room.folds, pressure[:1, faces.ghosts :])
+        for wave in range(0, pitch(waves), TILE):
+            store(room.solved, wave, load(room.ends[BEFORE], wave))
+        from_waves(slab.halves, room.solved[:1], room.folds, pressure[:1, faces.ghosts :])
     for start in range(0, count, STRIP):
         lines, last = min(STRIP, count - start), start + STRIP >= count
         _strip_up(slab, waves, start, pressure[1 : 1 + lines, faces.ghosts :], room)

@@ -27,6 +27,12 @@ def _scratch(rows: int) -> Array:
     return aligned_zeros(rows, BLOCK + LANES)
 
 
+def in_tiles(matrix: Array) -> Array:
+    """Return (tile, row, column in the tile), so that `multiply_tile` reads the matrix in order."""
+    padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % TILE)))
+    return padded.reshape(len(matrix), padded.shape[1] // TILE, TILE).swapaxes(0, 1)
+
+
 @inlined
 def pitch(matrix: Array) -> int:
     return matrix.strides[0] // 8
@@ -37,7 +43,7 @@ def _fetch(soon: tuple | None, turn: int) -> None:
     if soon is not None:
         array, first, stride, tiles = soon
         tile, line = divmod(np.uint64(turn), np.uint64(TILE // 8))
-        if tile < tiles:
+        if tile < np.uint64(tiles):  # mixed signs would be compared as floats
             prefetch_line(array, first + np.int64(tile) * stride + 8 * np.int64(line))
 
 

@@ -48,8 +48,8 @@ def test_sums_over_pairs(m, k, n):
     st.lists(st.booleans(), min_size=4, max_size=4),
     st.tuples(st.booleans(), st.booleans()),
 )
-@example(21, 264, [False] * 4, (False, False))  # the even part folds again, over several tiles
-@example(21, 264, [False] * 4, (False, True))  # and so does the odd one
+@example(21, 264, [False] * 4, (False, False))  # both parts fold again, over several tiles
+@example(21, 264, [False] * 4, (False, True))  # and without reflections
 def test_the_transform_solves_poissons_equation_however_its_lines_fold(nx, ny, ends, periodic):
     open_ends = tuple((False, False) if periodic[k] else tuple(ends[2 * k : 2 * k + 2]) for k in (0, 1))
     exact, right = normal(nx, ny), np.zeros((nx, ny))
