@@ -15,11 +15,13 @@ from mpido.dynamics.space import Team
 from mpido.kernels import slab
 from mpido.kernels.compiling import Frequent
 from mpido.kernels.differences import Faces
+from mpido.kernels.palette import palette_of
 from mpido.kernels.simd import LANES, TILE, aligned_zeros, whole_tiles
 from mpido.kernels.thin import in_tiles
 from mpido.kernels.waves import waves_of
 
 NEGLIGIBLE = 1e-100  # a response that is dropped before its products become subnormal, and slow
+UNFELT = 1e-18  # the share of a source that is lost in rounding
 
 
 def _diagonal(cells: int, open_ends: tuple[bool, bool]) -> Array:
@@ -32,6 +34,12 @@ def _aligned(values: Array) -> Array:
     out = aligned_zeros(*values.shape)
     out[:] = values * (np.abs(values) > NEGLIGIBLE)
     return out
+
+
+def _depths(pivots: Array) -> Array:
+    """Return how many lines a source reaches in each tile of waves. Each line scales it by a pivot."""
+    slowest = pivots.reshape(len(pivots), -1, TILE).max(axis=(0, 2))
+    return np.sum(np.minimum(slowest, 1) ** np.arange(len(pivots))[:, None] > UNFELT, axis=0)
 
 
 class Rectangle:
@@ -119,7 +127,10 @@ class TransformSolver:
             altered - first, places, columns, _aligned(box.basis), _aligned(in_tiles(capacitance.T))
         )
         follows, leads = (beside[rank] >= 0).tolist()
-        self.slab = slab.Slab(box.halves, pivots, _aligned(responses), altering, rank, follows, leads)
+        kinds, self._shape = palette_of(pivots.reshape(1, -1), slice(0, pivots.size)), pivots.shape
+        self.slab = slab.Slab(
+            box.halves, kinds, _depths(pivots), _aligned(responses), altering, rank, follows, leads
+        )
         self._found, self.matrix_size = beside.size * pivots.shape[1] + len(lines), capacitance.size
         self._room: slab.Room | None = None
         self._project, self._begin, self._end = map(
@@ -128,7 +139,7 @@ class TransformSolver:
 
     def _room_for(self, rows: int, stride: int) -> slab.Room:
         if self._room is None or len(self._room.waves) < rows or self._room.gains.shape[1] != stride:
-            (lines, width), watched = self.slab.pivots.shape, self.slab.responses.shape[1]
+            (lines, width), watched = self._shape, self.slab.responses.shape[1]
             self._room = slab.Room(
                 aligned_zeros(rows, lines, width),
                 aligned_zeros(rows, whole_tiles(self._found)),

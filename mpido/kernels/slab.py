@@ -14,6 +14,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.differences import Faces, inflow, owned_points, push
+from mpido.kernels.palette import Palette, pick
 from mpido.kernels.simd import TILE, load, part_sums, prefetch, splat, store
 from mpido.kernels.thin import multiply_tile, pitch
 from mpido.kernels.waves import from_waves, to_waves
@@ -35,7 +36,8 @@ class Altered(NamedTuple):
 
 class Slab(NamedTuple):
     halves: tuple  # of the transform along y
-    pivots: Array  # (line, wave) reciprocals
+    pivots: Palette  # reciprocals by line and wave, most of which soon settle
+    depths: Array  # (tile,) lines beyond which its waves no longer feel a source
     responses: Array  # (side, watched line, wave) to a unit source before and after the slab
     altered: Altered
     number: int  # among the slabs
@@ -80,10 +82,10 @@ def _strip_down(slab: Slab, lines: Array, start: int, waves: Array, room: Room) 
     for first in range((start + len(lines) - 1) * width, (start - 1) * width, -width):
         for wave in range(0, width, TILE):
             at, last, carried = first + wave, AFTER * width + wave, CARRIED * width + wave
-            pivot = load(slab.pivots, at)
+            pivot = pick(slab.pivots, 0, at)
             total = pivot * (load(waves, at) + (load(waves, at + width) if first < top else splat(0.0)))
             store(waves, at, total)
-            if slab.leads:
+            if slab.leads and top - first <= width * slab.depths[np.uint64(wave // TILE)]:
                 weight = load(room.ends, carried) if first < top else splat(1.0)
                 store(room.ends, last, load(room.ends, last) + weight * total)
                 store(room.ends, carried, weight * pivot + splat(FLOOR))
@@ -107,7 +109,7 @@ def _watch(slab: Slab, waves: Array, room: Room, found: Array) -> None:
             while line <= altered.lines[place]:
                 for wave in range(0, width, TILE):
                     at, carried = line * width + wave, CARRIED * width + wave
-                    store(ends, carried, load(waves, at) + load(slab.pivots, at) * load(ends, carried))
+                    store(ends, carried, load(waves, at) + pick(slab.pivots, 0, at) * load(ends, carried))
                 line += 1
             for wave in range(width):
                 watched[beside + place, wave] += ends[CARRIED, wave]
@@ -149,12 +151,16 @@ def _mend(slab: Slab, room: Room, slot: int) -> None:
     while place >= 0 and altered.lines[place] >= len(waves):
         place -= 1
     last_altered = altered.lines[place] if place >= 0 else -1
-    for line in range(len(waves) - 1 if slab.leads else last_altered, -1, -1):
+    source = len(waves) - 1 if slab.leads else last_altered
+    for line in range(source, -1, -1):
         here = place >= 0 and altered.lines[place] == line
+        source = line if here else source
         for wave in range(0, width, TILE):
+            if source - line > slab.depths[np.uint64(wave // TILE)]:
+                continue
             at, carried = line * width + wave, AFTER * width + wave
             total = load(ends, carried) + (load(sources, place * width + wave) if here else splat(FLOOR))
-            store(ends, carried, total * load(slab.pivots, at))
+            store(ends, carried, total * pick(slab.pivots, 0, at))
             store(waves, at, load(waves, at) + load(ends, carried))
         place -= here
 
@@ -166,7 +172,7 @@ def _strip_up(slab: Slab, waves: Array, start: int, lines: Array, room: Room) ->
     for line in range(len(lines)):
         for wave in range(0, width, TILE):
             at = (start + line) * width + wave
-            total = load(waves, at) + load(slab.pivots, at) * load(ends[BEFORE], wave)
+            total = load(waves, at) + pick(slab.pivots, 0, at) * load(ends[BEFORE], wave)
             store(ends[BEFORE], wave, total)
             store(solved, line * width + wave, total)
     from_waves(slab.halves, solved, room.folds, lines)
@@ -175,7 +181,7 @@ def _strip_up(slab: Slab, waves: Array, start: int, lines: Array, room: Room) ->
 @kernel
 def solve(slab: Slab, right: Array, room: Room, out: Array) -> None:
     """Solve for each of (row, x, y), where the slab is the whole grid."""
-    waves, count = room.waves[0], len(slab.pivots)
+    waves, count = room.waves[0], room.waves.shape[1]
     for row in range(len(right)):
         _clear(room.ends)
         for start in range((count - 1) // STRIP * STRIP, -1, -STRIP):
@@ -190,7 +196,7 @@ def solve(slab: Slab, right: Array, room: Room, out: Array) -> None:
 @kernel
 def _down(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
     """The flow through a cut is known to the slab after it, which counts it as a source before itself."""
-    waves, count, stride, gains = room.waves[slot], len(slab.pivots), faces.stride, room.gains
+    waves, count, stride, gains = room.waves[slot], room.waves.shape[1], faces.stride, room.gains
     first = faces.ghosts * stride + faces.ghosts
     _clear(room.ends)
     if slab.leads:
@@ -217,7 +223,7 @@ def _down(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
 
 @kernel
 def _up(slab: Slab, faces: Faces, flow: Array, room: Room, slot: int) -> None:
-    waves, count, stride, pressure = room.waves[slot], len(slab.pivots), faces.stride, room.pressure
+    waves, count, stride, pressure = room.waves[slot], room.waves.shape[1], faces.stride, room.pressure
     _mend(slab, room, slot)
     pressure[0] = 0.0
     if slab.follows:

@@ -203,5 +203,6 @@ def waves_of(operator: Array) -> tuple[tuple, Array, Array]:
     if len(bases[0]) > len(bases[-1]):
         halves[1], bases[1] = _reflected_half(outers[1])
     basis = np.hstack([np.pad(b, ((0, 0), (0, -b.shape[1] % TILE))) for half in bases for b in half])
-    eigenvalues = np.where(basis.any(axis=0), np.sum(basis * (operator @ basis), axis=0), 1.0)
+    eigenvalues = np.sum(basis * (operator @ basis), axis=0)
+    eigenvalues[~basis.any(axis=0)] = eigenvalues.max()  # of the padding
     return (*halves, NO_BLOCKS)[:2], basis, eigenvalues

@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mpido.dynamics.space import Team
@@ -50,6 +50,8 @@ def faces_of(cells, open_ends, periodic, rng):
     st.tuples(st.booleans(), st.booleans()),
     st.integers(0, 100),
 )
+@example([70, 4], 36, [False] * 4, (False, False), 1)  # the short waves die out along the first slab
+@example([70, 4], 36, [False] * 4, (True, True), 11)
 def test_slabs_project_as_a_dense_solve_does(lengths, ny, ends, periodic, seed):
     rng, cuts, nx = np.random.default_rng(seed), np.cumsum([0, *lengths]), sum(lengths)
     open_ends = tuple((False, False) if periodic[k] else tuple(ends[2 * k : 2 * k + 2]) for k in (0, 1))
@@ -67,7 +69,7 @@ def test_slabs_project_as_a_dense_solve_does(lengths, ny, ends, periodic, seed):
 
     def project(rank):
         lines = slice(cuts[rank], cuts[rank + 1] + (rank == team.size - 1 and not periodic[0]))
-        count, columns, stride = lines.stop - lines.start, ny + (not periodic[1]), 16
+        count, columns, stride = lines.stop - lines.start, ny + (not periodic[1]), whole_tiles(ny + 5, 8)
         size = whole_tiles((count + 4) * stride) + 3 * TILE
 
         def owned(fields):
