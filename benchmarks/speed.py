@@ -116,7 +116,7 @@ PARTS = {
     "start": lambda _: sorted(speed_runs.start_up() for _ in range(5))[2],
     "memory": lambda _: speed_runs.memory_growth(),
     "split": lambda _: speed_runs.throughput(3, "--only", "square"),
-    "split_fixed": lambda _: speed_runs.throughput(3, "--only", "square", "--set", "do.tolerance=0"),
+    "split_fixed": lambda _: speed_runs.throughput(1, "--only", "square", "--set", "do.tolerance=0"),
     "lockstep": lambda _: printed("mpiexec", "-n", "2", sys.executable, HERE / "speed_lockstep.py"),
     "five": lambda _: speed_runs.throughput(1),
     "full": lambda _: speed_runs.full_run(),
