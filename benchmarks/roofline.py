@@ -59,7 +59,7 @@ def measure(learner, prior):
         ),
         "pressure projection": (
             lambda: dynamics.projection.project(out),
-            cells * rows * (3 * ny // 2 + 21),
+            cells * rows * (ny + 27),
             3 * state_bytes,
         ),
         "third moments": (

@@ -25,7 +25,7 @@ import speed_steps
 from runs import OUT, SHARED
 from speed_report import machine, write_page
 from threadpoolctl import threadpool_limits
-from twins import SPACING, Bench
+from twins import SPACING, Bench, draw_twin
 
 HERE = Path(__file__).parent
 VORTEX = ([16, 6], [320, 120], 1 / 80, 4.0)  # size, cells, viscosity, end
@@ -93,15 +93,18 @@ def best_trial(trials, error):
 
 def ensemble(_):
     """Return the CPU time of five cycles of the five candidates, ours and an ensemble Kalman filter's."""
-    spacing, members = 0.05, 100
+    spacing, members, end = 0.05, 100, 5
     bench = Bench({"grid.spacing": spacing, "do.samples": 10_000})
-    run = partial(bench.run, seed=0, refinement=round(SPACING / spacing), end=5)
-    seconds = [run(method)["seconds"] for method in (bench.gmm_do, bench.ensemble(members))]
-    return {"members": members, "seconds": seconds}
+    refinement = round(SPACING / spacing)
+    next(bench.gmm_do("circle", draw_twin(0, refinement, end)[2], 0))  # loads the kernels
+    twins = [bench.run(method, 0, refinement, end) for method in (bench.gmm_do, bench.ensemble(members))]
+    assert all(len(twin[str(end)]["log_probability"]) == len(bench.learners) for twin in twins), "diverged"
+    return {"members": members, "seconds": [twin["seconds"] for twin in twins]}
 
 
 def folder_of_this_source():
-    source = b"".join(path.read_bytes() for path in sorted((HERE.parent / "mpido").rglob("*.py")))
+    paths = sorted(path for path in (HERE.parent / "mpido").rglob("*") if path.suffix in (".py", ".toml"))
+    source = b"".join(path.read_bytes() for path in paths)
     return OUT / "speed" / hashlib.sha256(machine().encode() + source).hexdigest()[:16]
 
 
@@ -138,6 +141,8 @@ def main():
         print(name, figures, flush=True)
     if (folder / "evolution.json").exists():
         write_page({path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")})
+    else:
+        print("The page is written once the part `evolution` has run too.")
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ def sizes(found):
     measures = {
         "seconds": ("time for a step", "s"),
         "megabytes": ("memory for a step", "MB"),
-        "prior": ("memory for the prior", "MB"),
+        "prior": ("memory for a KL prior", "MB"),
     }
     for size in ("cells", "samples"):
         for key, (what, unit) in measures.items():

@@ -136,7 +136,7 @@ class Stretch(Session):
         super().__init__(case, beginning, folder, world, lambda *progress: None, alarm)
         self.course, self.began, self.due, self.recorded = course, began, math.inf, self.total
         self.advised: Timetable | None = None  # for the next stretch
-        self.failure: MpidoError | None = None  # why there was no advice
+        self.failure: MpidoError | None = None  # why there was no advice, or no readings to follow it
 
     def meet(self, outcomes: list[Outcome]) -> None:
         if self.due == math.inf:

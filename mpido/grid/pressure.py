@@ -178,7 +178,7 @@ class Projection:
         return self._room[rows]
 
     def project(self, rows: Array) -> None:
-        """Project in place rows that start with the flows along x and y. Their ghosts are left unfilled."""
+        """Project in place contiguous rows that start with the flows. Their ghosts are left unfilled."""
         TRAFFIC["solves"] += len(rows)
         if self._slab is None:
             self.grid.exchange(rows)
