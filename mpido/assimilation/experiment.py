@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import NonNegativeFloat, model_validator
 
 from mpido.assimilation.settings import ForecastSettings, ObservationSettings
 from mpido.errors import InputError
@@ -56,7 +56,7 @@ class Instrument(Section):
 
 
 class SensorArray(Section):
-    """A sensor at each combination of x and y."""
+    """A sensor at each combination of x, y and depth."""
 
     variables: list[str] = setting(..., "What each measures.", min_length=1)
     error: Error = setting(
@@ -64,6 +64,7 @@ class SensorArray(Section):
     )
     x: list[float] = setting([], "Positions along x. Without a grid: entries of the variable, from 0.")
     y: list[float] = setting([], "Positions along y. On a mesh, x and y are longitudes and latitudes.")
+    depth: list[NonNegativeFloat] = setting([], "Metres below the surface, for a model that has depth.")
     count: int | None = setting(None, "In place of x and y: so many, spread over an ocean.", ge=1, le=10_000)
     instrument: str = setting("", "The instrument's name.")
     columns: dict[Name, float] = setting({}, "Further columns of its readings, for formulas to use.")

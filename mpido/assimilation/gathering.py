@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,14 +15,26 @@ from mpido.assimilation.experiment import Experiment, ExperimentSettings
 from mpido.assimilation.measures import needs_of
 from mpido.assimilation.settings import ObservationSettings
 from mpido.errors import InputError
+from mpido.io.tables import plain_name
 from mpido.models.model import Model
 from mpido.observations.merge import bin_in_time
+from mpido.observations.quantities import ALIASES
 from mpido.observations.read import read_observations
 from mpido.observations.readings import COLUMNS, WITHHELD, Readings, Stamp, error_columns
 from mpido.observations.wildcards import file_stamps
 from mpido.settings.mistakes import suggestion
 
 MAX_SIMULATED = 50_000_000
+
+
+class Reader(NamedTuple):
+    """What a case's models ask of its files."""
+
+    wanted: tuple[str, ...]
+    aliases: tuple[tuple[str, str], ...]  # other names, each with the one that is wanted
+    at: Stamp
+    in_seconds: bool
+    keeps_depths: bool
 
 
 def observable(settings: ExperimentSettings, models: Sequence[Model]) -> tuple[str, ...]:
@@ -33,17 +46,34 @@ def observable(settings: ExperimentSettings, models: Sequence[Model]) -> tuple[s
 def file_readings(settings: ExperimentSettings, models: Sequence[Model], folder: Path) -> Readings:
     """Return the files' readings. They are read once, though a case needs them twice."""
     stamps = tuple(file_stamps(folder / source.path) for source in settings.observations.files)
-    entries = settings.observations.model_dump_json(include={"files", "errors"})
-    in_seconds = any(model.in_si_units or model.frame.origin for model in models)
-    return _read(entries, folder, observable(settings, models), _stamp(settings), in_seconds, stamps)
+    entries = settings.observations.model_dump_json(include={"files", "errors"}, exclude_unset=True)
+    wanted = observable(settings, models)
+    aliases = {old: new for model in models for old, new in model.aliases.items() if new in wanted}
+    reader = Reader(
+        wanted,
+        tuple(aliases.items()),
+        _stamp(settings),
+        in_seconds=any(model.counts_seconds or model.frame.origin for model in models),
+        keeps_depths=all(model.has_depth for model in models),
+    )
+    return _with_depths(_read(entries, folder, reader, stamps), models)
+
+
+def _with_depths(readings: Readings, models: Sequence[Model]) -> Readings:
+    """For a model that has depth, a reading without one is at the surface."""
+    table = readings.table
+    if not any(model.has_depth for model in models) or ("depth" in table and table["depth"].notna().all()):
+        return readings
+    depth = table["depth"].fillna(0.0) if "depth" in table else 0.0
+    return replace(readings, table=table.assign(depth=depth)).in_order()
 
 
 def binned(settings: ExperimentSettings, models: Sequence[Model], readings: Readings) -> Readings:
     """Return the readings averaged over `observations.bin`, if that is set."""
     if not (width := settings.observations.bin):
         return readings
-    apart = frozenset({WITHHELD, *settings.observations.withhold.names})
-    needs = replace(needs_of(settings, models), always=apart)
+    needs = needs_of(settings, models)
+    needs = replace(needs, always=needs.always | {WITHHELD, *settings.observations.withhold.names})
     return bin_in_time(readings, width, settings.observations.correlation, _stamp(settings), needs)
 
 
@@ -52,13 +82,20 @@ def _stamp(settings: ExperimentSettings) -> Stamp:
 
 
 @lru_cache(maxsize=1)
-def _read(
-    entries: str, folder: Path, wanted: tuple[str, ...], at: Stamp, in_seconds: bool, stamps: tuple
-) -> Readings:
+def _read(entries: str, folder: Path, reader: Reader, stamps: tuple) -> Readings:
     observations = ObservationSettings.model_validate_json(entries)
     sources = [source.model_copy(update={"path": folder / source.path}) for source in observations.files]
-    sources = sources if in_seconds else [source.in_model_time() for source in sources]
-    return read_observations(sources, observations.errors, wanted, at)
+    sources = sources if reader.in_seconds else [source.in_model_time() for source in sources]
+    sources = [source.with_depths_kept() for source in sources] if reader.keeps_depths else sources
+    errors = dict(observations.errors)
+    for one, other in (names for pair in reader.aliases for names in (pair, pair[::-1])):
+        errors |= {other: errors[one]} if one in errors and other not in errors else {}
+    unusual = {old: new for old, new in reader.aliases if plain_name(old) not in ALIASES}
+    readings = read_observations(sources, errors, (*reader.wanted, *unusual), reader.at)
+    if not unusual:
+        return readings
+    table = readings.table.assign(variable=readings.table["variable"].replace(unusual))
+    return replace(readings, table=table).in_order()
 
 
 def twin_readings(experiment: Experiment, times: Array) -> Readings:
@@ -67,10 +104,11 @@ def twin_readings(experiment: Experiment, times: Array) -> Readings:
     known = observable(settings, list(experiment.candidates.values()))
     rows: list[dict[str, object]] = []
     if truth.map_projection and not frame.origin and settings.truth.sensors:
-        raise experiment.error("time.start: a twin on a mesh needs a date here, or else give --observations")
+        raise experiment.error("time.start: a twin on a map needs a date here, or else give --observations")
     for number, array in enumerate(settings.truth.sensors, 1):
         place = f"{experiment.name}: truth.sensors[{number}]"
-        for variable in set(array.variables).difference(known):
+        variables = [truth.aliases.get(name, name) for name in array.variables]
+        for variable in set(variables).difference(known):
             advice = suggestion(variable, known)
             raise InputError(f"{place}.variables: not every candidate has {variable}; {advice}")
         listed = product(array.x or [np.nan], array.y or [np.nan])
@@ -79,7 +117,10 @@ def twin_readings(experiment: Experiment, times: Array) -> Readings:
             raise InputError(f"{place}.count: it places sensors in an ocean, and takes no x or y")
         if truth.domain and not (array.count or (array.x and array.y)):
             raise InputError(f"{place}: give x and y")
-        sensors = len(array.variables) * (array.count or len(array.x) * len(array.y))
+        if array.depth and not all(model.has_depth for model in experiment.models):
+            raise InputError(f"{place}.depth: not every candidate has depth")
+        levels = [{"depth": depth} for depth in array.depth] or [{}]
+        sensors = len(variables) * len(levels) * (array.count or len(array.x) * len(array.y))
         if len(times) * (len(rows) + sensors) > MAX_SIMULATED:
             raise InputError(f"{place}: a twin may have {MAX_SIMULATED:,} readings at most")
         rest = {
@@ -89,8 +130,9 @@ def twin_readings(experiment: Experiment, times: Array) -> Readings:
             "lognormal": False,
         }
         rest |= {column.lower(): value for column, value in array.columns.items()}
-        for variable, (x, y) in product(array.variables, positions):
-            rows.append({"x": x, "y": y, "variable": variable, **rest})
+        for variable, (x, y), level in product(variables, positions, levels):
+            rows.append({"x": x, "y": y, "variable": variable, **rest, **level})
     table = pd.DataFrame(rows) if rows else pd.DataFrame(columns=COLUMNS[1:])
     when = pd.DataFrame({"time": frame.dates(times) if frame.origin else times})
-    return Readings(when.merge(table, how="cross"), geographic=bool(truth.map_projection)).in_order()
+    readings = Readings(when.merge(table, how="cross"), geographic=bool(truth.map_projection))
+    return _with_depths(readings.in_order(), experiment.models)

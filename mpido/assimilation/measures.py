@@ -1,6 +1,6 @@
 """What each reading measures, as a formula of one model's fields and parameters."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -41,9 +41,16 @@ def measure(
         formula = _turned(formula, angle) if angle.constant != 0 else formula
     else:
         offset = Formula(0)
-    if model.map_projection:
+    if model.map_projection and model.vectors_follow_map:
         formula = _turned(formula, Formula(NORTH))
     return Measure(formula, *_footprint(quantity), offset, lognormal)
+
+
+def fields_read(settings: ExperimentSettings, model: Model, variable: str) -> list[str]:
+    """Return the model's variables that a reading's variable depends on."""
+    names = settings.quantities[variable].formula.names if variable in settings.quantities else {variable}
+    defined = [model.definitions[name].names for name in names if name in model.definitions]
+    return [name for name in model.variables if name in set(names).union(*defined)]
 
 
 def error_formulas(settings: ExperimentSettings, model: Model, numbers: Array) -> dict[float, Formula]:
@@ -76,7 +83,7 @@ def error_formulas(settings: ExperimentSettings, model: Model, numbers: Array) -
     return found
 
 
-def needs_of(settings: ExperimentSettings, models: Iterable[Model]) -> Needs:
+def needs_of(settings: ExperimentSettings, models: Sequence[Model]) -> Needs:
     """Return the names on which the measures depend, in the lower case of a table's further columns."""
     definitions = [pair for model in models for pair in model.definitions.items()]
 
@@ -88,6 +95,7 @@ def needs_of(settings: ExperimentSettings, models: Iterable[Model]) -> Needs:
     return Needs(
         {name: used(quantity.formula) for name, quantity in settings.quantities.items()},
         {folded(name): used(one.offset, one.rotation) for name, one in settings.instruments.items()},
+        frozenset(["depth"] if any(model.has_depth for model in models) else []),
     )
 
 

@@ -93,6 +93,7 @@ class ObservationModel(ScheduledReadings):
     def sensor_names(self, cycle: int) -> Array:
         """Return a name for each reading that is the same whenever that sensor reports from that place."""
         rows, columns = self.schedule.rows(cycle), self.schedule.columns
-        places = zip(self.codes[rows], columns["x"][rows], columns["y"][rows], strict=True)
-        kinds = self.schedule.kinds[1]
-        return np.array([f"{kinds[code][0]} {x:.9g} {y:.9g}" for code, x, y in places], object)
+        axes = ("x", "y", "depth") if "depth" in self.dynamics.space.coordinates else ("x", "y")
+        places = zip(self.codes[rows], *(columns[axis][rows] for axis in axes), strict=True)
+        kinds, form = self.schedule.kinds[1], "{}" + " {:.9g}" * len(axes)
+        return np.array([form.format(kinds[code][0], *place) for code, *place in places], object)

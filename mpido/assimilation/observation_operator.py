@@ -45,7 +45,8 @@ class SensorGroup:
         self.probe = sparse.csr_array((probe.data, places, probe.indptr), (probe.shape[0], len(self.entries)))
         self.shape = (len(self.fields), *x.shape)
         # Points on land or beyond the domain count for nothing.
-        wet = (dynamics.space.communicator.sum(probe.sum(axis=1)).reshape(self.shape) > 0.5).all(axis=0)
+        reach = dynamics.space.communicator.sum(abs(probe).sum(axis=1))  # turning a vector gives signs
+        wet = (reach.reshape(self.shape) > 0.5).all(axis=0)
         share = 1 / np.maximum(wet.sum(axis=1, keepdims=True), 1)
         self.weights = wet * (share if measure.length is None else measure.length / x.shape[1])
 

@@ -1,15 +1,17 @@
 """Leaving out the readings that a candidate cannot see, withholding some, and averaging dense ones."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
 from mpido.assimilation.experiment import Experiment
-from mpido.assimilation.measures import needs_of
+from mpido.assimilation.measures import fields_read, needs_of
 from mpido.errors import InputError
 from mpido.io.coordinates import wrapped
 from mpido.models.frame import Frame
@@ -37,6 +39,7 @@ def screened(experiment: Experiment, models: Sequence[Model], readings: Readings
     readings = readings.without(outside, "outside_domain")
     x, y = frame.positions(readings)
     readings = readings.without(np.any([model.is_land(x, y) for model in models], axis=0), "on_land")
+    readings = _readable(experiment, models, readings, frame)
     if readings.read and not len(readings):
         counts = ", ".join(f"{count} {reason}" for reason, count in readings.rejected.items())
         raise InputError(f"{', '.join(readings.files) or experiment.name}: no reading can be used ({counts})")
@@ -49,7 +52,7 @@ def _check_frame(experiment: Experiment, readings: Readings, frame: Frame) -> No
             f"{readings.origin(0)}: the times are dates, but {experiment.name} counts time in plain numbers; "
             "set time.start to a date"
         )
-    if readings.geographic and experiment.truth.domain and not frame.map_projection:
+    if readings.geographic and experiment.truth.is_gridded and not frame.map_projection:
         raise InputError(
             f"{readings.origin(0)}: the positions are longitudes and latitudes, but {experiment.name} has no "
             "[mesh]; if they are the model's x and y, set geographic = false in the file's entry"
@@ -57,6 +60,8 @@ def _check_frame(experiment: Experiment, readings: Readings, frame: Frame) -> No
 
 
 def _outside(model: Model, readings: Readings, x: Array, y: Array) -> Array:
+    if model.is_gridded and not model.domain:  # see _readable
+        return np.zeros(len(x), bool)
     if model.points > 1:
         positions = readings.table[["x", "y"] if model.domain else ["x"]]
         for row in np.flatnonzero(positions.isna().any(axis=1))[:1]:
@@ -65,6 +70,23 @@ def _outside(model: Model, readings: Readings, x: Array, y: Array) -> Array:
         x, y = model.domain.from_corner(x, y)
         return ~((x >= 0) & (x <= model.domain.size[0]) & (y >= 0) & (y <= model.domain.size[1]))
     return (model.points > 1) & ((x.round() < 0) | (x.round() >= model.points))
+
+
+def _readable(experiment: Experiment, models: Sequence[Model], readings: Readings, frame: Frame) -> Readings:
+    """Leave out the readings that need a field where, or when, a model with its own grid has none."""
+    for model in (model for model in models if model.is_gridded and not model.domain):
+        table, faults = readings.table, defaultdict[str, Array](partial(np.zeros, len(readings), bool))
+        points = {**frame.places(readings), "t": frame.seconds(readings)}
+        points |= {"depth": table["depth"].to_numpy(float)} if model.has_depth else {}
+        for variable, rows in table.groupby("variable", observed=True).indices.items():
+            for field in fields_read(experiment.settings, model, str(variable)):
+                own = {name: values[rows] for name, values in points.items()}
+                for reason, where in model.unreadable(field, own).items():
+                    faults[reason][rows] |= where
+        kept = np.arange(len(readings))
+        for reason, where in faults.items():
+            readings, kept = readings.without(where[kept], reason), kept[~where[kept]]
+    return readings
 
 
 def _with_withheld(experiment: Experiment, readings: Readings, frame: Frame) -> Readings:
@@ -136,7 +158,8 @@ def averaged_to_cells(
     x, y = grid.from_corner(*frame.positions(readings))
     x_edges, y_edges = (np.r_[np.arange(cells) * grid.width, np.inf] for cells in grid.cells)
     flat = replace(readings, table=readings.table.assign(x=x, y=y), geographic=False)
-    needs = replace(needs_of(experiment.settings, models), always=frozenset({WITHHELD}))
+    needs = needs_of(experiment.settings, models)
+    needs = replace(needs, always=needs.always | {WITHHELD})
     flat = average_to_cells(flat, x_edges, y_edges, experiment.settings.observations.correlation, needs)
     if not (frame.map_projection and readings.geographic):
         x, y = flat.table["x"] + grid.origin[0], flat.table["y"] + grid.origin[1]

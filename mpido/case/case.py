@@ -120,7 +120,7 @@ class Case(Experiment):
         checker.find_origin(own)
         settings = checker.validate(CaseSettings, [((), own)])
         recipes = checker.recipes(settings)
-        candidates = {label: checker.model(recipe, settings) for label, recipe in recipes.items()}
+        candidates = checker.models(recipes, settings)
         true_name, truth = checker.truth(settings, recipes)
         is_twin = not settings.observations.files and bool(settings.truth.sensors)
         experiment = name, checker.folder, settings, candidates, truth, is_twin

@@ -42,6 +42,15 @@ def merged(base: Changes, changes: Changes) -> Changes:
     return out
 
 
+def _merged_for_own_kind(stack: Sequence[Layer]) -> Changes:
+    """Merge a candidate's layers. One that states its own kind takes only that kind's shared settings."""
+    shared, *own = (changes for _, changes in stack)
+    kinds = [kind for kind in KINDS if any(changes.get(kind.table) is not None for changes in own)]
+    if len(kinds) == 1 and kinds[0].table not in shared:
+        shared = {key: value for key, value in shared.items() if key in kinds[0].model_fields}
+    return reduce(merged, own, shared)
+
+
 def _model_tables(tables: Changes) -> tuple[type[Model], Changes]:
     """Return a candidate's kind, and its tables as that kind takes them."""
     for key in sorted(tables.keys() - model_keys()):
@@ -98,7 +107,7 @@ class Checker:
         self.origin = None
         if settings.observations.files:
             models = [self._as_written(recipe) for recipe in self.recipes(settings).values()]
-            if any(model.in_si_units for model in models):
+            if any(model.counts_seconds for model in models):
                 from mpido.assimilation.gathering import binned, file_readings  # brings in pandas
 
                 readings = binned(settings, models, file_readings(settings, models, self.folder))
@@ -134,7 +143,7 @@ class Checker:
 
     def _model(self, stack: Sequence[Layer]) -> Model:
         try:
-            kind, tables = _model_tables(reduce(merged, (changes for _, changes in stack)))
+            kind, tables = _model_tables(_merged_for_own_kind(stack))
         except Mistake as mistake:
             raise self.blame(stack, *mistake.args) from None
         return self.validate(kind, stack, tables)
@@ -166,6 +175,15 @@ class Checker:
             raise self.blame(next(iter(recipe.stacks.values())), key, cause) from None
         self.first = self.first or model
         return model
+
+    def models(self, recipes: Mapping[str, Recipe], settings: CaseSettings) -> dict[str, Model]:
+        """Return the candidates' models. Any with a mesh come first, since the others take its map."""
+
+        def lacks_mesh(name: str) -> bool:
+            return not any("mesh" in _merged_for_own_kind(stack) for stack in recipes[name].stacks.values())
+
+        models = {name: self.model(recipes[name], settings) for name in sorted(recipes, key=lacks_mesh)}
+        return {name: models[name] for name in recipes}
 
     def _sets(self, settings: CaseSettings) -> dict[Key, dict[str, Changes]]:
         sets: dict[Key, dict] = {("candidates",): settings.candidates} if settings.candidates else {}

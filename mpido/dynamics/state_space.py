@@ -14,6 +14,15 @@ from mpido.parallel.communicator import SOLO, Communicator
 Points = Mapping[str, Array]  # by the name of a coordinate, such as x, y or depth
 
 
+class OwnCells(NamedTuple):
+    """Where the cells lie of a model that brings a grid of its own."""
+
+    x: Array  # (line, column)
+    y: Array
+    geographic: bool  # they are degrees east and north
+    depth: Array  # (level,), or (level, line, column) where levels follow the terrain; empty without depth
+
+
 class OutputGrid(NamedTuple):
     """The cells on which variables are reported, and this rank's window on them."""
 
@@ -21,6 +30,7 @@ class OutputGrid(NamedTuple):
     y: Array  # (line,)
     window: tuple[slice, slice]  # in x and y
     wet: Array  # the window's shape
+    own: OwnCells | None = None
 
 
 class StateSpace(ABC):
@@ -59,7 +69,10 @@ class StateSpace(ABC):
 
     @abstractmethod
     def to_output(self, rows: Array, variable: str) -> Array:
-        """Return a variable as (row, x, y), on this rank's window of the output grid."""
+        """Return a variable as (row, x, y), on this rank's window of the output grid.
+
+        One that has depth is (row, x, y, level), with NaN below the floor.
+        """
 
     @abstractmethod
     def owned_view(self, rows: Array) -> tuple[Array, tuple[int, ...], tuple[slice, ...]]:

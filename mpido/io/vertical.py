@@ -1,7 +1,9 @@
 """Depths below the surface, from any of CF's vertical coordinates."""
 
 import re
+from collections.abc import Callable
 from inspect import signature
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -24,6 +26,12 @@ class UnknownLevels(Exception):
     """A vertical coordinate cannot be turned into metres. The message completes a sentence about it."""
 
 
+class LevelFormula(NamedTuple):
+    heights: Callable[..., Array]  # of the levels, from the terms
+    terms: dict[str, Array]  # aligned with a variable
+    surface: str | None  # the file's name for the term eta, if it has one
+
+
 def depths_of(
     data: xr.Dataset, like: xr.DataArray, axis: xr.DataArray, source: FileSettings, in_air: bool = False
 ) -> Array:
@@ -32,7 +40,9 @@ def depths_of(
     units = units_of(axis, source, "depth")
     is_stated = bool(setting_for(source.rename, name) or setting_for(source.units, name, "depth"))
     if not is_stated and (formula := _formula(data, axis)):
-        return _parametric_depths(data, like, *formula, source)
+        levels = _at_centres(data, like, *formula, source)
+        with np.errstate(divide="ignore", invalid="ignore"):  # land has no depth
+            return on_faces(data, levels.terms["eta"] - levels.heights(**levels.terms), like)
     if in_air and is_pressure(units) and not is_vertical(f"pressure {standard_name}", units):
         raise UnknownLevels("gives pressures, and not heights")
     is_named_depth = plain_name(name) in NAMES["depth"] or standard_name == "depth"
@@ -110,10 +120,20 @@ def _formula(data: xr.Dataset, axis: xr.DataArray) -> tuple[str, dict[str, str]]
     return None
 
 
-def _parametric_depths(
+def level_formula(
+    data: xr.Dataset, like: xr.DataArray, axis: xr.DataArray, source: FileSettings
+) -> LevelFormula | None:
+    """Return what places s or sigma levels, with its terms at the variable's own points."""
+    if not (formula := _formula(data, axis)):
+        return None
+    levels = _at_centres(data, like, *formula, source)
+    moved = {term: on_faces(data, part, like) if part.ndim else part for term, part in levels.terms.items()}
+    return levels._replace(terms=moved)
+
+
+def _at_centres(
     data: xr.Dataset, like: xr.DataArray, kind: str, names: dict[str, str], source: FileSettings
-) -> Array:
-    """Return the depths of s or sigma levels below the moving surface."""
+) -> LevelFormula:
     if kind not in FORMULAS:
         raise UnknownLevels(f"is a coordinate that mpido cannot turn into metres ({kind or 'of no kind'})")
     centres = at_centres(data, like)
@@ -127,8 +147,7 @@ def _parametric_depths(
             raise UnknownLevels(f"needs {name} at the same points to give depths, and the file lacks it")
     if "zlev" in terms and not np.isnan(terms["sigma"]).any():
         raise UnknownLevels("does not leave sigma missing at its z levels")
-    with np.errstate(divide="ignore", invalid="ignore"):  # land has no depth
-        return on_faces(data, terms["eta"] - FORMULAS[kind](**terms), like)
+    return LevelFormula(FORMULAS[kind], terms, names.get("eta", "eta") if terms["eta"].ndim else None)
 
 
 def formula_constants(data: xr.Dataset) -> set[str]:

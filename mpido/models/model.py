@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
     from mpido.dynamics.interface import Dynamics
-    from mpido.mesh.mesh import Mesh
+    from mpido.dynamics.state_space import Points
+    from mpido.mesh.map_projection import MapProjection
 
 
 class Prior(Section):
@@ -99,6 +100,7 @@ class Model(Listing):
     table: ClassVar[str]  # the key of a case that selects this kind, and is one of its settings
     in_si_units: ClassVar[bool] = False  # or else in units that only its author knows
     has_formulas: ClassVar[bool] = True  # so that candidates can be blended
+    vectors_follow_map: ClassVar[bool] = True  # its u and v, which are otherwise read as east and north
     methods: ClassVar[tuple[Method, ...]] = ("do",)  # the others need `Dynamics.carry`
 
     parameters: dict[Name, Annotated[float | Prior, Field(union_mode="left_to_right")]] = setting(
@@ -113,7 +115,7 @@ class Model(Listing):
 
     # Found when the case is read.
     _origin: datetime | None = PrivateAttr(None)
-    _map_projection: "Mesh | None" = PrivateAttr(None)
+    _map_projection: "MapProjection | None" = PrivateAttr(None)
     _phases: tuple[Phase, ...] = PrivateAttr(())
 
     @property
@@ -160,6 +162,29 @@ class Model(Listing):
     @property
     def units(self) -> dict[str, str]:
         """By variable, where they are known."""
+        return {}
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """Its variables, by other names that a user may know them by."""
+        return {}
+
+    @property
+    def counts_seconds(self) -> bool:
+        """Whether its time is known to be in seconds, so that dated readings may set its start."""
+        return self.in_si_units
+
+    @property
+    def is_gridded(self) -> bool:
+        """Whether its variables are fields in space."""
+        return self.domain is not None
+
+    @property
+    def has_depth(self) -> bool:
+        return False
+
+    def unreadable(self, variable: str, points: "Points") -> dict[str, Array]:
+        """Return, by the reason, the points (x, y, t, depth) at which its own grid lacks a variable."""
         return {}
 
     def is_land(self, x: Array, y: Array) -> Array:
@@ -227,7 +252,7 @@ class Model(Listing):
         return self.own_time_scale()
 
     @property
-    def map_projection(self) -> "Mesh | None":
+    def map_projection(self) -> "MapProjection | None":
         return self._map_projection
 
     @property

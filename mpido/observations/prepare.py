@@ -63,7 +63,11 @@ def prepare(
         return at_standard_height(readings, quantity, source)
     if channel.depth is None:
         return readings
-    return _in_layer(readings, *source.depth)
+    if not source.keeps_depths:
+        return _in_layer(readings, *source.depth)
+    top, bottom = source.depth if "depth" in source.model_fields_set else (0.0, np.inf)
+    depth = readings.table["depth"].fillna(0)
+    return readings.without(~depth.between(top or -ABOVE_WATER, bottom), "outside_layer")
 
 
 def _set_error(source: Source, names: tuple[str, ...]) -> float | str | None:

@@ -109,7 +109,8 @@ class Source(BaseModel):
     depth: tuple[FiniteFloat, FiniteFloat] = Field(
         (0.0, 10.0),
         description="The top and bottom of the model's layer, in metres below the surface. "
-        "A profile's readings within it are averaged, and the others are left out.",
+        "A profile's readings within it are averaged, and the others are left out. For models that have "
+        "depth none is averaged, and by default all are kept.",
     )
     missing: tuple[FiniteFloat, ...] = Field(
         (),
@@ -164,6 +165,17 @@ class Source(BaseModel):
     )
 
     _in_seconds: bool = PrivateAttr(True)
+    _keeps_depths: bool = PrivateAttr(False)
+
+    @property
+    def keeps_depths(self) -> bool:
+        """Whether the file is read for models that have depth."""
+        return self._keeps_depths
+
+    def with_depths_kept(self) -> Self:
+        source = self.model_copy()
+        source._keeps_depths = True
+        return source
 
     @property
     def in_seconds(self) -> bool:

@@ -64,7 +64,7 @@ def describe_run(case: Case, schedule: Schedule) -> Manifest:
         case=record_of(case),
         weights={name: shares.get(name, model.weight) for name, model in models.items()},
         variables=variables,
-        gridded=any(model.domain for model in models.values()),
+        gridded=any(model.is_gridded for model in models.values()),
         times=schedule.times.tolist(),
         starts=schedule.starts.tolist(),
         observations={"read": readings.read, "used": len(readings) - withheld, "rejected": rejected},

@@ -44,7 +44,7 @@ class OceanSpace(GridSpace):
         self.parts = {name: [name, *(f"{current}_{name}" for current in currents)] for name in "uv"}
         along_x, along_y = ([f.name for f in layout.fields.values() if f.stagger is p] for p in FACES)
         self.vectors = {name: pair for pair in zip(along_x, along_y, strict=True) for name in pair}
-        x, y, (across, up), _ = self.output_grid
+        x, y, (across, up), *_ = self.output_grid
         self.turn: Array | float = 1.0
         if basin.map_projection:
             self.turn = np.exp(-1j * basin.map_projection.north_angle(x[across, None], y[up]))

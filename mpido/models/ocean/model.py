@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from pydantic import PrivateAttr, model_validator
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
     from mpido.dynamics.interface import Dynamics
+    from mpido.mesh.mesh import Mesh
     from mpido.models.ocean.coverage import Coverage
     from mpido.models.ocean.series import ForcingSeries
 
@@ -59,6 +60,10 @@ class OceanModel(FluidModel):
     @property
     def variables(self) -> tuple[str, ...]:
         return (*self.ocean.variables, *self.tracers)
+
+    @property
+    def map_projection(self) -> "Mesh | None":
+        return cast("Mesh | None", self._map_projection)
 
     @property
     def series(self) -> "dict[str, dict[str, ForcingSeries]]":

@@ -113,13 +113,14 @@ def _whole(columns: Columns) -> Channel:
     units = columns.units(table.column("value"))
     if error and columns.units(error) not in (None, units):
         raise InputError(f"{table.path}: value and error must have the same units")
+    has_depths = frame.dated or columns.source.keeps_depths
     whole = replace(
         frame,
         value=value,
         units=units,
         error=errors,
         lognormal=_truths(table, lognormal) if lognormal else False,
-        depth=columns.depths(("depth",), usual_units="m") if frame.dated else None,
+        depth=columns.depths(("depth",), usual_units="m") if has_depths else None,
     )
     label = table.column("value")
     assessment = Assessment(columns.catalogue([WITHHELD, ERROR_FORMULA], {}), columns, label, "")

@@ -68,10 +68,7 @@ def _alias(offer: Offer, data: xr.Dataset) -> str:
         alias = f"turned_wind_{offer.label.lower()}"
     if not alias and offer.label.lower() in ("dir", "direction") and "wind" in words:
         return "wind_to_direction" if re.search(TOWARDS, words) else "wind_direction"
-    for spelling in SPELLINGS:
-        for pattern, name in GRID_NAMES.items():
-            if re.fullmatch(pattern.format(**spelling), alias or offer.label.lower()):
-                alias = name.format(**spelling)
+    alias = grid_alias(alias or offer.label.lower()) or alias
     quantity = recognise(offer._replace(standard_name=alias))[1]
     name = quantity.name if quantity else ""
     if name in ("wind_u", "wind_v") and sensor_height(data, variable, None) == STANDARD_HEIGHT:
@@ -84,6 +81,15 @@ def _alias(offer: Offer, data: xr.Dataset) -> str:
         ):
             return REVERSED[name]
     return alias
+
+
+def grid_alias(name: str) -> str | None:
+    """Return the alias of a component along a grid, if this is the standard or usual name of one."""
+    for spelling in SPELLINGS:
+        for pattern, alias in GRID_NAMES.items():
+            if re.fullmatch(pattern.format(**spelling), name):
+                return alias.format(**spelling)
+    return None
 
 
 def _likeness(offer: Offer, other: Offer) -> float:
