@@ -1,7 +1,7 @@
 """The third seam: from a forecast and some readings to a posterior and a marginal likelihood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class FilterState:
     sums: InnovationSums = field(default_factory=InnovationSums)
     truncated: TruncatedNoise = field(default_factory=TruncatedNoise)
     particles: Array = field(default_factory=lambda: np.zeros(0))  # the particle filter's, on every rank
+    learned: Mapping[str, Array] = field(default_factory=dict)  # a local analysis's, on every rank
 
 
 class CycleReadings(NamedTuple):
@@ -39,6 +40,7 @@ class CycleReadings(NamedTuple):
     superobs: Superobservations | None = None  # the means that stand in for them, where they are dense
     error_formulas: Callable[[Array], Array] | None = None  # see `factors`
     earlier: "Callable[[], list[tuple[float, CycleReadings]]]" = list  # those assimilated, with their times
+    error_parameters: tuple[int, ...] = ()  # the numbers of those that any error's formula holds
 
     def factors(self, parameters: Array) -> Array:
         """Return (row, reading) for rows of parameters: what multiplies errors that are formulas of them."""
@@ -66,6 +68,13 @@ class Evidence(NamedTuple):
     white: Array = np.zeros(0)  # the others' whitened innovations, for the tests of adequacy
 
 
+class EarlierState(NamedTuple):
+    """An earlier analysis, as the readings since then have revised it."""
+
+    fields: Array  # its rows
+    ties: Array = np.zeros(0)  # what the analysis keeps of its errors' covariance with the present ones
+
+
 class Update(NamedTuple):
     """What an analysis gives."""
 
@@ -78,6 +87,9 @@ class Update(NamedTuple):
     # joint mixture of the new and then the old.
     forecast: Mixture | None = None
     descent: Callable[[], Mixture] | None = None
+    # Or else, for smoothing over a lag: what these readings make of an earlier state.
+    revise: "Callable[[EarlierState], EarlierState] | None" = None
+    learned: Mapping[str, tuple[float, float]] = {}  # the filter's own settings, with standard deviations
 
 
 class Analysis(ABC):

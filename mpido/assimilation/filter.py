@@ -162,5 +162,6 @@ class Assimilator:
             p_values=p_values,
             failed_tests=failed_tests(p_values),
             outliers=(outliers + schedule.starts[cycle]).tolist(),
+            learned=dict(update.learned),
         )
         return estimate, record, CycleDetails(samples, np.array(update.scores))

@@ -2,6 +2,8 @@
 
 from mpido.assimilation.analysis import Analysis
 from mpido.assimilation.forecast import DOForecast, Forecast, MemberForecast
+from mpido.assimilation.local.analysis import LocalAnalysis
+from mpido.assimilation.local.forecast import LocalForecast
 from mpido.assimilation.mixture_analysis import MixtureAnalysis
 from mpido.assimilation.particles.filter import ParticleFilter
 from mpido.assimilation.prior import rank_rule
@@ -13,5 +15,7 @@ def method_of(model: Model, stepper: Stepper, seed: int) -> tuple[Forecast, Anal
     if model.method == "particles":
         particles = ParticleFilter(model, stepper, seed)
         return particles, particles
+    if model.is_local:
+        return LocalForecast(model), LocalAnalysis(model, stepper.dynamics)
     forecast = DOForecast if model.method == "do" else MemberForecast
     return forecast(rank_rule(model)), MixtureAnalysis(model, stepper.dynamics, seed)

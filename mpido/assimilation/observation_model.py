@@ -55,6 +55,8 @@ class ObservationModel(ScheduledReadings):
         self.codes, kinds = schedule.kinds
         self.measures = [measure(schedule.settings, model, kind, schedule.columns.keys()) for kind in kinds]
         self.error_formulas = error_formulas(schedule.settings, model, schedule.error_formulas)
+        names = {name for formula in self.error_formulas.values() for name in formula.names}
+        self.error_parameters = tuple(k for k, name in enumerate(dynamics.parameters) if name in names)
 
     def readings(self, cycle: int) -> CycleReadings:
         """Return a cycle's readings as an analysis takes them."""
@@ -62,9 +64,8 @@ class ObservationModel(ScheduledReadings):
         is_assimilated = self.schedule.settings.observations.assimilate and len(values)
         superobs = self.superobs(cycle) if is_assimilated else None
         factors = partial(self.error_factors, cycle) if self.error_formulas else None
-        return CycleReadings(
-            self.operator(cycle), values, errors, superobs, factors, partial(self.record, cycle)
-        )
+        operator, earlier = self.operator(cycle), partial(self.record, cycle)
+        return CycleReadings(operator, values, errors, superobs, factors, earlier, self.error_parameters)
 
     def record(self, cycles: int) -> list[tuple[float, CycleReadings]]:
         """Return the times of the first cycles, and what is assimilated at each."""

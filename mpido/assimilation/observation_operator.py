@@ -39,6 +39,7 @@ class SensorGroup:
         self.is_linear = not measure.lognormal and all(f.is_linear_in(uncertain) for f in formulas)
         names = {"x", *dynamics.space.coordinates}
         points = {name: np.broadcast_to(self.known[name], x.shape).ravel() for name in names}
+        self.centres = {name: values.reshape(x.shape).mean(axis=1) for name, values in points.items()}
         probes = [dynamics.space.interpolation(name, points) for name in self.fields]
         probe = sparse.vstack(probes, format="csr") if probes else sparse.csr_array((0, 1))
         self.entries, places = np.unique(probe.indices, return_inverse=True)

@@ -25,6 +25,7 @@ class CycleRecord:
     failed_tests: list[str]
     outliers: list[int]  # places among all the run's readings
     circular: list[str] = field(default_factory=list)  # the parameters that are angles in degrees
+    learned: dict[str, tuple[float, float]] = field(default_factory=dict)  # a local filter's own settings
 
 
 class CycleDetails(NamedTuple):

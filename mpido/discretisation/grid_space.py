@@ -20,6 +20,10 @@ class GridSpace(StateSpace):
         x, y = (grid.origin[axis] + (np.arange(grid.cells[axis]) + 0.5) * grid.spacing for axis in (X, Y))
         self.output_grid = OutputGrid(x, y, (across, up), grid.block(wet)[self._cells])
 
+    @property
+    def periods(self) -> Array:
+        return self.grid.spacing * np.multiply(self.grid.cells, self.grid.periodic)
+
     def usable(self, variable: str) -> Array | None:
         """Return the points to read from. In a solid a velocity is zero, but a concentration is none."""
         field = self.layout.fields[variable]

@@ -51,9 +51,8 @@ def spin_up(stepper: Stepper, parameters: Array, plan: SpinUp, end: float, rng: 
         rough = spin_up(quicker, parameters, early, handover, rng)
         members, start = Batch(refine(rough.fields), parameters), handover
     else:
-        shapes = stepper.dynamics.perturbations()
         members = Batch(stepper.dynamics.first_guess(parameters, start), parameters)
-        members.fields[:] += multiply(plan.kick * rng.standard_normal((len(parameters), len(shapes))), shapes)
+        members.fields[:] += stepper.dynamics.perturb(plan.kick, len(parameters), rng)
     if start == end:
         stepper.dynamics.constrain(members, start)
     stepper.advance_and_keep(members, start, end)

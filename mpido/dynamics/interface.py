@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from mpido.arrays import Array
 from mpido.dynamics.collocation_samples import CollocationSamples
 from mpido.dynamics.state_space import StateSpace
 from mpido.kernels.simd import aligned_zeros
+from mpido.kernels.thin import multiply
 from mpido.parallel.communicator import SOLO, Communicator
 
 SPREAD_REACH = 2.0  # standard deviations that a bound on the time step allows for
@@ -106,6 +107,19 @@ class Dynamics(ABC):
         """Return the rows that multiply independent Wiener processes in the model's own equations."""
         return self.zeros(0)
 
+    def perturb(self, size: float, count: int, rng: np.random.Generator) -> Array:
+        """Return so many random errors of a first guess, of this size as a share of the scales."""
+        shapes = self.perturbations()
+        return multiply(size * rng.standard_normal((count, len(shapes))), shapes)
+
+    def draw_forcing(self, count: int, rng: np.random.Generator) -> Array:
+        """Return so many draws of what the random forcing adds in a unit of time, or none if it has none."""
+        return rng.standard_normal((count, len(rows))) @ rows if len(rows := self._forcing) else rows
+
+    @cached_property
+    def _forcing(self) -> Array:
+        return self.random_forcing()
+
     @contextmanager
     def ensemble_parallel(self, members: Batch) -> "Iterator[tuple[Dynamics, Batch]]":
         """Yield the dynamics and the members to step for a while: perhaps a few whole ones for each rank."""
@@ -122,3 +136,8 @@ class Dynamics(ABC):
 
     def zeros(self, rows: int) -> Array:
         return aligned_zeros(rows, self.space.size)
+
+    def copy_of(self, rows: Array) -> Array:
+        out = self.zeros(len(rows))
+        out[:] = rows
+        return out

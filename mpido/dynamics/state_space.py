@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from mpido.arrays import Array
@@ -56,6 +57,20 @@ class StateSpace(ABC):
         """Return the inner product of each row of a with each row of b, the same on every rank."""
         return self.communicator.sum(self.local_inner(a, b))
 
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """The names of the directions along which distances are measured."""
+        return self.coordinates or ("x",)
+
+    @property
+    def periods(self) -> Array:
+        """The length after which each axis wraps around, or zero."""
+        return np.zeros(len(self.axes))
+
+    def locate(self, points: Points) -> Array:
+        """Return (point, axis): where some points lie, for measuring the distances between them."""
+        return np.column_stack([points[name] for name in self.axes])
+
     @abstractmethod
     def entries(self, variable: str) -> tuple[Array, Points]:
         """Return the places in a row of this rank's unknowns of a variable, and where they lie."""
@@ -83,22 +98,48 @@ class StateSpace(ABC):
 
 
 class VectorSpace(StateSpace):
-    """Vectors of equal length, laid end to end. Every rank holds them all, and only the first counts them."""
+    """Vectors of equal length, laid end to end. Every rank holds them all, and only the first counts them.
 
-    def __init__(self, variables: Sequence[str], scales: Array, ranks: Communicator = SOLO) -> None:
+    An entry's x is its index. It lies there too, unless `positions` (entry, axis) say otherwise.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[str],
+        scales: Array,
+        ranks: Communicator = SOLO,
+        positions: ArrayLike | None = None,
+        periods: Sequence[float | None] | None = None,
+    ) -> None:
         self.variables, self.length, self.counts = variables, len(scales) // len(variables), ranks.rank == 0
         super().__init__(self.counts / (scales**2 * self.length), ranks)
         self.coordinates, shown = ("x",) if self.length > 1 else (), self.length * self.counts
         window = (slice(0, shown), slice(0, 1))
         x, y = np.arange(float(self.length)), np.zeros(1)
         self.output_grid = OutputGrid(x, y, window, np.ones((shown, 1), bool))
+        self.positions = np.asarray(x if positions is None else positions, float).reshape(self.length, -1)
+        self._periods = [None] * self.positions.shape[1] if periods is None else periods
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return tuple("xyz"[: self.positions.shape[1]])
+
+    @property
+    def periods(self) -> Array:
+        return np.array([period or 0.0 for period in self._periods], float)
+
+    def locate(self, points: Points) -> Array:
+        return self.positions[self._indices(points.get("x", np.zeros(1)))]
+
+    def _indices(self, x: Array) -> Array:
+        return np.clip(np.nan_to_num(x).round(), 0, self.length - 1).astype(int)
 
     def entries(self, variable: str) -> tuple[Array, Points]:
         along = np.arange(self.length)
         return self.variables.index(variable) * self.length + along, dict.fromkeys(self.coordinates, along)
 
     def interpolation(self, variable: str, points: Points) -> sparse.csr_array:
-        within = np.clip(np.nan_to_num(points["x"]).round(), 0, self.length - 1).astype(int)
+        within = self._indices(points["x"])
         entries, ones = self.entries(variable)[0][within], np.full(len(within), float(self.counts))
         return sparse.csr_array((ones, entries, np.arange(len(within) + 1)), shape=(len(within), self.size))
 

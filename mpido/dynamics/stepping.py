@@ -19,6 +19,7 @@ STEPS_PER_STRETCH = 50  # between the places at which a checkpoint can be taken
 MAX_STEPS = 10**8
 RUNAWAY = 100.0  # times larger than the first guess and its scale, with steps as many times shorter
 STEP_DIVISORS = (1.0, 2.0, 4.0)  # by which the time step is cut, before a blow-up is believed
+MOST_LOST = 0.25  # of the members
 T = TypeVar("T")
 NOTHING = np.zeros(0)
 
@@ -148,16 +149,21 @@ class Stepper:
         self._other.step_divisor, self._other.max_step = self.step_divisor, self.max_step
         return self._other
 
-    def advance(self, members: Batch, time: float, end: float) -> None:
-        """Carry deterministic members from `time` to `end`."""
+    def advance(self, members: Batch, time: float, end: float) -> Array:
+        """Carry deterministic members from `time` to `end`, and return which of them were lost.
+
+        Where each is carried by itself, the others' mean stands in for a few that blow up.
+        """
+        is_lost = np.zeros(len(members.fields), bool)
         if time >= end:
-            return
+            return is_lost
         if self.dynamics.carries_members:
             self.checkpointer.check_stop()
-            members.fields[:] = self.dynamics.carry(members.fields.T[:, None], members.parameters, time, end)[
-                :, 0
-            ].T
-            time = end
+            carried = self.dynamics.carry(members.fields.T[:, None], members.parameters, time, end)[:, 0].T
+            is_lost, time = ~np.isfinite(carried).all(axis=1), end
+            if 0 < is_lost.mean() <= MOST_LOST:
+                carried[is_lost] = carried[~is_lost].mean(axis=0)
+            members.fields[:] = carried
         with np.errstate(all="ignore"), self.dynamics.ensemble_parallel(members) as (dynamics, mine):
             stepper = self._for(dynamics)
             while time < end:
@@ -168,6 +174,7 @@ class Stepper:
                 time = stop
         if self.dynamics.space.communicator.max(float(not np.isfinite(members.fields).all())):
             raise Diverged(f"the state blew up at t = {time:g}")
+        return is_lost
 
     def advance_and_keep(self, members: Batch, time: float, end: float, *gathered: Array) -> None:
         """Advance members, and offer them to the checkpointer on the way, with any rows gathered so far."""

@@ -8,6 +8,8 @@ from mpido.settings.sections import File, Section, Span, setting
 
 MAX_MODES = 100
 MAX_LINEAR_MODES = 400  # an ocean without advection needs no third moments
+LOCAL_MEMBERS, FEWEST_LOCAL_MEMBERS = 24, 4  # besides one for each parameter
+LOCAL_SAMPLES = 1000
 MAX_SAMPLES = 1_000_000
 Method = Literal["do", "members", "particles"]
 
@@ -48,7 +50,11 @@ class DOSettings(Section):
         9, "The rank to start with, counting one for each uncertain parameter.", ge=1, le=MAX_LINEAR_MODES
     )
     max_modes: int = setting(
-        14, "The greatest rank. If it is not given, it is at least modes.", ge=1, le=MAX_LINEAR_MODES
+        14,
+        "The greatest rank. If it is not given, it is at least modes. A local analysis has this many "
+        "members: by default 24, and one for each uncertain parameter.",
+        ge=1,
+        le=MAX_LINEAR_MODES,
     )
     tolerance: float = setting(
         1e-3,
@@ -90,6 +96,14 @@ class FilterSettings(Section):
         "auto",
         "What carries the uncertainty. A grid takes do. Without one, a given start takes particles for up "
         "to 12 numbers and members for more, and so does a system's step.",
+    )
+    analysis: Literal["auto", "global", "local"] = setting(
+        "auto",
+        "Whether readings correct the whole state through a few modes, or only their surroundings. Local "
+        "suits a large chaotic system, a user's own solver, and an ocean that is seen in maps.",
+    )
+    radius: PositiveFloat | Literal["auto"] = setting(
+        "auto", "A local ensemble's half-width: a reading counts for nothing at twice this distance."
     )
     max_components: int = setting(60, "The largest mixture that BIC may choose.", ge=1, le=200)
     mixture: Literal["mpido", "scikit-learn"] = setting(

@@ -20,7 +20,16 @@ from mpido.formulas.formula import Formula
 from mpido.models.domain import GridSettings
 from mpido.models.frame import Frame
 from mpido.models.magnitudes import TimeScale
-from mpido.models.method import MAX_MODES, DOSettings, FilterSettings, Method, PriorSettings
+from mpido.models.method import (
+    FEWEST_LOCAL_MEMBERS,
+    LOCAL_MEMBERS,
+    LOCAL_SAMPLES,
+    MAX_MODES,
+    DOSettings,
+    FilterSettings,
+    Method,
+    PriorSettings,
+)
 from mpido.models.phases import PARTS, Phase
 from mpido.settings.mistakes import Key, Mistake
 from mpido.settings.sections import Duration, Expression, Name, Section, setting
@@ -114,6 +123,8 @@ class Model(Listing):
     filter: FilterSettings = setting(FilterSettings(), "The filter.")
 
     # Found when the case is read.
+    _sets_samples: bool = PrivateAttr(False)
+    _sets_rank: bool = PrivateAttr(False)
     _origin: datetime | None = PrivateAttr(None)
     _map_projection: "MapProjection | None" = PrivateAttr(None)
     _phases: tuple[Phase, ...] = PrivateAttr(())
@@ -215,7 +226,27 @@ class Model(Listing):
 
     @property
     def samples(self) -> int:
-        return self.do.samples
+        return LOCAL_SAMPLES if self.is_local and not self._sets_samples else self.do.samples
+
+    @property
+    def is_local(self) -> bool:
+        """Whether each reading corrects only its surroundings."""
+        return (
+            self.needs_local_analysis if self.filter.analysis == "auto" else self.filter.analysis == "local"
+        )
+
+    @property
+    def needs_local_analysis(self) -> bool:
+        """Whether a few global modes could not hold its uncertainty."""
+        return False
+
+    @property
+    def ensemble_size(self) -> int:
+        """The members of a local analysis, which are as many as the rows of its expansion."""
+        stated = (
+            max(self.do.modes, self.do.max_modes) if self._sets_rank else LOCAL_MEMBERS + len(self.uncertain)
+        )
+        return max(stated, FEWEST_LOCAL_MEMBERS + len(self.uncertain))
 
     @property
     def start_is_a_guess(self) -> bool:
@@ -303,6 +334,8 @@ class Model(Listing):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        self._sets_samples = "samples" in self.do.model_fields_set
+        self._sets_rank = not self.do.model_fields_set.isdisjoint({"modes", "max_modes"})
         if max(self.do.modes, self.do.max_modes) > MAX_MODES and self.has_third_moments:
             raise ValueError(f"do: only an ocean without advection may have more than {MAX_MODES} modes")
         if self.filter.method not in ("auto", *self.methods):

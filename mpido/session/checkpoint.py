@@ -64,6 +64,7 @@ def _stored_filter_state(estimate: FilterState) -> dict[str, Any]:
         "ladder": {"levels": StoredArray.of(levels), "log_weights": StoredArray.of(log_weights)},
         "tally": {"wild": sums.outliers} | {key: getattr(sums, key) for key in SUMS},
         "leftover": {"covariance": StoredArray.of(truncated.covariance), "life": truncated.life},
+        "learned": {name: list(values.shape) for name, values in estimate.learned.items()},
     }
 
 
@@ -97,9 +98,11 @@ def save(comm: MPI.Comm, path: Path, dynamics: Dynamics, place: Resumable) -> Ch
         own = {"time": place.time, "caution": place.step_divisor, "blocks": [len(block) for block in blocks]}
         numbers = OwnedRows([place.values[mine]], place.values.shape, (mine,))
     datasets = {"fields": _rows(comm, dynamics, blocks), "numbers": numbers}
-    if isinstance(place, FilterState) and len(place.particles):
-        mine = share(len(place.particles))
-        datasets["particles"] = OwnedRows([place.particles[mine]], place.particles.shape, (mine,))
+    if isinstance(place, FilterState):
+        learned = np.concatenate([np.zeros(0), *map(np.ravel, place.learned.values())])
+        for name, values in {"particles": place.particles, "learned": learned}.items():
+            if len(values):
+                datasets[name] = OwnedRows([values[share(len(values))]], values.shape, (share(len(values)),))
     sums = {name: comm.allreduce(owned.checksum()) % WORD for name, owned in datasets.items()}
     header = CheckpointHeader(format=FORMAT, shape=list(datasets["fields"].shape), sums=sums, **own)
     text = json.dumps(header.model_dump()).encode()
@@ -166,6 +169,9 @@ def load(path: Path, header: CheckpointHeader, dynamics: Dynamics) -> Resumable:
             return Snapshot(header.time, header.caution, blocks, numbers[0])
         samples = numbers.shape[1]
         coefficients = numbers[:, dynamics.space.communicator.share(samples)]
-        particles = file["particles"][0] if "particles" in header.sums else np.zeros(0)
+        particles, flat = (file[n][0] if n in header.sums else np.zeros(0) for n in ("particles", "learned"))
+    shapes = header.belief.learned
+    parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes.values()], dtype=int))
+    learned = {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=False)}
     state = Expansion(rows, _array(header.parameters), coefficients, samples)
-    return replace(_filter_state(state, header.belief), particles=particles)
+    return replace(_filter_state(state, header.belief), particles=particles, learned=learned)

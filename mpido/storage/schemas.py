@@ -137,6 +137,7 @@ class StoredRecord(Schema):
     failed_tests: list[str]
     outliers: list[int]
     circular: list[str]
+    learned: dict[str, tuple[float, float]] = {}
 
 
 class FailureFile(Schema):
@@ -211,6 +212,7 @@ class StoredFilterState(Schema):
     ladder: StoredNoiseLevels  # these keys are those of format 1
     tally: StoredInnovationSums
     leftover: StoredTruncatedNoise
+    learned: dict[str, list[int]] = {}  # the shapes of the arrays that lie end to end in that dataset
 
 
 class CheckpointHeader(Schema):

@@ -71,6 +71,8 @@ def _declaration_faults(system: System, parameters: Mapping[str, float]) -> Iter
         yield "variables must differ from each other and from x, y, t and pi"
     elif initial.size % len(names):
         yield f"initial has {initial.size} entries, which {len(names)} variables cannot share equally"
+    else:
+        yield from _place_faults(system, initial.size // len(names))
     for name, bound in (("scale", "above zero"), ("noise", "zero or more")):
         values = _numbers(getattr(system, name))
         signed = values > 0 if name == "scale" else values >= 0
@@ -78,6 +80,22 @@ def _declaration_faults(system: System, parameters: Mapping[str, float]) -> Iter
             yield f"{name} must be one number or {initial.size}, finite and {bound}"
         elif name == "noise" and np.count_nonzero(np.broadcast_to(values, initial.size)) > MAX_FORCED:
             yield f"noise may force {MAX_FORCED:,} entries at most"
+
+
+def _place_faults(system: System, length: int) -> Iterator[str]:
+    positions = np.arange(length) if system.positions is None else _numbers(system.positions)
+    if positions.shape not in ((length,), (length, 1), (length, 2), (length, 3)):
+        yield f"positions must have a row of 1 to 3 coordinates for each of a variable's {length} entries"
+    elif not np.isfinite(positions).all():
+        yield "positions must be finite numbers"
+    elif system.periods is not None:
+        spans = np.ptp(positions.reshape(length, -1), axis=0)
+        if np.shape(system.periods) != spans.shape:
+            yield f"periods must be a list of {len(spans)}: a number or None for each coordinate"
+        elif not all(
+            p is None or 0 < _numbers(p) >= span for p, span in zip(system.periods, spans, strict=True)
+        ):
+            yield "a period must be above zero, and no shorter than the span of its coordinate"
 
 
 def _differ(one: Array, other: Array, *sizes: Array) -> bool:

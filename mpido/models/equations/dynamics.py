@@ -18,6 +18,7 @@ from mpido.parallel.communicator import SOLO, Communicator
 
 TURN_PER_STEP = 0.25  # radians of the fastest motion: with no grid error to hide behind, accuracy sets it
 POWER_ITERATIONS = 6
+SMOOTHING_SWEEPS = 20
 EACH_PERTURBED, SMOOTH_SHAPES = 10_000, 60  # a larger state is perturbed by smooth shapes
 
 
@@ -31,9 +32,21 @@ def design(rows: int) -> tuple[Array, Array]:
     return nodes, np.linalg.pinv(nodes[:, first] * nodes[:, second])
 
 
+def _smoothed(fields: Array, positions: Array) -> Array:
+    """Return fields (field, entry) averaged over their neighbours, with the same overall size."""
+    from scipy.spatial import KDTree
+
+    nearest = KDTree(positions).query(positions, min(1 + 2 * positions.shape[1], len(positions)))[1]
+    out = fields.T
+    for _ in range(SMOOTHING_SWEEPS):
+        out = sum(out[column] for column in nearest.T) / nearest.shape[1]
+    return out.T * (fields.std() / out.std())
+
+
 class SystemDynamics(Dynamics):
     """Every process holds the whole state, which only the first counts; they share out the samples."""
 
+    space: VectorSpace
     sampling = False
     slow_step = 0.0  # the coefficients move at every step
 
@@ -43,7 +56,7 @@ class SystemDynamics(Dynamics):
         self.variables, self.time_scale = tuple(system.variables), system.time_scale
         self.scale = system.scales
         self.length = system.size // len(self.variables)
-        self.space = VectorSpace(self.variables, self.scale, ranks)
+        self.space = VectorSpace(self.variables, self.scale, ranks, system.positions, system.periods)
 
     def _rate(self, states: Array, parameters: Array, time: float) -> Array:
         return self.system.total_rate(states, self.solver.columns(parameters), time)
@@ -90,6 +103,17 @@ class SystemDynamics(Dynamics):
 
     def perturbations(self) -> Array:
         return np.diag(self.scale) if self.system.size <= EACH_PERTURBED else self.noise_basis(SMOOTH_SHAPES)
+
+    def perturb(self, size: float, count: int, rng: np.random.Generator) -> Array:
+        """Each entry has its own error. On a plane or in a volume they are smooth, as a solver needs."""
+        errors = size * rng.standard_normal((count, self.system.size))
+        if len(self.space.axes) > 1:
+            errors = _smoothed(errors.reshape(-1, self.length), self.space.positions).reshape(errors.shape)
+        return errors * self.scale
+
+    def draw_forcing(self, count: int, rng: np.random.Generator) -> Array:
+        sizes = np.asarray(self.system.noise, float)
+        return sizes * rng.standard_normal((count, self.system.size)) if sizes.any() else self.zeros(0)
 
     def noise_basis(self, count: int) -> Array:
         """Return the longest cosines along each variable: all of them, for a short one."""

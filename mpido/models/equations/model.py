@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mpido.dynamics.interface import Dynamics
 
 FEW_ENTRIES, MOST_FOR_PARTICLES = 12, 50  # a particle's work grows as the cube of its entries
+ENTRIES_A_MODE = 1.5  # that a global analysis can follow, where the state is chaotic
 MEMBERS = 1000
 PARTICLES = {True: 4000, False: 12_000}  # by whether there is process noise, which makes each dearer
 MOST_NUMBERS = 5e7  # in all members together, unless the user asks for more
@@ -51,9 +52,9 @@ class GridlessModel(Model):
     rate_is_formulas: ClassVar[bool] = False
 
     _sets_prior: bool = PrivateAttr(False)
-    _sets_samples: bool = PrivateAttr(False)
     _sets_modes: bool = PrivateAttr(False)
     _is_given: bool = PrivateAttr(False)
+    _is_chaotic: bool = PrivateAttr(False)
     _peaks: tuple[float, ...] = PrivateAttr(())  # of each variable, in a trial run
     _positive: tuple[str, ...] = PrivateAttr(())
 
@@ -69,7 +70,6 @@ class GridlessModel(Model):
     def _note_what_is_stated(self) -> Self:
         self._sets_prior = bool(self.prior.model_fields_set - {"settle"})
         self._sets_modes = bool(self.do.model_fields_set - {"samples"})
-        self._sets_samples = "samples" in self.do.model_fields_set
         return self
 
     def completed(self, context: CaseContext) -> Self:
@@ -79,6 +79,8 @@ class GridlessModel(Model):
             return self
         if self.filter.method == "do" and system.step:
             raise Mistake(("filter", "method"), "the DO equations need a rate, and this system has a step")
+        if self.filter.method == "particles" and self.is_local:
+            raise Mistake(("filter", "analysis"), "particles are always weighed globally")
         if self.filter.method == "particles" and system.size > MOST_FOR_PARTICLES:
             raise Mistake(("filter", "method"), f"particles carry {MOST_FOR_PARTICLES} numbers at most")
         if self._is_given or (self.states_its_start and not self._sets_prior):
@@ -90,6 +92,7 @@ class GridlessModel(Model):
     def _try_out(self, start: float) -> None:
         solver, typical = self._solver(self.as_system()), self.typical_parameters
         trial = run_trial(solver, np.array([[typical[name] for name in self.uncertain]]), start)
+        self._is_chaotic = trial.is_chaotic
         self._is_given |= not (trial.is_chaotic and self.start_is_a_guess)
         if self._is_given:
             peaks = trial.peaks.reshape(len(self.variables), -1).max(axis=1)
@@ -106,6 +109,8 @@ class GridlessModel(Model):
         system = self.as_system()
         if self.filter.method != "auto":
             return self.filter.method
+        if self.is_local:
+            return "members"
         if self._is_given:
             return "particles" if system.size <= FEW_ENTRIES else "members"
         if self.prior.kind == "kl" and self.uncertain and system.size <= FEW_ENTRIES and not self._sets_modes:
@@ -113,9 +118,19 @@ class GridlessModel(Model):
         return "members" if system.step else "do"
 
     @property
+    def needs_local_analysis(self) -> bool:
+        """A system that settles by itself keeps few uncertain directions, whatever its size."""
+        system, rank = self.as_system(), max(self.do.modes, self.do.max_modes)
+        if self.points == 1 or self.filter.method == "particles":
+            return False
+        if system.step:
+            return system.size > FEW_ENTRIES
+        return system.size > ENTRIES_A_MODE * rank and (self._is_chaotic or not self._is_given)
+
+    @property
     def samples(self) -> int:
-        if self._sets_samples or self.method == "do":
-            return self.do.samples
+        if self._sets_samples or self.method == "do" or self.is_local:
+            return super().samples
         usual = MEMBERS if self.method == "members" else PARTICLES[self.filter.process_noise]
         affordable = min(usual, int(MOST_NUMBERS / self.as_system().size))
         return max(affordable, 5 * max(self.do.modes, self.do.max_modes, len(self.uncertain) + 1))
@@ -141,12 +156,15 @@ class GridlessModel(Model):
         from mpido.models.equations.dynamics import MemberDynamics, SystemDynamics  # brings in numba
 
         solver = self._solver(replace(self.as_system(), scale=self._scales()))
-        kind = SystemDynamics if self.method == "do" else MemberDynamics
+        kind = SystemDynamics if self.method == "do" and not self.is_local else MemberDynamics
         return kind(solver, communicator_of(comm))
 
     def derived_inputs(self, start: float, until: float) -> dict[str, Any]:
         has_scale = np.isfinite(self.stated_scales).sum()
-        return {"the choice of method": f"{self.method} {self.prior_kind} {self.samples} {has_scale}"}
+        return {
+            "the choice of method": f"{self.method} {self.prior_kind} {self.samples} {has_scale}"
+            + " local" * self.is_local
+        }
 
 
 class EquationsModel(GridlessModel):
@@ -227,7 +245,8 @@ class SystemModel(GridlessModel):
         return check_system(self.system, self.typical_parameters, start)
 
     def derived_inputs(self, start: float, until: float) -> dict[str, Any]:
-        described = describe_system(self.system, self.typical_parameters, start, until)
+        rows = self.ensemble_size if self.is_local else self.samples
+        described = describe_system(self.system, self.typical_parameters, start, until, rows)
         return described | super().derived_inputs(start, until)
 
     def own_time_scale(self) -> TimeScale:

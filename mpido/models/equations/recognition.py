@@ -25,7 +25,7 @@ LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "pl
 
 
 def describe_system(
-    system: System, parameters: Mapping[str, float], start: float, end: float
+    system: System, parameters: Mapping[str, float], start: float, end: float, most_rows: int = 10**6
 ) -> dict[str, Any]:
     """Return what tells a system from any other over a span of time, in any process."""
     terms, times = (
@@ -38,7 +38,7 @@ def describe_system(
     # that it has never had.
     novelty = next(_NOVELTIES)
     new_times = times[1:3] - (end - start) / novelty**1.5
-    _trial_rates(system, parameters, new_times, rows=novelty, size=1e3 * novelty)
+    _trial_rates(system, parameters, new_times, rows=min(novelty, most_rows), size=1e3 * novelty)
     after = dict(_leaves(terms, "", ()))
     changed = {place for place in after if before.get(place) != after[place]}
     grown = tuple(f"{place.removesuffix(KEYS)}/" for place in changed if place.endswith(KEYS))

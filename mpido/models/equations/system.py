@@ -31,6 +31,8 @@ class System:
     scale: ArrayLike = 1.0  # the typical size of each entry's variations
     noise: ArrayLike = 0.0  # of each entry's own random forcing, per square root of time
     time_scale: float = 1.0  # the time over which the state changes by about its scale
+    positions: ArrayLike | None = None  # a row of coordinates for each entry of a variable; or else its index
+    periods: Sequence[float | None] | None = None  # for each coordinate, the length after which it wraps
 
     @cached_property
     def size(self) -> int:

@@ -1,0 +1,174 @@
+"""The local ensemble filter on large chaotic systems, with no setting of its own.
+
+    python benchmarks/large_systems.py [lorenz96] [gyre] [--seed N]
+
+The readings come from solvers written here, and reach mpido as a file. It takes about ten CPU minutes.
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numba import njit
+from scipy.fft import dstn
+
+import mpido
+
+OUT = Path(__file__).parent / "out"
+SIDE, GYRE_STEP = 129, 1.25
+
+
+def lorenz96(states, parameters, time):
+    ahead, behind, far_behind = (np.roll(states, shift, axis=1) for shift in (-1, 1, 2))
+    return (ahead - far_behind) * behind - states + parameters["F"]
+
+
+def runge_kutta(rate, states, step):
+    a = rate(states)
+    b = rate(states + step / 2 * a)
+    c = rate(states + step / 2 * b)
+    return states + step / 6 * (a + 2 * b + 2 * c + rate(states + step * c))
+
+
+def lorenz96_twin(size, cycles, rng):
+    """Return a truth with F = 8 every 0.05, from a time on the attractor."""
+    states = [8 + rng.normal(size=(1, size))]
+    for _ in range(400 + cycles):
+        states.append(runge_kutta(lambda x: lorenz96(x, {"F": 8.0}, 0.0), states[-1], 0.05))
+    return np.vstack(states[400:])
+
+
+def run(case, truth, every, entries, error, rng):
+    """Return the results for readings of some entries (time, reading) of a truth, and the CPU time."""
+    values = np.take_along_axis(truth[1:], entries, axis=1) + error * rng.normal(size=entries.shape)
+    times = np.repeat(every * np.arange(1, len(truth)), entries.shape[1]).round(9)
+    table = {"time": times, "x": entries.ravel(), "variable": "X", "value": values.ravel(), "error": error}
+    with tempfile.TemporaryDirectory() as folder:
+        pd.DataFrame(table).to_csv(path := Path(folder) / "readings.csv", index=False, float_format="%.7g")
+        began = time.process_time()
+        results = mpido.run(case, observations=[path]).load()
+    return results, time.process_time() - began
+
+
+def error_and_spread(results, truth, model, burn_in):
+    own = results.sel(model=model)
+    mean, deviation = (own[f"model_X_{part}"].values.reshape(len(truth) - 1, -1) for part in ("mean", "std"))
+    return [np.sqrt(np.mean(part**2, axis=1))[burn_in:].mean() for part in (mean - truth[1:], deviation)]
+
+
+def on_lorenz96(seed):
+    for size, cycles in ((40, 600), (400, 400), (4000, 200)):
+        rng = np.random.default_rng([seed, size])
+        truth = lorenz96_twin(size, cycles, rng)
+        first_guess = truth[0] + 0.5 * rng.normal(size=size)
+        system = mpido.System(variables=["X"], initial=first_guess, rate=lorenz96, scale=3.6, time_scale=0.2)
+        everything = np.tile(np.arange(size), (cycles, 1))
+        candidates = {f"F{value}": {"parameters": {"F": value}} for value in (8, 7.8, 8.2)}
+        candidates["unknown"] = {"parameters": {"F": {"uniform": [5, 12]}}}
+        case = {"system": system, "candidates": candidates, "seed": seed}
+        results, seconds = run(case, truth, 0.05, everything, 1.0, rng)
+        final, peak = results.isel(time=-1), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        behind = final.log_evidence.values[1:3] - final.log_evidence.values[0]
+        forcing = final.sel(model="unknown", parameter="F")
+        print(
+            f"{size} variables: RMSE and spread {np.round(error_and_spread(results, truth, 'F8', 100), 3)}; "
+            f"7.8 and 8.2 lag by {behind.round()}; adequate {final.adequate.values}; "
+            f"F = {forcing.parameter_mean_by_model:.3f} +- {forcing.parameter_std_by_model:.3f}; "
+            f"{1e3 * seconds / cycles / len(candidates):.0f} ms a cycle and candidate; {peak:.0f} MB",
+            flush=True,
+        )
+
+
+@njit(fastmath=True)
+def laplacian(a):
+    out = np.zeros_like(a)
+    for i in range(1, SIDE - 1):
+        for j in range(1, SIDE - 1):
+            out[i, j] = (a[i + 1, j] + a[i - 1, j] + a[i, j + 1] + a[i, j - 1] - 4 * a[i, j]) * (SIDE - 1) ** 2
+    return out
+
+
+@njit(fastmath=True)
+def gyre_rate(p, q):
+    """Return dq/dt for the stream function p, with Arakawa's Jacobian. The first index runs along x."""
+    out, n = 2e-12 * laplacian(laplacian(laplacian(p))), SIDE - 1
+    wind = 2 * np.pi * np.sin(2 * np.pi * np.arange(SIDE) / n)
+    for i in range(1, n):
+        for j in range(1, n):
+            jacobian = (
+                (p[i + 1, j] - p[i - 1, j]) * (q[i, j + 1] - q[i, j - 1])
+                - (p[i, j + 1] - p[i, j - 1]) * (q[i + 1, j] - q[i - 1, j])
+                + p[i + 1, j] * (q[i + 1, j + 1] - q[i + 1, j - 1])
+                - p[i - 1, j] * (q[i - 1, j + 1] - q[i - 1, j - 1])
+                - p[i, j + 1] * (q[i + 1, j + 1] - q[i - 1, j + 1])
+                + p[i, j - 1] * (q[i + 1, j - 1] - q[i - 1, j - 1])
+                + q[i, j + 1] * (p[i + 1, j + 1] - p[i - 1, j + 1])
+                - q[i, j - 1] * (p[i + 1, j - 1] - p[i - 1, j - 1])
+                - q[i + 1, j] * (p[i + 1, j + 1] - p[i + 1, j - 1])
+                + q[i - 1, j] * (p[i - 1, j + 1] - p[i - 1, j - 1])
+            ) * (n**2 / 12)
+            out[i, j] = -(p[i + 1, j] - p[i - 1, j]) * n / 2 - 1e-5 * jacobian - out[i, j] - wind[j]
+    return out
+
+
+SINES = 2 * (np.cos(np.pi * np.arange(1, SIDE - 1) / (SIDE - 1)) - 1) * (SIDE - 1) ** 2
+INVERSE = (1 / (SINES[:, None] + SINES - 1600)).astype("f4")
+
+
+def stream_function(q):
+    p = np.zeros_like(q)
+    p[1:-1, 1:-1] = dstn(INVERSE * dstn(q[1:-1, 1:-1].astype("f4"), 1, norm="ortho"), 1, norm="ortho")
+    return p
+
+
+def gyre_step(states, parameters, start, end):
+    """The double gyre of Sakov and Oke (2008)."""
+    out, count = np.empty_like(states), int(np.ceil((end - start) / GYRE_STEP - 1e-9))
+    for row, state in enumerate(states):
+        p = np.pad(state.reshape(SIDE, SIDE)[1:-1, 1:-1], 1)
+        q = laplacian(p) - 1600 * p
+        for _ in range(count):
+            q = runge_kutta(lambda q: gyre_rate(stream_function(q), q), q, (end - start) / count)
+        out[row] = stream_function(q).ravel()
+    return out
+
+
+def gyre_snapshots():
+    """Return states of a long run, 1,500 apart, after a spin-up from rest."""
+    if not (path := OUT / "gyre.npy").exists():
+        states = [gyre_step(np.zeros((1, SIDE**2)), {}, 0, 25_000)]
+        for _ in range(6):
+            states.append(gyre_step(states[-1], {}, 0, 1500))
+        OUT.mkdir(exist_ok=True)
+        np.save(path, np.vstack(states))
+    return np.load(path)
+
+
+def on_gyre(seed):
+    """The first guess is a state of the gyre from long before, and the 300 readings shift at random."""
+    rng, snapshots, cycles = np.random.default_rng(seed), gyre_snapshots(), 300
+    truth = [snapshots[None, 3 + seed % 4]]
+    for _ in range(cycles):
+        truth.append(gyre_step(truth[-1], {}, 0, 5))
+    truth, spacing = np.vstack(truth), SIDE**2 / 300
+    entries = (spacing * (np.arange(300) + rng.uniform(size=(cycles, 1)))).astype(int)
+    positions = np.argwhere(np.ones((SIDE, SIDE))) / (SIDE - 1)
+    system = mpido.System(
+        variables=["X"], initial=snapshots[0], step=gyre_step, scale=10, time_scale=25, positions=positions
+    )
+    results, seconds = run({"system": system, "do": {"max_modes": 25}, "seed": seed}, truth, 5, entries, 2.0, rng)
+    print(f"gyre: RMSE and spread {np.round(error_and_spread(results, truth, 'model', 50), 3)}; {seconds:.0f} s")
+
+
+if __name__ == "__main__":
+    parts = {"lorenz96": on_lorenz96, "gyre": on_gyre}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=list(parts))
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    for name in arguments.parts or parts:
+        parts[name](arguments.seed)

@@ -1,0 +1,73 @@
+"""The density of one time's readings, as a product over small blocks of them (Vecchia 1988).
+
+Each block is predicted from the tapered readings of the blocks before it. However the blocks are cut, that
+is a proper density of all the readings, and with no taper it is the global filter's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.assimilation.local.neighbourhoods import NODE_SPACING, SUPPORT, ReadingPlaces, distinct_rows
+from mpido.parallel.communicator import Communicator
+
+BLOCK_READINGS = 16
+MARGIN = 1.1  # on the reach, so that slightly longer half-widths can be tried
+
+
+class Conditionals(NamedTuple):
+    """Each reading, given the earlier ones."""
+
+    misses: Array  # (reading, column): what is left of each column of misses
+    variances: Array  # (reading,)
+
+    @property
+    def white(self) -> Array:
+        return self.misses / np.sqrt(self.variances)[:, None]
+
+
+class Blocks:
+    """The readings in blocks, of which each rank predicts its share."""
+
+    def __init__(self, readings: ReadingPlaces, ranks: Communicator) -> None:
+        self.ranks, count = ranks, len(readings.positions)
+        cells = distinct_rows(np.floor(readings.positions / NODE_SPACING + 1e-6).astype(int))[1]
+        order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells)
+        slots = (np.arange(count) - np.repeat(sizes.cumsum() - sizes, sizes)) % BLOCK_READINGS
+        numbers = np.empty(count, int)
+        numbers[order] = np.cumsum(slots == 0) - 1
+        members = np.full((numbers.max() + 1, slots.max() + 1), -1)
+        members[numbers[order], slots] = order
+        mine = ranks.share(len(members))
+        self.members, self.earlier = members[mine], []
+        centres = readings.positions[self.members].mean(axis=1, where=self.members[:, :, None] >= 0)
+        for near in readings.around(centres, MARGIN * SUPPORT):
+            own = mine.start + np.arange(near.places.start, near.places.stop)
+            is_later = (numbers[near.readings] >= own[:, None]) | (near.offsets[:, :, 0] > 10 * SUPPORT)
+            near.offsets[is_later] = 100 * SUPPORT
+            first = np.argsort(is_later, axis=1, kind="stable")[:, : (~is_later).sum(axis=1).max()]
+            rows = np.arange(len(first))[:, None]
+            self.earlier.append(
+                near._replace(readings=near.readings[rows, first], offsets=near.offsets[rows, first])
+            )
+
+    def conditionals(self, modes: Array, misses: Array, errors: Array, stretch: Array) -> Conditionals:
+        """Take the forecast's `modes` (reading, mode) and `misses` (reading, column), in their own units.
+
+        `stretch` lengthens the half-width along each axis. Collective.
+        """
+        modes, misses = modes / errors[:, None], misses / errors[:, None]
+        out, size = np.zeros((len(errors), misses.shape[1] + 1)), modes.shape[1]
+        for near in self.earlier:
+            own, seen = self.members[near.places], modes[near.readings]
+            weighted, is_real = (seen * near.taper(stretch)[:, :, None]).mT, own >= 0
+            ours = modes[own] * is_real[:, :, None]
+            gains = np.linalg.solve(np.eye(size) + weighted @ seen, ours.mT).mT
+            left = misses[own] - gains @ (weighted @ misses[near.readings])
+            factors = np.linalg.cholesky(np.eye(own.shape[1]) + gains @ ours.mT)
+            deviations = np.diagonal(factors, axis1=1, axis2=2)[:, :, None]
+            left = np.linalg.solve(factors, left) * deviations
+            out[own[is_real]] = np.concatenate([left, deviations], axis=2)[is_real]
+        out = self.ranks.sum(out) * errors[:, None]
+        return Conditionals(out[:, :-1], out[:, -1] ** 2)
