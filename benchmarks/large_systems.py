@@ -77,7 +77,7 @@ def on_lorenz96(seed):
         print(
             f"{size} variables: RMSE and spread {np.round(error_and_spread(results, truth, 'F8', 100), 3)}; "
             f"7.8 and 8.2 lag by {behind.round()}; adequate {final.adequate.values}; "
-            f"F = {forcing.parameter_mean_by_model:.3f} +- {forcing.parameter_std_by_model:.3f}; "
+            f"F = {forcing.model_parameter_mean:.3f} +- {forcing.model_parameter_std:.3f}; "
             f"{1e3 * seconds / cycles / len(candidates):.0f} ms a cycle and candidate; {peak:.0f} MB",
             flush=True,
         )
@@ -88,8 +88,8 @@ def laplacian(a):
     out = np.zeros_like(a)
     for i in range(1, SIDE - 1):
         for j in range(1, SIDE - 1):
-            out[i, j] = (a[i + 1, j] + a[i - 1, j] + a[i, j + 1] + a[i, j - 1] - 4 * a[i, j]) * (SIDE - 1) ** 2
-    return out
+            out[i, j] = a[i + 1, j] + a[i - 1, j] + a[i, j + 1] + a[i, j - 1] - 4 * a[i, j]
+    return out * (SIDE - 1) ** 2
 
 
 @njit(fastmath=True)
@@ -160,8 +160,12 @@ def on_gyre(seed):
     system = mpido.System(
         variables=["X"], initial=snapshots[0], step=gyre_step, scale=10, time_scale=25, positions=positions
     )
-    results, seconds = run({"system": system, "do": {"max_modes": 25}, "seed": seed}, truth, 5, entries, 2.0, rng)
-    print(f"gyre: RMSE and spread {np.round(error_and_spread(results, truth, 'model', 50), 3)}; {seconds:.0f} s")
+    results, seconds = run(
+        {"system": system, "do": {"max_modes": 25}, "seed": seed}, truth, 5, entries, 2.0, rng
+    )
+    print(
+        f"gyre: RMSE and spread {np.round(error_and_spread(results, truth, 'model', 50), 3)}; {seconds:.0f} s"
+    )
 
 
 if __name__ == "__main__":

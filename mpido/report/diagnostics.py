@@ -1,6 +1,7 @@
 """The tests of adequacy, the outliers, and how the filter fared."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ from mpido.report.charts import MOST_POINTS, PALETTE, LineChart
 from mpido.report.fields import Accuracy
 from mpido.report.findings import Findings, evenly
 from mpido.report.page import Block, PageSection, PageTable, Panels, Plot
-from mpido.report.wording import FAULTS, spoken
+from mpido.report.wording import FAULTS, estimate, learned_rows, spoken
 
 LISTED_OUTLIERS, OPEN_OUTLIERS = 200, 10
+PLOTTED_SETTINGS = 6
 
 
 def listed_outliers(run: Findings) -> list[int]:
@@ -21,6 +23,9 @@ def listed_outliers(run: Findings) -> list[int]:
 
 def diagnostics_section(run: Findings, accuracy: Accuracy | None, readings: pd.DataFrame) -> PageSection:
     blocks: list[Block] = [_tests(run)] if run.learned and run.standing else []
+    if learned := run.learned_settings:
+        caption = "What each candidate's filter has learned of its own settings, with standard deviations."
+        blocks.append(PageTable(["Setting", *learned], learned_rows(learned, estimate), caption))
     if listed_outliers(run):
         blocks.append(_outliers(run, readings))
     plots = [_accuracy(run, accuracy)] if accuracy else []
@@ -85,6 +90,12 @@ def _filter_plots(run: Findings) -> Iterator[Plot]:
                 "The model error that each candidate needs: the variance added in one time scale, as a "
                 "share of the fields' squared scales.",
             )
+    for number, (setting, (values, _)) in enumerate(
+        islice(run.posterior.learned().items(), PLOTTED_SETTINGS)
+    ):
+        chart = LineChart.over_time(run, setting)
+        chart.candidates(run, run.times, values)
+        yield chart.finish(f"learned-{number + 1}", f"The filter's {setting}, given the readings so far.")
     chart = recorded("modes", lambda record: record.modes)
     chart.whole_numbers()
     yield chart.finish("modes", "The rank of the expansion.")

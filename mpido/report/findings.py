@@ -97,6 +97,12 @@ class Findings:
     def latest(self, name: str) -> CycleRecord:
         return self.posterior.records[name][self.cycles - 1]
 
+    @property
+    def learned_settings(self) -> dict[str, dict[str, tuple[float, float]]]:
+        """What the named candidates' filters have learned of themselves by now, by candidate and setting."""
+        alive = (name for name in self.named if name in self.standing and self.cycles)
+        return {name: own for name in alive if (own := self.latest(name).learned)}
+
     def outliers(self, name: str) -> list[int]:
         records = self.posterior.records[name][: self.cycles]
         return [reading for record in records for reading in record.outliers]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 from rich.table import Table
@@ -9,9 +10,9 @@ from rich.table import Table
 from mpido.report import verdict
 from mpido.report.console import plain_console, plain_table
 from mpido.report.findings import Findings
-from mpido.report.wording import with_error
+from mpido.report.wording import learned_rows, with_error
 
-LISTED_OUTLIERS = 10
+LISTED_OUTLIERS, LISTED_FILTERS = 10, 3
 LISTED_SHARE = 0.001  # of its family's probability, which earns a member a row
 
 
@@ -47,6 +48,10 @@ def _latest(moments: dict[str, Any] | None) -> str:
     )
 
 
+def learned_table(learned: dict[str, dict[str, tuple[float, float]]]) -> Table:
+    return plain_table(["learned by the filter", *learned], learned_rows(learned, with_error))
+
+
 def forecast_table(forecast: dict[str, Any]) -> Table:
     subject = f"forecast of {' and '.join(forecast['variables'])}"
     table = Table(subject, "error", "expected", "persistence", "training mean", "in 90 % interval", box=None)
@@ -75,6 +80,8 @@ def print_conclusion(run: Findings) -> None:
     summary, counts = run.summary, run.manifest.observations
     console.print(f"{verdict.in_words(run)[0]}\n", soft_wrap=True)
     console.print(final_table(summary))
+    if learned := dict(islice(run.learned_settings.items(), LISTED_FILTERS)):
+        console.print("", learned_table(learned))
     left_out = "".join(f", {count} left out as {reason}" for reason, count in counts["rejected"].items())
     console.print(f"\n{counts['used']} of {counts['read']} readings used{left_out}.")
     for variable, found in summary.get("withheld", {}).items():

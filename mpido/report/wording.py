@@ -1,7 +1,7 @@
 """Numbers and lists, as a reader wants them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 FAULTS = {
     "scatter": "its forecasts miss by more than it expects",
@@ -42,6 +42,14 @@ def spoken(key: str) -> str:
 
 def faults(tests: Sequence[str]) -> str:
     return listed([FAULTS.get(test, f"it fails the test of {spoken(test)}") for test in tests])
+
+
+def learned_rows(
+    learned: Mapping[str, Mapping[str, tuple[float, float]]], show: Callable[[float, float], str]
+) -> list[list[str]]:
+    """Return a row for each setting that any candidate has learned, with a column for each candidate."""
+    settings = dict.fromkeys(setting for own in learned.values() for setting in own)
+    return [[key, *(show(*own[key]) if key in own else "" for own in learned.values())] for key in settings]
 
 
 def with_error(mean: float, deviation: float) -> str:

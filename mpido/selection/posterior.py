@@ -97,6 +97,16 @@ class ModelPosterior(ABC):
             means = near(means, means[best, np.arange(self.cycles)])  # so that they can be averaged
         return means, self.series(lambda r: r.parameters.get(name, missing)[1])
 
+    def learned(self) -> dict[str, tuple[Array, Array]]:
+        """Return likewise what the filters have learned of their own settings, by name."""
+
+        def part(name: str, which: int) -> Array:
+            return self.series(lambda record: record.learned.get(name, (np.nan, np.nan))[which])
+
+        records = (record for own in self.records.values() for record in own[: self.cycles])
+        names = dict.fromkeys(name for record in records for name in record.learned)
+        return {name: (part(name, 0), part(name, 1)) for name in names}
+
     def latest(self, name: str) -> CycleRecord | None:
         return self.records[name][self.cycles - 1] if name in self.alive and self.cycles else None
 

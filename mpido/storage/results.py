@@ -91,6 +91,7 @@ class ResultsAssembly(Assembly):
     def define(self, file: h5netcdf.File) -> None:
         content = {
             **variables.of_series(self.posterior),
+            **variables.of_learned(self.posterior),
             **variables.of_readings(self.posterior, self.readings, self.frame),
             **variables.of_families(self.posterior),
             **self._maps(),

@@ -42,7 +42,8 @@ class RunPosterior(ModelPosterior):
             "log_evidence_noise": self.evidence_noise(),
             "truncation": self.series(lambda record: record.truncation),
         }
-        modes, models = self.series(lambda record: record.modes), {}
+        modes = self.series(lambda record: record.modes)
+        models: dict[str, dict[str, Any]] = {}
         for k, (name, records) in enumerate(self.records.items()):
             latest, own = self.latest(name), records[0].parameters if records else ()
             models[name] = {
@@ -57,6 +58,13 @@ class RunPosterior(ModelPosterior):
                 "failed": asdict(self.failures[name]) if name in self.failures else None,
                 "retired": {"time": manifest.times[self.retired[name] - 1]} if name in self.retired else None,
             }
+        for setting, moments in self.learned().items():
+            for model, means, deviations in zip(models.values(), *moments, strict=True):
+                if np.isfinite(means).any():
+                    model.setdefault("learned", {})[setting] = {
+                        "mean": plain(means),
+                        "std": plain(deviations),
+                    }
         content = {
             "format": RESULTS_FORMAT,
             "version": manifest.version,

@@ -57,6 +57,17 @@ def of_series(posterior: RunPosterior) -> Variables:
     }
 
 
+def of_learned(posterior: RunPosterior) -> Variables:
+    if not (learned := posterior.learned()):
+        return {}
+    values, errors = np.moveaxis(np.array(list(learned.values())), 0, -1)
+    return {
+        "setting": (("setting",), list(learned), "setting that a filter learns"),
+        "learned_value": ((*BY_MODEL, "setting"), values, "its value given the readings so far"),
+        "learned_error": ((*BY_MODEL, "setting"), errors, "its standard deviation"),
+    }
+
+
 def of_readings(posterior: RunPosterior, readings: Readings, frame: Frame) -> Variables:
     """Return the readings so far, and room for each candidate's scores of them."""
     starts = posterior.manifest.starts[: posterior.cycles + 1]

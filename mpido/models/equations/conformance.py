@@ -90,7 +90,7 @@ def _place_faults(system: System, length: int) -> Iterator[str]:
         yield "positions must be finite numbers"
     elif system.periods is not None:
         spans = np.ptp(positions.reshape(length, -1), axis=0)
-        if np.shape(system.periods) != spans.shape:
+        if np.array(system.periods, object).shape != spans.shape:
             yield f"periods must be a list of {len(spans)}: a number or None for each coordinate"
         elif not all(
             p is None or 0 < _numbers(p) >= span for p, span in zip(system.periods, spans, strict=True)
