@@ -31,6 +31,12 @@ class CaseSettings(ExperimentSettings):
         ge=1,
         le=MAX_CANDIDATES,
     )
+    maps: int | None = setting(
+        None,
+        "At about how many times a model with a grid of its own keeps its maps, at most. By default, as "
+        "many as make 20 million values.",
+        ge=1,
+    )
     data_driven: DataDrivenSettings = setting(DataDrivenSettings(), "A rival with no physics.")
     candidates: dict[Label, Changes] = setting({}, "Each candidate's changes to the model's settings.")
     alternatives: dict[str, dict[Label, Changes]] = setting(

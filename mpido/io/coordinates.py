@@ -84,3 +84,14 @@ def wrapped(longitudes: Array) -> Array:
 
 def on_the_globe(x: Array | float, y: Array | float) -> Array:
     return (np.abs(y) <= 90) & (np.abs(x) <= 720)
+
+
+def on_sphere(longitude: Array, latitude: Array) -> list[Array]:
+    """Return points as unit vectors, in which neither the date line nor a pole is special."""
+    east, north = np.broadcast_arrays(np.radians(longitude), np.radians(latitude))
+    return [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+
+
+def from_sphere(vector: list[Array]) -> tuple[Array, Array]:
+    x, y, z = vector
+    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))

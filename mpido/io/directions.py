@@ -8,9 +8,9 @@ import xarray as xr
 
 from mpido.arrays import Array
 from mpido.io.axes import Axes
-from mpido.io.coordinates import in_degrees
+from mpido.io.coordinates import in_degrees, on_sphere
 from mpido.io.netcdf import attribute, description, fits, numbers, units_of
-from mpido.io.positions import on_sphere, projected_positions
+from mpido.io.positions import projected_positions
 from mpido.io.settings import FileSettings, setting_for
 from mpido.io.staggering import is_staggered
 

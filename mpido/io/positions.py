@@ -11,7 +11,7 @@ import xarray as xr
 from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.io.axes import Axes, find_axes
-from mpido.io.coordinates import as_degrees, as_lengths
+from mpido.io.coordinates import as_degrees, as_lengths, from_sphere, on_sphere
 from mpido.io.netcdf import attribute, numbers, units_of
 from mpido.io.settings import FileSettings
 from mpido.io.staggering import at_centres, on_faces
@@ -164,14 +164,3 @@ def _transformation(mapping_as_json: str) -> tuple["pyproj.CRS", "pyproj.Transfo
     text = next((mapping[key] for key in PROJECTION_TEXTS if key in mapping), None)
     crs = pyproj.CRS.from_user_input(text) if text else pyproj.CRS.from_cf(mapping)
     return crs, pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
-
-
-def on_sphere(longitude: Array, latitude: Array) -> list[Array]:
-    """Return points as unit vectors, in which neither the date line nor a pole is special."""
-    east, north = np.broadcast_arrays(np.radians(longitude), np.radians(latitude))
-    return [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
-
-
-def from_sphere(vector: list[Array]) -> tuple[Array, Array]:
-    x, y, z = vector
-    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))

@@ -110,6 +110,7 @@ class Model(Listing):
     in_si_units: ClassVar[bool] = False  # or else in units that only its author knows
     has_formulas: ClassVar[bool] = True  # so that candidates can be blended
     vectors_follow_map: ClassVar[bool] = True  # its u and v, which are otherwise read as east and north
+    most_maps: ClassVar[int] = 1024  # times at which it keeps maps by default, if it has a grid of its own
     methods: ClassVar[tuple[Method, ...]] = ("do",)  # the others need `Dynamics.carry`
 
     parameters: dict[Name, Annotated[float | Prior, Field(union_mode="left_to_right")]] = setting(
@@ -189,6 +190,11 @@ class Model(Listing):
     def is_gridded(self) -> bool:
         """Whether its variables are fields in space."""
         return self.domain is not None
+
+    @property
+    def map_values(self) -> int:
+        """The numbers in one time's maps of the means."""
+        return self.points * len(self.variables)
 
     @property
     def has_depth(self) -> bool:

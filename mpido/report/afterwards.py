@@ -64,6 +64,8 @@ def _smoothed(run: Findings, accuracy: Accuracy | None) -> list[Block]:
     past = copy.copy(run)
     past.histories = run.histories | histories
     past.probabilities = np.tile([[shares.get(name, 0.0)] for name in run.names], run.cycles)
+    if run.on_own_grid:
+        return [*blocks, *plots]
     if run.manifest.gridded:
         stills = maps.stills(Fields(past), 0)[:MOST_MAPS]
         return [*blocks, *plots, *(replace(plot, name=f"smoothed-{plot.name}") for plot in stills)]
@@ -107,7 +109,7 @@ def _suggested(run: Findings) -> list[Block]:
         totals = zip(found["time"].values, found["together"].values[:, -1].tolist(), strict=True)
         rows = [[moment(time), total] for time, total in totals]
         blocks.append(PageTable(["Time", "Nats from its best set"], rows, folded="Other times"))
-    return [*blocks, *(_information_maps(run, best) if run.manifest.gridded else [])]
+    return [*blocks, *(_information_maps(run, best) if run.manifest.gridded and not run.on_own_grid else [])]
 
 
 def _information_maps(run: Findings, best: "xr.Dataset") -> Iterator[Plot]:

@@ -112,7 +112,7 @@ def twin_accuracy(run: Findings, cycles: Array, fields: dict[str, Views]) -> Acc
     stored = run.summary.get("twin", {})
     error, spread = (np.array(stored.get(key, []), float) for key in ("rmse", "spread"))
     if len(error) == run.cycles and np.isfinite(error[-1]):
-        return Accuracy(run.times, error, spread)
+        return Accuracy(*np.array([run.times, error, spread])[:, np.isfinite(error)])
     observed = [views for name, views in fields.items() if name in run.manifest.observed]
     if not (run.truth and observed):
         return None

@@ -14,6 +14,7 @@ from mpido.storage.folder import Folder
 from mpido.storage.formats import damaged, read_json
 from mpido.storage.geography import read_frame
 from mpido.storage.history import History
+from mpido.storage.own_grid import has_own_grid
 from mpido.storage.readings import stored_readings
 from mpido.storage.summary import RunPosterior
 
@@ -51,6 +52,11 @@ class Findings:
         if (summary := read_json(self.folder.summary)) is None and self.manifest.finished:
             raise damaged(self.folder.summary)
         return summary or {}
+
+    @cached_property
+    def on_own_grid(self) -> bool:
+        """Whether a candidate brings a grid of its own."""
+        return has_own_grid({name: self.histories[name] for name in self.names})
 
     @property
     def learned(self) -> bool:

@@ -57,7 +57,7 @@ def _degrees(value: float, letters: str) -> str:
 def outline_of(fields: Fields, maps: dict[str, Views]) -> Outline:
     """The coast goes around the cells where any of the last maps has a value."""
     spacing = (fields.whole.x[1] - fields.whole.x[0]) * fields.stride
-    across, up = (Extent(centres[0] - spacing / 2, centres[-1] + spacing / 2) for centres in fields.axes)
+    across, up = (Extent(centres[0] - spacing / 2, centres[-1] + spacing / 2) for centres in fields.axes[:2])
     aspect = across.length / up.length
     most = int(np.clip(5 * aspect, 1, 6)), int(np.clip(10 / aspect, 1, 6))
     if not (projection := fields.run.frame.map_projection):
@@ -73,7 +73,14 @@ def outline_of(fields: Fields, maps: dict[str, Views]) -> Outline:
     y_ticks, parallels = _graticule(y, x, lat.T, most[1], lambda value: _degrees(value, "NS"))
     graticule = [*meridians, *(line[:, ::-1] for line in parallels)]
     wet = np.any([np.isfinite(views["mean"][-1]) for views in maps.values()], axis=0)
-    return Outline(across, up, x_ticks, y_ticks, graticule, _contours(*fields.axes, wet.astype(float), 0.5))
+    return Outline(
+        across,
+        up,
+        x_ticks,
+        y_ticks,
+        graticule,
+        _contours(fields.axes.x, fields.axes.y, wet.astype(float), 0.5),
+    )
 
 
 def _contours(x: Array, y: Array, values: Array, level: float) -> list[Array]:

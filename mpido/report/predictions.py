@@ -74,7 +74,7 @@ def _scores(run: Findings, tables: dict[str, pd.DataFrame]) -> PageTable:
 
 def _plots(run: Findings, variable: str, tables: dict[str, pd.DataFrame]) -> Iterator[Plot]:
     own = tables[run.leader][tables[run.leader]["variable"] == variable]
-    sensors = own.groupby(["x", "y", "instrument"], dropna=False).ngroup()
+    sensors = own.groupby(list(own.filter(["x", "y", "depth", "instrument"])), dropna=False).ngroup()
     # The busiest sensor, and among those the one with most to predict.
     merit = own[~own["outliers"]].groupby(sensors).agg(count=("cycle", "nunique"), spread=("forecast", "std"))
     series = own[sensors == merit.sort_values(["count", "spread"]).index[-1]].drop_duplicates("cycle")
@@ -92,6 +92,7 @@ def _series(run: Findings, variable: str, tables: dict[str, pd.DataFrame]) -> Pl
     chart.dots(*used[["time", "value"]].to_numpy().T, color="black", label="readings")
     _cross_outliers(chart, best, "time")
     where = run.place(*best[["x", "y"]].iloc[0])
+    where += f" {best['depth'].iloc[0]:g} m deep" if run.on_own_grid and "depth" in best else ""
     caption = (
         f"Forecasts of {variable}{where and ' at '}{where}. The band is two standard deviations under "
         f"{run.leader}, with the readings' error."

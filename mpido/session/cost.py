@@ -17,6 +17,7 @@ from mpido.models.resolving import check_pace
 from mpido.parallel.installed import require_mpi, require_petsc
 from mpido.parallel.load_balance import group_sizes
 from mpido.parallel.machine import gigabytes
+from mpido.session.mapped_cycles import map_stride
 from mpido.settings.mistakes import Mistake, dotted
 
 if TYPE_CHECKING:
@@ -182,5 +183,6 @@ def estimate(case: Case, schedule: "Schedule", ranks: int) -> Estimate:
     alone = [run_seconds(model, span, cycles) for model in models]
     shared = (seconds / max(size * EFFICIENCY, 1) for seconds, size in zip(alone, sizes, strict=False))
     # Each cycle's means and spreads are stored twice, in single precision, beside a few checkpoints.
-    disk = sum(_entries(m) * (16 * (1 + 1 / len(models)) * cycles + 48 * _rows(m)) for m in models)
+    maps = sum(m.map_values * math.ceil(cycles / map_stride(m, cycles, case.settings.maps)) for m in models)
+    disk = 16 * (1 + 1 / len(models)) * maps + sum(48 * _entries(m) * _rows(m) for m in models)
     return Estimate(max(sum(alone) / ranks, *shared), peak_bytes(case, ranks), sizes, disk)

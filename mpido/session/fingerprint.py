@@ -18,7 +18,7 @@ from mpido.observations.source import Source
 
 # These may change, or show in the models, the mesh's depth or the readings, which are compared by themselves.
 FREE = (
-    *("title", "petsc", "time.end", "forecast.beyond", "forecast.every", "retire", "data_driven"),
+    *("title", "petsc", "time.end", "forecast.beyond", "forecast.every", "retire", "maps", "data_driven"),
     *("observations.files", "observations.error_formulas", "candidates", "alternatives", "truth.changes"),
     *("mesh.relief", "mesh.depth", "mesh.mask", "mesh.coasts"),
 )

@@ -17,6 +17,7 @@ from mpido.case.case import Case
 from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged, MpidoError, Stopped
 from mpido.session.checkpointer import CheckpointPolicy, DiskCheckpointer
+from mpido.session.mapped_cycles import is_mapped
 from mpido.storage.folder import Folder
 from mpido.storage.history import History
 from mpido.storage.history_writer import HistoryWriter
@@ -37,7 +38,7 @@ def output_maps(dynamics: Dynamics, rows: Array) -> dict[str, Array]:
         gridded = dynamics.space.to_output(rows, name)
         maps[f"{name}_mean"] = np.maximum(gridded[0], 0) if name in dynamics.non_negative else gridded[0]
         if len(rows) > 1:
-            maps[f"{name}_std"] = np.sqrt(np.einsum("ijk,ijk->jk", gridded[1:], gridded[1:]))
+            maps[f"{name}_std"] = np.sqrt(np.einsum("i...,i...->...", gridded[1:], gridded[1:]))
     return maps
 
 
@@ -76,7 +77,8 @@ class Worker:
             with self.watch("write"):
                 if cycle < stored:  # it has gone back to a checkpoint, or is trying shorter steps
                     checkpointer.history.go_back(cycle)
-                checkpointer.history.add(cycle, output_maps(dynamics, rows))
+                is_kept = is_mapped(truth, schedule, cycle, settings.maps)
+                checkpointer.history.add(cycle, output_maps(dynamics, rows) if is_kept else {})
             stored = cycle + 1
 
         with self.watch("truth"):
@@ -142,7 +144,8 @@ class Worker:
         observations = self.observation_models[name]
         estimate, record, details = scored_cycle(assimilator, self.estimates[name], observations, cycle)
         with self.watch("write"):
-            maps = output_maps(assimilator.dynamics, estimate.state.fields)
+            is_kept = is_mapped(assimilator.model, schedule, cycle, self.case.settings.maps)
+            maps = output_maps(assimilator.dynamics, estimate.state.fields) if is_kept else {}
             checkpointer.history.add(cycle, maps, record, details)
         self.estimates[name] = estimate
         checkpointer.keep_analysis(assimilator.dynamics, estimate)

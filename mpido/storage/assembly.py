@@ -14,6 +14,7 @@ from mpido.storage.geography import describe
 from mpido.storage.hdf5 import DraftFile, write_together
 from mpido.storage.history import History
 from mpido.storage.maps import finest_axes
+from mpido.storage.own_grid import has_own_grid
 from mpido.storage.summary import RunPosterior
 from mpido.storage.variables import Variables, put
 
@@ -28,12 +29,16 @@ class Assembly(ABC):
 
     The root defines its variables. The ranks then take blocks of cycles in turn, and hold a strip of each
     candidate's maps at a time. Last, the root adds what depends on sums over all the cycles.
+
+    On a candidate's own grid the maps are few, and the root writes them all.
     """
 
     def __init__(self, comm: "MPI.Comm", folder: Folder, posterior: RunPosterior) -> None:
         self.comm, self.posterior, self.manifest = comm, posterior, posterior.manifest
         self.truth = History(folder.of(None))
-        self.axes = finest_axes(History(folder.of(name)) for name in posterior.records)
+        histories = {name: History(folder.of(name)) for name in posterior.records}
+        self.axes, self.on_own_grid = finest_axes(histories.values()), has_own_grid(histories)
+        self.shared_variables = [] if self.on_own_grid else self.manifest.variables  # that all ranks write
         self.space = ("y", "x") if self.manifest.gridded else ("x",) if len(self.axes.x) > 1 else ()
 
     @abstractmethod
@@ -48,7 +53,13 @@ class Assembly(ABC):
     def totals(self) -> Variables:
         """Return the variables that are summed over every rank's blocks. Collective."""
 
+    @abstractmethod
+    def write_own_grid(self, file: h5netcdf.File) -> None:
+        """Write the maps, if a candidate brings a grid of its own. On the root alone."""
+
     def axis_variables(self) -> Variables:
+        if self.on_own_grid:
+            return {}
         return {axis: ((axis,), getattr(self.axes, axis), "centre of the cell") for axis in self.space}
 
     def store(self, dataset: h5py.Dataset, maps: Array, cycles: range, strip: slice, *model: int) -> None:
@@ -67,10 +78,13 @@ class Assembly(ABC):
                 file.attrs.update(format=RESULTS_FORMAT, **origin, **attributes)
 
         def finish(draft: Path) -> None:
+            if self.comm.rank == 0 and self.on_own_grid:
+                with DraftFile(draft, "r+") as stream, h5netcdf.File(stream, "r+") as file:
+                    self.write_own_grid(file)
             totals = self.totals()
             if self.comm.rank == 0:
                 with DraftFile(draft, "r+") as stream, h5netcdf.File(stream, "r+") as file:
                     put(file, totals)
-                    describe(file, self.manifest.frame)
+                    describe(file, self.manifest.frame, self.on_own_grid)
 
         write_together(self.comm, path, define, self.fill, finish)

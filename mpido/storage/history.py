@@ -18,6 +18,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.assimilation.records import CycleDetails, CycleRecord
+from mpido.dynamics.state_space import OwnCells
 from mpido.storage.formats import FORMAT, Damaged, check_format, checksum, damaged, reading
 from mpido.storage.hdf5 import DraftFile, write_together, write_window
 from mpido.storage.migrations import piece_as_segment
@@ -34,12 +35,13 @@ BY_READING = ("scores", "forecasts")  # a column for each reading, with each cyc
 class Axes(NamedTuple):
     x: Array
     y: Array
+    own: OwnCells | None = None  # of a model that brings its grid
 
 
 class Entry(NamedTuple):
     """One cycle. A twin's truth and a smoothed candidate have maps alone."""
 
-    maps: dict[str, Array]  # (y, x), with NaN where there is no water
+    maps: dict[str, Array]  # (y, x) or (level, y, x), with NaN on land; none, at some cycles
     record: CycleRecord | None = None
     details: CycleDetails | None = None
 
@@ -109,15 +111,36 @@ class History:
 
     @cached_property
     def axes(self) -> Axes:
-        return self._parts(range(1), lambda file, _: Axes(file["x"][()], file["y"][()]))[0]
+        return self._parts(range(1), _axes)[0]
 
     @cached_property
+    def mapped(self) -> set[int]:
+        """The cycles that have maps."""
+        parts = self._parts(range(len(self)), lambda file, rows: _is_mapped(file, rows.stop)[rows])
+        return set(np.flatnonzero(np.concatenate([[], *parts])).tolist())
+
+    @cached_property
+    def map_shapes(self) -> dict[str, tuple[int, ...]]:
+        def shapes(file: Any, rows: slice) -> dict[str, tuple[int, ...]]:
+            return {name: maps.shape[1:] for name, maps in file.get("maps", {}).items()}
+
+        if not len(self) or (found := self._parts(range(1), shapes)[0]) or not self.mapped:
+            return found if len(self) else {}
+        return self._parts(range(first := min(self.mapped), first + 1), shapes)[0]
+
+    @property
     def map_names(self) -> list[str]:
-        return self._parts(range(1), lambda file, _: list(file["maps"]))[0]
+        return list(self.map_shapes)
 
     def maps(self, name: str, cycles: range, lines: slice = EVERYTHING) -> Array:
-        """Return (cycle, y, x)."""
-        return np.concatenate(self._parts(cycles, lambda file, rows: file["maps"][name][rows, lines]))
+        """Return (cycle, y, x) or (cycle, level, y, x), for those of the cycles that have maps."""
+
+        def read(file: Any, rows: slice) -> list[Array]:
+            is_mapped = _is_mapped(file, rows.stop)
+            first, end = np.count_nonzero(is_mapped[: rows.start]), np.count_nonzero(is_mapped)
+            return [file["maps"][name][first:end, lines]] if end > first else []
+
+        return np.concatenate([maps for part in self._parts(cycles, read) for maps in part])
 
     def samples(self, cycles: range) -> Array:
         """Return (cycle, parameter, sample)."""
@@ -138,8 +161,9 @@ class History:
         return [values for part in self._parts(cycles, split) for values in part]
 
     def entries(self, cycles: range) -> list[Entry]:
-        stacks = {name: self.maps(name, cycles) for name in self.map_names}
-        maps = [{name: stack[k] for name, stack in stacks.items()} for k in range(len(cycles))]
+        places = {cycle: k for k, cycle in enumerate(sorted(self.mapped.intersection(cycles)))}
+        stacks = {name: self.maps(name, cycles) for name in self.map_names if places}
+        maps = [{name: stack[places[k]] for name, stack in stacks.items() if k in places} for k in cycles]
         if not self._parts(range(1), lambda file, _: "records" in file)[0]:
             return [Entry(own) for own in maps]
         by_reading = (self.by_reading(name, cycles) for name in BY_READING)
@@ -157,6 +181,16 @@ def _is_sound(segment: Segment) -> bool:
         return False
 
 
+def _axes(file: Any, rows: slice) -> Axes:
+    own = OwnCells(*(file["cells"][name][()] for name in OwnCells._fields)) if "cells" in file else None
+    return Axes(file["x"][()], file["y"][()], own and own._replace(geographic=bool(own.geographic)))
+
+
+def _is_mapped(file: Any, count: int) -> Array:
+    """Say which of a segment's first cycles have maps."""
+    return file["mapped"][:count] if "mapped" in file else np.ones(count, bool)
+
+
 def _records(file: Any, rows: slice) -> list[CycleRecord]:
     stored = json.loads(file["records"][()].tobytes())[rows]
     return [CycleRecord(**vars(StoredRecord.model_validate(record))) for record in stored]
@@ -171,14 +205,19 @@ def write_segment(
     corner: tuple[int, int],
 ) -> None:
     """Store the cycles from `first` on. Each rank has the window of the maps at its `corner`, in (y, x)."""
-    stem, names = f"{first:06d}-{first + len(entries):06d}", list(entries[0].maps)
+    stem, mapped = f"{first:06d}-{first + len(entries):06d}", [entry.maps for entry in entries if entry.maps]
+    levels = {name: values.shape[:-2] for name, values in mapped[0].items()} if mapped else {}
 
     def define(draft: DraftFile) -> None:
         with h5py.File(draft, "w", libver="v110") as file:  # from that version, HDF5 checks its own tables
             file.attrs["format"] = FORMAT
-            file["x"], file["y"] = axes
-            for name in names:
-                file.create_dataset(f"maps/{name}", (len(entries), len(axes.y), len(axes.x)), "f4")
+            file["x"], file["y"] = axes.x, axes.y
+            if axes.own and first == 0:
+                file.update({f"cells/{name}": values for name, values in axes.own._asdict().items()})
+            if len(mapped) < len(entries):
+                file["mapped"] = [bool(entry.maps) for entry in entries]
+            for name, count in levels.items():
+                file.create_dataset(f"maps/{name}", (len(mapped), *count, len(axes.y), len(axes.x)), "f4")
             if details := [entry.details for entry in entries if entry.details]:
                 text = json.dumps([StoredRecord.plain(entry.record) for entry in entries])
                 file["records"] = np.frombuffer(text.encode(), "u1")
@@ -189,8 +228,9 @@ def write_segment(
                     file[f"{name}_starts"] = np.cumsum([0, *(own.shape[1] for own in columns)])
 
     def fill(file: h5py.File) -> None:
-        for name in names:
-            write_window(file[f"maps/{name}"], (0, *corner), np.stack([e.maps[name] for e in entries]))
+        for name, count in levels.items():
+            start = (0, *[0] * len(count), *corner)
+            write_window(file[f"maps/{name}"], start, np.stack([maps[name] for maps in mapped]))
 
     path = directory / f"{stem}.h5"
     write_together(comm, path, define, fill, name=lambda draft: path.with_stem(f"{stem}-{checksum(draft)}"))

@@ -1,5 +1,6 @@
 """Adding to a history, keeping its files few, and cutting it back. Importing this module starts MPI."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,19 +33,21 @@ class HistoryWriter:
         record: CycleRecord | None = None,
         details: CycleDetails | None = None,
     ) -> None:
-        """`maps` are (x, y), on this rank's window of the output grid."""
+        """`maps` are (x, y) or (x, y, level), on this rank's window of the output grid. There may be none."""
         grid = self.output_grid
-        masked = {name: np.where(grid.wet, values, np.nan).T.astype("f4") for name, values in maps.items()}
+        masked = {name: np.where(grid.wet.T, values.T, np.nan).astype("f4") for name, values in maps.items()}
         self.pending[cycle] = Entry(masked, record, details)
-        self.size += 4 * len(maps) * len(grid.x) * len(grid.y) + sum(part.nbytes for part in details or ())
+        levels = sum(math.prod(values.shape[:-2]) for values in masked.values())
+        self.size += 4 * levels * len(grid.x) * len(grid.y) + sum(part.nbytes for part in details or ())
         if self.size >= PENDING_BYTES:
             self.flush()
 
     def flush(self) -> None:
         if not self.pending:
             return
-        cycles, (columns, lines) = sorted(self.pending), self.output_grid.window
-        axes, corner = Axes(self.output_grid.x, self.output_grid.y), (lines.start or 0, columns.start or 0)
+        cycles, grid = sorted(self.pending), self.output_grid
+        columns, lines = grid.window
+        axes, corner = Axes(grid.x, grid.y, grid.own), (lines.start or 0, columns.start or 0)
         write_segment(self.comm, self.directory, cycles[0], [self.pending[k] for k in cycles], axes, corner)
         self.pending, self.size = {}, 0
         if self.comm.rank == 0:

@@ -75,7 +75,7 @@ class _OneCycle:
     """A dataset of a piece of format 1, as a segment's of one cycle. It is read only where it is indexed."""
 
     def __init__(self, dataset: h5py.Dataset) -> None:
-        self.dataset = dataset
+        self.dataset, self.shape = dataset, (1, *dataset.shape)
 
     def __getitem__(self, index: tuple[slice, ...]) -> Any:
         return self.dataset[index[1:]][None][index[0]]

@@ -27,6 +27,8 @@ from mpido.storage.maps import (
     squared_errors,
     strips_of,
 )
+from mpido.storage.own_grid import CommonGrid
+from mpido.storage.own_grid_writer import OwnGridWriter
 from mpido.storage.summary import RunPosterior
 from mpido.storage.variables import BY_MODEL, Variables, put
 
@@ -79,12 +81,13 @@ class ResultsAssembly(Assembly):
         self.samples = min(drawn, MAX_STORED_SAMPLES)
         self.squares = np.zeros((3, posterior.cycles, len(self.manifest.variables)))  # see squared_errors
         most_readings = int(np.diff(self.manifest.starts).max()) * (1 + len(leads))
-        sizes = len(self.axes.x) * len(self.axes.y), len(self.parameters) * drawn, len(SCORES) * most_readings
+        cells = 1 if self.on_own_grid else len(self.axes.x) * len(self.axes.y)
+        sizes = cells, len(self.parameters) * drawn, len(SCORES) * most_readings
         self.blocks = blocks_of(posterior.cycles, max(sizes))
 
     def _maps(self) -> Variables:
         out = self.axis_variables()
-        for name in self.manifest.variables:
+        for name in self.shared_variables:
             out |= map_variables(name, self.space, bool(self.manifest.truth))
         return out
 
@@ -106,9 +109,14 @@ class ResultsAssembly(Assembly):
         for cycles in self.blocks[self.comm.rank :: self.comm.size]:
             self._fill_scores(datasets, cycles)
             self._fill_samples(datasets["parameter_samples"], cycles)
-            for k in range(len(self.manifest.variables)):
+            for k in range(len(self.shared_variables)):
                 for strip in strips_of(self.axes):
                     self._fill_strip(datasets, cycles, k, strip)
+
+    def write_own_grid(self, file: h5netcdf.File) -> None:
+        writer = OwnGridWriter(file, CommonGrid(self.histories, self.probabilities, self.frame))
+        truth = self.truth if self.manifest.truth else None
+        self.squares += writer.write(self.manifest.variables, truth, by_model=True)
 
     def _held(self, name: str, cycles: range) -> range:
         """Return those of the cycles that a candidate got through."""

@@ -18,6 +18,7 @@ from mpido.storage import formats
 from mpido.storage.assembly import MOMENTS, Assembly
 from mpido.storage.folder import Folder
 from mpido.storage.formats import FORMAT, Damaged, reading, writing
+from mpido.storage.geography import read_frame
 from mpido.storage.hdf5 import DraftFile
 from mpido.storage.history import History
 from mpido.storage.maps import (
@@ -28,6 +29,8 @@ from mpido.storage.maps import (
     squared_errors,
     strips_of,
 )
+from mpido.storage.own_grid import CommonGrid, has_own_grid
+from mpido.storage.own_grid_writer import OwnGridWriter
 from mpido.storage.schemas import SmoothedFile
 from mpido.storage.summary import RunPosterior
 from mpido.storage.variables import Variables, put
@@ -104,7 +107,7 @@ class SmoothedAssembly(Assembly):
     def _maps(self) -> Variables:
         return {
             f"{name}_{suffix}": (("time", *self.space), "f4", f"{text} of {name}, given all the readings")
-            for name in self.manifest.variables
+            for name in self.shared_variables
             for suffix, text in MOMENTS.items()
         }
 
@@ -135,9 +138,17 @@ class SmoothedAssembly(Assembly):
         datasets = {name: file[name] for name in self._maps()}  # which all ranks must open together
         blocks = blocks_of(self.cycles, len(self.axes.x) * len(self.axes.y))
         for cycles in blocks[self.comm.rank :: self.comm.size]:
-            for name in self.manifest.variables:
+            for name in self.shared_variables:
                 for strip in strips_of(self.axes):
                     self._fill_strip(datasets, cycles, name, strip)
+
+    def write_own_grid(self, file: h5netcdf.File) -> None:
+        manifest, histories = self.manifest, dict(zip(self.candidates, self.histories, strict=True))
+        if has_own_grid(histories):
+            shares = np.repeat(self.shares[:, None], self.cycles, axis=1)
+            writer = OwnGridWriter(file, CommonGrid(histories, shares, read_frame(manifest.frame)))
+            squares = writer.write(manifest.variables, self.truth if manifest.truth else None, by_model=False)
+            self.squares += squares[:, :, np.isin(manifest.variables, manifest.observed)].sum(axis=2)
 
     def _fill_strip(self, datasets: Mapping[str, Any], cycles: range, name: str, strip: slice) -> None:
         keys = [f"{name}_{suffix}" for suffix in MOMENTS]
@@ -151,5 +162,5 @@ class SmoothedAssembly(Assembly):
 
     def totals(self) -> Variables:
         sums = self.comm.allreduce(self.squares)
-        errors = root_mean_squares(sums) if sums[2].all() else {}  # only a twin has a truth to compare with
+        errors = root_mean_squares(sums) if sums[2].any() else {}  # only a twin has a truth to compare with
         return {name: (("time",), own, f"{name} of the observed fields") for name, own in errors.items()}

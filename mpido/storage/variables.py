@@ -77,7 +77,7 @@ def of_readings(posterior: RunPosterior, readings: Readings, frame: Frame) -> Va
         row[[reading for record in records[: posterior.cycles] for reading in record.outliers]] = True
     placed = zip(("time", "x", "y"), (frame.seconds(readings), *frame.positions(readings)), strict=True)
     numbers = {name: values[: len(table)] for name, values in placed}
-    numbers |= {name: table[name].to_numpy(float) for name in ("value", "error")}
+    numbers |= {name: table[name].to_numpy(float) for name in ("value", "error", "depth") if name in table}
     if ERROR_FORMULA in table:  # these errors are parameters
         numbers["error"] = np.where(table[ERROR_FORMULA].isna(), numbers["error"], np.nan)
     numbers |= {"withheld": table["withheld"].to_numpy() > 0} if "withheld" in table else {}

@@ -113,7 +113,7 @@ def test_withheld_readings_are_no_forecasts_and_no_cause_for_caution(page):
 @pytest.mark.parametrize("time", ["2024-02-29 01:10", "2024-02-29T02:00+01:00", "2 h", "7200"])
 def test_the_time_of_saved_maps_may_be_a_date(folder, monkeypatch, time):
     asked = []
-    monkeypatch.setattr("mpido.report.run.build_page", lambda run: Page("", "", []))
+    monkeypatch.setattr("mpido.report.run.build_page", lambda *_: Page("", "", []))
     monkeypatch.setattr("mpido.report.maps.stills", lambda fields, cycle: asked.append(cycle) or [])
     assert main(["report", str(folder.path), "--figures", str(folder.path), "--time", time]) == 0
     assert asked == [1]

@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--figures", **DIR, help="also save each figure in this folder")
     add("--format", type=str.lower, choices=("png", "pdf"), help="of the saved figures (default: png)")
     add("--time", help="of the saved maps: a number, '6 h' or a date (default: the last)")
+    add("--depths", type=float, nargs="+", default=(), metavar="M", help="of the maps, if a model has depth")
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -62,9 +63,11 @@ def _report(arguments: argparse.Namespace, path: Path) -> None:
     run = Findings(arguments.folder, read_posterior(arguments.folder))
     check_replaceable(run.folder, [path])
     time = _time(arguments.time, run) if arguments.time is not None and run.cycles else None
-    page = build_page(run)
+    if arguments.depths and not (run.on_own_grid and all(0 <= depth < 12_000 for depth in arguments.depths)):
+        raise InputError("--depths: these are metres below the surface, for a model that has depth")
+    page = build_page(run, arguments.depths)
     page.write(path)
     print(f"{page.headline} {page.answer}", *page.cautions, f"The report is {path}", sep="\n\n")
     if arguments.figures:
-        paths = save_figures(run, page, arguments.figures, arguments.format or "png", time)
+        paths = save_figures(run, page, arguments.figures, arguments.format or "png", time, arguments.depths)
         print(f"{len(paths)} figures are in {arguments.figures}")

@@ -12,8 +12,8 @@ import xarray as xr
 from mpido.arrays import Array
 from mpido.dynamics.state_space import OutputGrid, OwnCells, Points
 from mpido.errors import InputError
+from mpido.io.coordinates import from_sphere, on_sphere
 from mpido.io.netcdf import open_netcdf
-from mpido.io.positions import from_sphere, on_sphere
 from mpido.mesh.map_projection import MapProjection
 from mpido.models.external.cells import Cells, CellWeights
 from mpido.models.external.fields import FileField, quantity_in, read_field, settings_for

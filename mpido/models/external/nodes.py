@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from mpido.arrays import Array
-from mpido.io.positions import on_sphere
+from mpido.io.coordinates import on_sphere
 
 NEWTON_STEPS = 12
 MARGIN = 0.5 + 1e-6  # cells beyond the outermost points that still belong to the grid

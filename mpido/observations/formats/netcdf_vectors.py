@@ -11,9 +11,9 @@ import xarray as xr
 from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.io import directions
+from mpido.io.coordinates import from_sphere, on_sphere
 from mpido.io.directions import GridAxes
 from mpido.io.netcdf import attribute, description
-from mpido.io.positions import from_sphere, on_sphere
 from mpido.io.settings import blaming_units, setting_for
 from mpido.io.staggering import along_axis, at_centres, resampled
 from mpido.io.units import conversion, tidy
