@@ -13,6 +13,7 @@ import xarray as xr
 from mpido.case.case import Case, read_tables, with_changes
 from mpido.case.observation_files import entries_for
 from mpido.errors import InputError
+from mpido.parallel.permission import commands_allowed
 from mpido.parallel.stopping import StopSignal
 from mpido.storage.folder import Folder
 from mpido.storage.hdf5 import open_netcdf
@@ -37,6 +38,7 @@ def run(
     stop_after: float | None = None,
     report: bool = True,
     quiet: bool = False,
+    allow_commands: bool = False,
     comm: "MPI.Comm | None" = None,
 ) -> xr.Dataset:
     """Run a case, as `mpido run` does, and return its results on every rank.
@@ -44,7 +46,7 @@ def run(
     `case` is a Case, a case file, a built-in name, or dictionaries laid out like a case file. `changes` maps
     dotted keys to values. `observations` are files, or a table with the columns of one. Every rank of `comm`,
     by default all, must make the same call. After `stop_after` seconds, it leaves a checkpoint for `resume`
-    and raises Stopped. Bad input raises InputError.
+    and raises Stopped. Bad input raises InputError, as does a case with a `[solver]` unless `allow_commands`.
     """
     if overwrite and resume:
         raise InputError("give overwrite or resume, not both")
@@ -53,7 +55,7 @@ def run(
     from mpido.workflows.run import Options, run_case
 
     world, changes = _world(comm), dict(changes or {})
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, commands_allowed(allow_commands):
         with together(world):
             if observations is not None:
                 entries = on_root(world, lambda: _entries(observations, Path(scratch), case, changes))
@@ -74,6 +76,7 @@ def smooth(
     stop_after: float | None = None,
     report: bool = True,
     quiet: bool = False,
+    allow_commands: bool = False,
     comm: "MPI.Comm | None" = None,
 ) -> xr.Dataset:
     """Return a finished run's past given all its readings, as `mpido smooth` stores it.
@@ -85,7 +88,8 @@ def smooth(
     from mpido.workflows.smooth import smooth_run
 
     work = FinishedRun(Folder(Path(folder)), _world(comm), Options(StopSignal(stop_after), quiet, report))
-    smooth_run(work, None if case is None else _changed(case, {}))
+    with commands_allowed(allow_commands):
+        smooth_run(work, None if case is None else _changed(case, {}))
     return open_netcdf(work.folder.smoothed)
 
 
@@ -94,6 +98,7 @@ def suggest(
     case: Case | Mapping[str, Any] | None = None,
     *,
     report: bool = True,
+    allow_commands: bool = False,
     comm: "MPI.Comm | None" = None,
     **question: Any,
 ) -> xr.Dataset:
@@ -107,7 +112,8 @@ def suggest(
     from mpido.workflows.suggest.question import Question
 
     work = FinishedRun(Folder(Path(folder)), _world(comm), Options(report=report))
-    return suggest_readings(work, Question(**question), None if case is None else _changed(case, {}))
+    with commands_allowed(allow_commands):
+        return suggest_readings(work, Question(**question), None if case is None else _changed(case, {}))
 
 
 def open_results(folder: File) -> xr.Dataset:

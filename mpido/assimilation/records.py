@@ -26,6 +26,7 @@ class CycleRecord:
     outliers: list[int]  # places among all the run's readings
     circular: list[str] = field(default_factory=list)  # the parameters that are angles in degrees
     learned: dict[str, tuple[float, float]] = field(default_factory=dict)  # a local filter's own settings
+    solver_failures: dict[str, int] = field(default_factory=dict)  # members retried and replaced, so far
 
 
 class CycleDetails(NamedTuple):

@@ -14,6 +14,7 @@ from mpido.case.kinds import model_keys
 from mpido.case.settings import CaseSettings
 from mpido.errors import InputError
 from mpido.models.model import Model
+from mpido.parallel.permission import check_permission
 from mpido.selection.family import Family
 from mpido.settings.mistakes import suggestion
 
@@ -96,6 +97,17 @@ class Case(Experiment):
     def running(self) -> dict[str, Model]:
         """The chosen candidates' models."""
         return {name: self.candidates[name] for name in self.chosen}
+
+    @property
+    def solvers(self) -> dict[str, Model]:
+        """Those of the chosen candidates, and of a twin's truth, that start programs."""
+        models = self.running | ({"the truth": self.truth} if self.is_twin else {})
+        return {name: model for name, model in models.items() if model.command}
+
+    def check_commands(self) -> None:
+        """Refuse to go on if it would start programs, and the user has not allowed that."""
+        if commands := dict.fromkeys(model.command for model in self.solvers.values()):
+            check_permission(*commands)
 
     @classmethod
     def load(cls, source: str | Path, changes: Mapping[str, Any] | Iterable[tuple[str, Any]] = ()) -> Self:

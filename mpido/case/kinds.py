@@ -5,12 +5,13 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from mpido.models.equations.model import EquationsModel, SystemModel
+from mpido.models.external.solver_model import SolverModel
 from mpido.models.flow.model import FlowModel
 from mpido.models.model import Model
 from mpido.models.ocean.model import OceanModel
 from mpido.settings.mistakes import Mistake
 
-KINDS: list[type[Model]] = [FlowModel, OceanModel, EquationsModel, SystemModel]
+KINDS: list[type[Model]] = [FlowModel, OceanModel, EquationsModel, SystemModel, SolverModel]
 
 
 def register(kind: type[Model]) -> type[Model]:

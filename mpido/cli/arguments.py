@@ -115,7 +115,12 @@ def case_words(arguments: argparse.Namespace) -> list[str]:
     return words + [f"--{name}={value}" for name in ("only", "petsc") if (value := getattr(arguments, name))]
 
 
+def add_permission_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--allow-commands", action="store_true", help="let the case start its own solver")
+
+
 def add_rank_arguments(parser: argparse.ArgumentParser) -> None:
+    add_permission_argument(parser)
     add = parser.add_argument
     add("-n", dest="ranks", type=int, metavar="RANKS", help="ranks to start (default: one a core)")
     add("--no-report", dest="report", action="store_false", help="do not write report.html")

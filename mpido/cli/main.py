@@ -11,6 +11,7 @@ from typing import NoReturn
 from mpido.cli import commands
 from mpido.errors import InputError, MpidoError
 from mpido.parallel.launch import launcher_rank
+from mpido.parallel.permission import commands_allowed
 from mpido.version import VERSION
 
 
@@ -41,7 +42,8 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(words)
         arguments.words = words
-        arguments.execute(arguments)
+        with commands_allowed(getattr(arguments, "allow_commands", False)):
+            arguments.execute(arguments)
     except MpidoError as error:
         if not launcher_rank():
             print(f"mpido: {error}", file=sys.stderr, flush=True)

@@ -16,7 +16,7 @@ from mpido.cluster.site import Site, directive_text
 from mpido.errors import InputError, MpidoError
 from mpido.io.files import atomically
 from mpido.parallel.launch import own_command
-from mpido.session.cost import cells, estimate, fits
+from mpido.session.cost import cells, cores_per_rank, estimate, fits
 
 CELLS_PER_RANK = 20_000  # below which a rank mostly waits
 MEMORY_MARGIN, TIME_MARGIN, START_UP_SECONDS = 1.3, 2.0, 900.0
@@ -29,10 +29,14 @@ class SlurmJob(NamedTuple):
     seconds: float
     rank_bytes: float
     folder: Path  # of its script and its log
+    cores_per_rank: int = 1  # more, for the steps of a parallel solver
 
 
 def choose_ranks(case: Case, schedule: Schedule, site: Site) -> int:
     """Return enough ranks for speed and for memory, in whole nodes, that the grids can take."""
+    if members := sum(model.ensemble_size for model in case.running.values() if model.command):
+        most = max(min(members, site.max_ranks // cores_per_rank(case)), 1)
+        return next((ranks for ranks in range(most, 1, -1) if fits(case, ranks)), 1)
     ranks = sum(max(round(cells(case.candidates[name]) / CELLS_PER_RANK), 1) for name in case.chosen)
     while ranks < site.max_ranks and fits(case, 2 * ranks):
         if max(estimate(case, schedule, ranks).rank_bytes) * MEMORY_MARGIN <= site.gigabytes_per_core * 1e9:
@@ -54,7 +58,7 @@ def _directives(job: SlurmJob, site: Site) -> list[str]:
         "job-name": job.name,
         "account": site.account,
         "partition": site.partition,
-        "ntasks": str(job.ranks),
+        "ntasks": str(job.ranks * job.cores_per_rank),
         "cpus-per-task": "1",
         "mem-per-cpu": "" if "mem" in site.sbatch else f"{megabytes}M",
         "time": f"{minutes // 60}:{minutes % 60:02d}:00",
@@ -75,9 +79,12 @@ def _directives(job: SlurmJob, site: Site) -> list[str]:
     return lines
 
 
-def launch(site: Site, words: Sequence[str]) -> str:
+def launch(site: Site, words: Sequence[str], cores_per_rank: int = 1) -> str:
     """Return the shell command that runs `mpido WORDS` on the job's ranks."""
     launcher = shlex.join(shlex.split(site.launcher))
+    if cores_per_rank > 1:  # the ranks sleep while the solver's steps have all the cores
+        launcher, ranks = f"env SLURM_OVERLAP=1 {launcher}", f"$((SLURM_NTASKS / {cores_per_rank}))"
+        return f'{launcher} -n "{ranks}" \\\n    {shlex.join([*own_command(), *words])}'
     return f'{launcher} -n "$SLURM_NTASKS" \\\n    {shlex.join([*own_command(), *words])}'
 
 

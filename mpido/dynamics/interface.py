@@ -10,6 +10,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.dynamics.collocation_samples import CollocationSamples
+from mpido.dynamics.member_files import MemberFiles
 from mpido.dynamics.state_space import StateSpace
 from mpido.kernels.simd import aligned_zeros
 from mpido.kernels.thin import multiply
@@ -54,6 +55,7 @@ class Dynamics(ABC):
     non_negative: tuple[str, ...] = ()
     linear: bool = False  # in the state and the parameters together, so that the coefficients never move
     carries_members: bool = False  # by `carry`, in place of steps of Runge-Kutta
+    member_files: MemberFiles | None = None  # the rest of carried members' states, if rows are not all
     members_at_once: int | None = None  # if a step is quicker for taking them a few at a time
     ensemble_ranks: Communicator = SOLO  # in the ensemble-parallel layout, those that hold the other members
 

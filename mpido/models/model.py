@@ -5,7 +5,7 @@ one, write its package here and list it in `case/kinds.py`.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -90,6 +90,13 @@ class CaseContext(NamedTuple):
     is_truth: bool  # of a twin, whose uncertain parameters are drawn as the user states them
 
 
+class Workplace(NamedTuple):
+    """What a run lends a model that starts programs."""
+
+    folder: Path | None = None  # the model's own, which all its ranks see
+    must_stop: Callable[[], bool] = lambda: False  # one rank's view
+
+
 class Workload(NamedTuple):
     """Guesses at what a model's steps take, from which `session/cost.py` estimates time and memory."""
 
@@ -138,6 +145,24 @@ class Model(Listing):
     @abstractmethod
     def build(self, comm: "MPI.Comm") -> "Dynamics":
         """Return the equations, spread over these ranks. Import what starts MPI in here."""
+
+    def build_in(self, comm: "MPI.Comm", workplace: Workplace) -> "Dynamics":
+        """As `build`, within a run."""
+        return self.build(comm)
+
+    @property
+    def command(self) -> str:
+        """The program that it starts, if any, as a shell would take it. The user must allow that."""
+        return ""
+
+    def try_command(self, start: float, end: float) -> float:
+        """Run that program once, and return the seconds that it took. Raises InputError."""
+        return 0.0
+
+    @property
+    def cores_per_rank(self) -> int:
+        """The cores that each of its ranks keeps busy, with any program that it starts."""
+        return 1
 
     def prepared(self, context: CaseContext) -> Self:
         """Return the model with whatever its formulas need, before they are filled in. Raises Mistake."""

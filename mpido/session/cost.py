@@ -4,6 +4,7 @@ The constants are rough. `benchmarks/large_domain.py` prints their estimates bes
 """
 
 import math
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -143,8 +144,14 @@ def fits(case: Case, ranks: int) -> bool:
     return True
 
 
+def cores_per_rank(case: Case) -> int:
+    """Return the cores that a rank needs, with those of a parallel solver."""
+    return max((model.cores_per_rank for model in case.solvers.values()), default=1)
+
+
 def most_ranks(case: Case, cores: int) -> int:
     """Return the most ranks, up to one a core, that the case can be split over."""
+    cores //= cores_per_rank(case)
     return next((ranks for ranks in range(cores, 1, -1) if fits(case, ranks)), 1)
 
 
@@ -176,11 +183,17 @@ def check_gaps(case: Case, schedule: "Schedule") -> None:
         raise InputError(f"{case.name}: {dotted(mistake.args[0])}: {mistake.args[1]}") from None
 
 
-def estimate(case: Case, schedule: "Schedule", ranks: int) -> Estimate:
-    """Return the wall time, memory and disk that a run on so many ranks is likely to take."""
+def estimate(case: Case, schedule: "Schedule", ranks: int, calls: Mapping[str, float] = {}) -> Estimate:
+    """Return the wall time, memory and disk that a run on so many ranks is likely to take.
+
+    `calls` are the seconds that candidates' own solvers take for a member and a cycle.
+    """
     models, sizes = case.running.values(), _sizes(case, ranks)
     span, cycles = float(schedule.times[-1]) - case.settings.time.start, len(schedule.times)
-    alone = [run_seconds(model, span, cycles) for model in models]
+    alone = [
+        run_seconds(model, span, cycles) + calls.get(name, 0.0) * model.ensemble_size * cycles
+        for name, model in case.running.items()
+    ]
     shared = (seconds / max(size * EFFICIENCY, 1) for seconds, size in zip(alone, sizes, strict=False))
     # Each cycle's means and spreads are stored twice, in single precision, beside a few checkpoints.
     maps = sum(m.map_values * math.ceil(cycles / map_stride(m, cycles, case.settings.maps)) for m in models)

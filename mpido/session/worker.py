@@ -1,6 +1,7 @@
 """What one group of ranks does: it carries its candidates through their cycles, and stores what they find."""
 
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class Worker:
         if name not in self.assimilators:
             model = self.case.candidates[name]
             with self.watch("prior"):
-                dynamics = model.build(self.comm)
+                dynamics = model.build_in(self.comm, self.policy.workplace(self.folder.of(name)))
             self.assimilators[name] = Assimilator(model, dynamics, self.case.settings.seed, self.watch)
         return self.assimilators[name]
 
@@ -83,7 +84,8 @@ class Worker:
 
         with self.watch("truth"):
             settings, truth = self.case.settings, self.case.truth
-            checkpointer = self._checkpointer(None, dynamics := truth.build(self.comm))
+            dynamics = truth.build_in(self.comm, self.policy.workplace(self.folder.of(None)))
+            checkpointer = self._checkpointer(None, dynamics)
             checkpointer.restore(dynamics)
             snapshot = checkpointer.snapshot
             if snapshot and np.searchsorted(schedule.times, snapshot[1].time, "right") > stored:
@@ -143,6 +145,8 @@ class Worker:
             self.observation_models[name] = assimilator.observation_model(schedule)
         observations = self.observation_models[name]
         estimate, record, details = scored_cycle(assimilator, self.estimates[name], observations, cycle)
+        if files := assimilator.dynamics.member_files:
+            record = replace(record, solver_failures=files.failures_until(estimate.time))
         with self.watch("write"):
             is_kept = is_mapped(assimilator.model, schedule, cycle, self.case.settings.maps)
             maps = output_maps(assimilator.dynamics, estimate.state.fields) if is_kept else {}

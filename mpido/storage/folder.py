@@ -28,6 +28,11 @@ def checkpoint_path(directory: Path, mark: Mark) -> Path:
     return directory / f"{mark.cycles:06d}-{mark.stretches:06d}.h5"
 
 
+def member_files_path(checkpoint: Path) -> Path:
+    """Return the folder that holds a checkpoint's restart files, if the model has any."""
+    return checkpoint.with_suffix(".members")
+
+
 def stored_marks(directory: Path) -> list[Mark]:
     """Return the checkpoints' marks, oldest first."""
     names = (re.fullmatch(r"(\d+)-(\d+)", path.stem) for path in directory.glob("*.h5"))

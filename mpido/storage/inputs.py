@@ -14,7 +14,7 @@ from mpido.storage.folder import Folder
 from mpido.storage.formats import checksum, damaged, writing
 from mpido.storage.manifest import CaseRecord
 
-FILE_KEYS = ("outline", "mesh", "relief", "depth", "mask", "coasts", "file", "parent", "path")
+FILE_KEYS = ("outline", "mesh", "relief", "depth", "mask", "coasts", "file", "parent", "path", "state")
 LARGEST_COPY = 200_000_000  # bytes, of the files that one name stands for
 
 

@@ -138,6 +138,7 @@ class StoredRecord(Schema):
     outliers: list[int]
     circular: list[str]
     learned: dict[str, tuple[float, float]] = {}
+    solver_failures: dict[str, int] = {}
 
 
 class FailureFile(Schema):

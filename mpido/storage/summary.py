@@ -58,6 +58,8 @@ class RunPosterior(ModelPosterior):
                 "failed": asdict(self.failures[name]) if name in self.failures else None,
                 "retired": {"time": manifest.times[self.retired[name] - 1]} if name in self.retired else None,
             }
+            if latest and latest.solver_failures:
+                models[name]["solver_failures"] = latest.solver_failures
         for setting, moments in self.learned().items():
             for model, means, deviations in zip(models.values(), *moments, strict=True):
                 if np.isfinite(means).any():

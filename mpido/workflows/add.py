@@ -53,6 +53,7 @@ def add_candidates(
     with work.locked() as run:
         on_root(work.world, work.check_outputs)
         addition = on_root(work.world, lambda: plan_addition(work.folder, run, source, changes, only))
+        addition.case.check_commands()
         work.bring_up_to_date(replanned=addition.replanned)
         session = carry_out_addition(addition, work)
         on_root(work.world, lambda: work.conclude(session.posterior))

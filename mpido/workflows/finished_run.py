@@ -101,6 +101,8 @@ class FinishedRun(Workspace):
 
     def share_out(self, cases: Mapping[str, Case], job: Callable[[Case, MPI.Comm], T]) -> dict[str, T]:
         """Have a group of ranks do a job for each candidate. The root gets what their leaders return."""
+        for case in cases.values():
+            case.check_commands()
         compile_once(self.world)
         groups = Groups(self.world, [candidate_costs(case)[name] for name, case in cases.items()])
         done = {name: job(cases[name], groups.comm) for name in list(cases)[groups.mine :: len(groups)]}

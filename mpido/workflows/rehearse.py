@@ -38,6 +38,7 @@ def twin_of(case: Case, truth: str, seed: int) -> Case:
 
 def plan_rehearsal(case: Case) -> Schedule:
     """Return the readings to simulate, if the case can be rehearsed."""
+    case.check_commands()
     if not case.settings.observations.assimilate:
         raise InputError(f"{case.name}: a free run learns nothing, so it cannot be rehearsed")
     schedule = plan_schedule(case)

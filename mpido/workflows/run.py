@@ -75,7 +75,8 @@ class Workspace:
             print(line, file=sys.stderr, flush=True)
 
     def check_launch(self, case: Case, quiet: bool = False) -> None:
-        """Refuse ranks that the grids cannot take, or that lack the memory."""
+        """Refuse ranks that the grids cannot take, or that lack the memory, and programs without leave."""
+        case.check_commands()
         check_fit(case, self.world.size)
         needed = peak_bytes(case, self.world.size)[self.world.rank] * self.options.check_memory
         check_nodes(self.world, needed, not (quiet or self.options.quiet))
@@ -186,6 +187,7 @@ def run_case(
         ExitStack() as lock,
         options.stop_signal.listening(),
     ):
+        case.check_commands()
         claim = claimed(out, Path(case.name).stem, overwrite or resume)
         folder = on_root(world, lambda: lock.enter_context(claim))
         work = Workspace(folder, world, options)

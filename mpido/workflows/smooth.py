@@ -13,7 +13,7 @@ from mpido.session.backward_pass import smooth_candidate
 from mpido.session.checkpointer import CheckpointPolicy, StopChecker
 from mpido.storage.smoothed import SmoothedAssembly, SmoothingFiles
 from mpido.workflows.finished_run import STOPPED, FinishedRun, final_probabilities, probable
-from mpido.workflows.run import Options, petsc_options
+from mpido.workflows.run import petsc_options
 from mpido.workflows.stored_case import stored_schedule
 
 
@@ -33,7 +33,7 @@ def smooth_run(work: FinishedRun, case: Case | None = None) -> None:
             schedule = on_root(world, lambda: stored_schedule(cases[names[0]], folder, posterior.manifest))
 
             def job(own: Case, comm: MPI.Comm) -> str:
-                return _smooth(own, comm, schedule.assimilated, files[own.chosen[0]], work.options)
+                return _smooth(own, comm, schedule.assimilated, files[own.chosen[0]], work)
 
             outcomes = work.share_out(cases, job)
             on_root(world, lambda: _check(outcomes))
@@ -42,7 +42,9 @@ def smooth_run(work: FinishedRun, case: Case | None = None) -> None:
         on_root(world, lambda: work.renew_report(posterior))
 
 
-def _smooth(case: Case, comm: MPI.Comm, schedule: Schedule, files: SmoothingFiles, options: Options) -> str:
+def _smooth(case: Case, comm: MPI.Comm, schedule: Schedule, files: SmoothingFiles, work: FinishedRun) -> str:
+    options, folder = work.options, work.folder.of(files.candidate)
+
     def watcher(done: int) -> None:
         ends_a_tenth = 10 * done // files.cycles > 10 * (done - 1) // files.cycles
         if ends_a_tenth and comm.rank == 0 and not options.quiet:
@@ -50,8 +52,8 @@ def _smooth(case: Case, comm: MPI.Comm, schedule: Schedule, files: SmoothingFile
 
     model = case.candidates[files.candidate]
     with petsc_options(case.settings.petsc):
-        assimilator = Assimilator(model, model.build(comm), case.settings.seed)
         policy = CheckpointPolicy(comm, options.stop_signal, Stopwatch())
+        assimilator = Assimilator(model, model.build_in(comm, policy.workplace(folder)), case.settings.seed)
         assimilator.stepper.checkpointer = StopChecker(policy)
         observations = assimilator.observation_model(schedule)
         return smooth_candidate(comm, assimilator, observations, files, watcher)

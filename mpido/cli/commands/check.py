@@ -4,7 +4,13 @@ import argparse
 import shlex
 import subprocess
 
-from mpido.cli.arguments import add_case_arguments, add_site_argument, join_ranks, load_case
+from mpido.cli.arguments import (
+    add_case_arguments,
+    add_permission_argument,
+    add_site_argument,
+    join_ranks,
+    load_case,
+)
 from mpido.errors import InputError, MpidoError
 from mpido.parallel.installed import require_petsc
 from mpido.parallel.launch import MAX_RANKS, check_ranks, cores, launcher_rank, own_command
@@ -17,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-n", dest="ranks", type=int, metavar="RANKS", help="(default: 2; with a case, one a core)")
     add("--launcher", metavar="COMMAND", help='as in "srun --mpi=pmi2" (default: the site\'s, or mpiexec)')
     add_site_argument(parser)
+    add_permission_argument(parser)
     add_case_arguments(parser, optional=True)
 
 
@@ -36,16 +43,22 @@ def _check_case(arguments: argparse.Namespace) -> None:
     from mpido.parallel.machine import gigabytes, memory_limit
     from mpido.session.cost import cells, check_fit, estimate, most_ranks
     from mpido.session.description import check_plan
+    from mpido.workflows.solver_trials import try_solvers
 
-    schedule = plan_schedule(case := load_case(arguments))
+    case = load_case(arguments)
+    case.check_commands()
+    schedule = plan_schedule(case)
     check_plan(case, schedule)
     check_fit(case, ranks := arguments.ranks or most_ranks(case, cores()))
-    needs, readings = estimate(case, schedule, ranks), schedule.readings
+    calls = try_solvers(case, schedule)
+    needs, readings = estimate(case, schedule, ranks, calls), schedule.readings
     largest = max(cells(case.candidates[name]) for name in case.chosen)
     grids = f" on up to {largest:,} cells" if largest > 1 else ""
     left_out = "".join(f", {count:,} left out as {reason}" for reason, count in readings.rejected.items())
     print(f"{case.name} is valid: {len(case.chosen)} candidate(s){grids}, {len(schedule.times):,} cycle(s).")
     print(f"{len(readings):,} of {readings.read:,} readings will be used{left_out}.")
+    for name, seconds in calls.items():
+        print(f"The solver of {name} works, and takes {seconds:.2g} s for a member and a cycle.")
     print(*readings.unread, needs, sep="\n")
     if sum(needs.rank_bytes) > memory_limit():
         print(f"That is more memory than this machine's {gigabytes(memory_limit())}.")

@@ -6,7 +6,7 @@ Their values are not used. Without observation files, the case's own truth.senso
 
 import argparse
 
-from mpido.cli.arguments import DIR, add_case_arguments, join_ranks, load_case
+from mpido.cli.arguments import DIR, add_case_arguments, add_permission_argument, join_ranks, load_case
 from mpido.errors import InputError
 
 MAX_REPEATS = 1000
@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", **DIR, help="the folder for results (default: a new one in runs/)")
     add("--repeats", type=int, default=1, metavar="N", help="twins for each truth (default: 1)")
     add("--resume", action="store_true", help="keep the twins that DIR holds, and run the rest")
+    add_permission_argument(parser)
     add_case_arguments(parser)
 
 

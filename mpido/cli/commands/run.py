@@ -25,6 +25,7 @@ def execute(arguments: argparse.Namespace) -> None:
         from mpido.storage.ownership import check_free
 
         case = load_case(arguments)
+        case.check_commands()
         check_fit(case, ranks := arguments.ranks or most_ranks(case, cores()))
         if arguments.out:
             check_free(Folder(arguments.out), arguments.overwrite or arguments.resume)

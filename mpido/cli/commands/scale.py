@@ -67,6 +67,10 @@ def _points(arguments: argparse.Namespace, out: Path, queued: bool) -> Points:
     from mpido.session.cost import check_fit
 
     plan_schedule(case := load_case(arguments))
+    if case.candidates[case.chosen[0]].command:
+        raise InputError(
+            f"{case.name}: its time goes to its solver; mpido check --allow-commands measures that"
+        )
     grid, points = case.candidates[case.chosen[0]].domain, {}
     numbers = arguments.ranks or [2**k for k in range(cores().bit_length())]
     if len(numbers) > MAX_POINTS:

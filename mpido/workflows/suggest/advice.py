@@ -20,7 +20,7 @@ from mpido.parallel.mpi import MPI
 from mpido.parallel.stopping import StopSignal
 from mpido.parallel.world import on_root
 from mpido.session import checkpoint
-from mpido.session.checkpointer import CheckpointPolicy, StopChecker
+from mpido.session.checkpointer import CheckpointPolicy, StopChecker, sound_header
 from mpido.storage.folder import Folder, Mark, checkpoint_path
 from mpido.storage.readings import stored_readings
 from mpido.storage.suggestions import suggestions_of, write_suggestions
@@ -81,10 +81,11 @@ def expectations(
 def _from_checkpoint(work: FinishedRun, plan: Plan, case: Case, comm: MPI.Comm) -> Expected:
     (name,) = case.chosen
     path = checkpoint_path(work.folder.checkpoints(name), Mark(plan.cycles, 0))
-    if not (header := checkpoint.verified(comm, path)):
-        return MpidoError(f"{path} is missing or damaged; mpido run --resume makes it again")
+    workplace = CheckpointPolicy(comm, work.options.stop_signal, Stopwatch()).workplace(work.folder.of(name))
     with petsc_options(case.settings.petsc):
-        assimilator = Assimilator(case.truth, case.truth.build(comm), case.settings.seed)
+        assimilator = Assimilator(case.truth, case.truth.build_in(comm, workplace), case.settings.seed)
+        if not (header := sound_header(comm, path, assimilator.dynamics)):
+            return MpidoError(f"{path} is missing or damaged; mpido run --resume makes it again")
         estimate = checkpoint.load(path, header, assimilator.dynamics)
         assert isinstance(estimate, FilterState)
         return expectations(plan, work.options.stop_signal, name, assimilator, estimate, comm)
