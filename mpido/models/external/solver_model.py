@@ -5,7 +5,6 @@ import math
 import os
 import shlex
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -41,6 +40,7 @@ class SolverModel(FileModel):
     solver: SolverSettings = setting(..., "A program of your own, as the model.")
 
     _folder: Path = PrivateAttr(Path())  # the case's, in which the command runs
+    _vectors: "VectorLayout | None" = PrivateAttr(None)
     _start: float = PrivateAttr(0.0)
     _states_prior: bool = PrivateAttr(False)
     _is_given: bool = PrivateAttr(False)
@@ -83,12 +83,13 @@ class SolverModel(FileModel):
 
         return read_geometry([self.solver.state], self.solver.variables)
 
-    @cached_property
+    @property
     def vectors(self) -> "VectorLayout":
         """The layout of a file that has no geometry."""
         from mpido.models.external.restart_file import VectorLayout
 
-        return VectorLayout.of(self.solver.state, self.solver.variables)
+        self._vectors = self._vectors or VectorLayout.of(self.solver.state, self.solver.variables)
+        return self._vectors
 
     @property
     def variables(self) -> tuple[str, ...]:

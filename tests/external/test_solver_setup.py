@@ -1,0 +1,109 @@
+"""What a user is told while coupling a solver, and how its calls are launched."""
+
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+from external.solver_cases import ARGUMENTS, MEMBERS, PROGRAM, tables, write_case
+
+from mpido import Case
+from mpido.cli.main import main
+from mpido.errors import InputError
+from mpido.models.external.program import FIRST_LIMIT, Program
+from mpido.models.external.solver_settings import SolverSettings
+from mpido.parallel.permission import commands_allowed
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def program_of(folder, **settings):
+    with commands_allowed(True):
+        return Program(SolverSettings(state="restart.nc", variables=["X"], **settings), folder, lambda: False)
+
+
+def test_check_calls_a_sound_solver_once(tmp_path, capsys):
+    assert main(["check", str(write_case(tmp_path, diary="diary")), "--allow-commands"]) == 0
+    assert "The solver of mine works" in capsys.readouterr().out
+    assert len((tmp_path / "diary").read_text().splitlines()) == 1 and not list(tmp_path.glob(".mpido*"))
+
+
+@pytest.mark.parametrize(
+    ("program", "script", "mode", "said"),
+    [
+        ("./absent", "", 0o755, "there is no"),
+        ("absent-from-any-path", "", 0o755, "it is not on PATH"),
+        ("advance", "#!/bin/sh\n", 0o755, "write ./advance"),
+        ("./advance", "#!/bin/sh\n", 0o644, "chmod +x"),
+        ("./advance", "#!/bin/sh\r\n", 0o755, "end as in Unix"),
+        ("./advance", "#!/bin/sh\necho no forcing >&2; exit 4", 0o755, "It printed:\n    no forcing"),
+        ("./advance", "#!/bin/sh\n", 0o755, "without writing the file"),
+        ("./advance", '#!/bin/sh\nrm "$1"', 0o755, "removed the file"),
+        ("./advance", '#!/bin/sh\necho 1 > "$1"', 0o755, "X cannot be read"),
+        ("./advance", '#!/bin/sh\ncp short.nc "$1"', 0o755, "X cannot be read"),
+        ("./advance", "#!/bin/sh\nsleep 60", 0o755, "had not ended after 1 s"),
+    ],
+)
+def test_check_says_what_is_wrong_with_a_solver(tmp_path, capsys, program, script, mode, said):
+    (tmp_path / "advance").write_text(script)
+    (tmp_path / "advance").chmod(mode)
+    xr.Dataset({"X": ("k", np.ones(3))}).to_netcdf("short.nc", engine="scipy")
+    case = write_case(tmp_path, {"solver.command": [program, *ARGUMENTS], "solver.timeout": 1})
+    assert main(["check", str(case), "--allow-commands"]) == 2
+    assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"solver.command": "./advance {state}"}, "solver.command: there is no shell"),
+        ({"solver.command": ["./advance"]}, 'add "{state}"'),
+        ({"solver.state": "absent.nc"}, "there is no such file"),
+        ({"solver.variables": ["memry"]}, "no variable memry; did you mean"),
+        ({"solver.bounds": {"Y": [0, 1]}}, "Y is not one of solver.variables"),
+        ({"solver.bounds": {"X": [1, 0]}}, "must be below the second"),
+        ({"solver.state": "odd.nc", "solver.variables": ["X", "Y"]}, "X has 2, Y has 3"),
+        ({"solver.state": "odd.nc", "solver.variables": ["Z"]}, "several dimensions but no positions"),
+        ({"solver.state": "odd.nc"}, "missing, or NaN"),
+        ({"filter.analysis": "global"}, "a solver takes the local one"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(tmp_path, changes, said):
+    odd = {"X": ("k", [1, np.nan]), "Y": ("m", np.ones(3)), "Z": (("k", "m"), np.ones((2, 3)))}
+    xr.Dataset(odd).to_netcdf("odd.nc", engine="h5netcdf")
+    with pytest.raises(InputError) as error:
+        Case.from_tables(tables(tmp_path, changes))
+    assert said in str(error.value)
+
+
+def test_the_time_limit_follows_what_sound_calls_have_taken(tmp_path):
+    program = program_of(tmp_path, command=["advance", "{state}"])
+    assert program.time_limit(1) == FIRST_LIMIT
+    program.note_duration(80, 400)
+    program.note_duration(1, 6)
+    assert [program.time_limit(span) for span in (0.1, 1, 2, 160)] == [60, 60, 120, 8000]
+
+
+def test_a_parallel_solver_gets_a_world_of_its_own_whatever_started_mpido(tmp_path, monkeypatch):
+    for name, value in {"PMI_RANK": "5", "PMI_SIZE": "7", "PMI_FD": "99"}.items():
+        monkeypatch.setenv(name, value)
+    code = "from mpi4py import MPI; print('of', MPI.COMM_WORLD.size)"
+    for ranks in (1, 2):
+        program = program_of(tmp_path, command=[sys.executable, "-c", code, "{state}"], ranks=ranks)
+        call = program.call({"state": "restart.nc"}, 60)
+        program.close()
+        assert not call.fault and call.output.count("of") == call.output.count(str(ranks)) == ranks, call
+
+
+def test_submit_passes_the_leave_on_only_when_given_and_makes_room_for_job_steps(tmp_path, capsys):
+    words = ["submit", str(write_case(tmp_path)), "--dry-run"]
+    assert main(words) == 0
+    script, said = capsys.readouterr()
+    assert "--allow-commands" not in script and "add --allow-commands" in said
+    assert main([*words, "--allow-commands", "--set=solver.ranks=8"]) == 0
+    script = capsys.readouterr().out
+    assert "--allow-commands" in script and f"--ntasks={8 * MEMBERS}\n" in script
+    assert '-n "$((SLURM_NTASKS / 8))"' in script and PROGRAM[-1] not in script
