@@ -21,7 +21,7 @@ FREE = (
     *("title", "petsc", "time.end", "forecast.beyond", "forecast.every", "retire", "maps", "data_driven"),
     *("observations.files", "observations.error_formulas", "candidates", "alternatives", "truth.changes"),
     *("mesh.relief", "mesh.depth", "mesh.mask", "mesh.coasts"),
-    *("solver.command", "solver.timeout", "solver.ranks", "solver.launcher"),
+    *("solver.command", "solver.constants", "solver.timeout", "solver.ranks", "solver.launcher"),
 )
 Flat = dict[str, Any]
 

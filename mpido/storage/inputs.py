@@ -20,7 +20,7 @@ LARGEST_COPY = 200_000_000  # bytes, of the files that one name stands for
 
 def _mapped(value: Any, change: Callable[[str], str], key: str = "") -> Any:
     """Return a case's tables with `change` made to each text that may name one of a model's files."""
-    if isinstance(value, dict) and key != "observations":
+    if isinstance(value, dict) and key not in ("observations", "parameters", "constants"):
         return {name: _mapped(inner, change, name) for name, inner in value.items()}
     if isinstance(value, list):
         return [_mapped(inner, change, key) for inner in value]

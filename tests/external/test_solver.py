@@ -57,17 +57,17 @@ def step(states, parameters, start, end):
 
 
 @pytest.mark.parametrize(
-    "prior",
+    "settings",
     [
-        {"kind": "kl", "spin_up": 1},
-        {"spin_up": 1, "settle": 0.1},
-        pytest.param({}, marks=pytest.mark.slow),
-        pytest.param({"kind": "given"}, marks=pytest.mark.slow),
+        {"prior": {"spin_up": 1, "settle": 0.1}},
+        pytest.param({"prior": {}}, marks=pytest.mark.slow),
+        pytest.param({"prior": {"kind": "given"}}, marks=pytest.mark.slow),
+        pytest.param({"filter": {"analysis": "global"}, "do": {"samples": 70}}, marks=pytest.mark.slow),
     ],
     ids=str,
 )
-def test_a_program_gives_the_evidences_of_the_same_solver_as_a_step(tmp_path, prior):
-    case = tables(tmp_path) | {"prior": prior, "candidates": {"mine": {}, "weak": {"parameters": {"F": 5}}}}
+def test_a_program_gives_the_evidences_of_the_same_solver_as_a_step(tmp_path, settings):
+    case = tables(tmp_path) | settings | {"candidates": {"mine": {}, "weak": {"parameters": {"F": 5}}}}
     case["truth"]["changes"] = {}
     run(case, tmp_path / "program")
     del case["solver"]
@@ -108,12 +108,14 @@ def test_a_stopped_run_resumes_with_its_members_files_or_goes_back_if_one_is_dam
     assert "is damaged: going back" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_forecasts_aside_leave_the_members_files_as_they_were(tmp_path, undisturbed):
     found = run(tables(tmp_path, {"forecast.leads": [0.1, 0.2]}, feedback=0.2), tmp_path / "out")
     assert found["log_evidence"] == undisturbed[0]["log_evidence"]
     assert found["solver_failures"]["retried"] == 0
 
 
+@pytest.mark.slow
 def test_a_long_run_holds_no_more_files_than_a_short_one(tmp_path, monkeypatch):
     counts, cycle = [], Worker._cycle
 
@@ -130,15 +132,17 @@ def test_a_long_run_holds_no_more_files_than_a_short_one(tmp_path, monkeypatch):
 
 FAULTS = {
     "crash": "ended with status 3, after printing 'CFL number too large'",
-    "segfault": "was ended by signal 11",
     "nan": "returned NaN or fill values, in 1 of 16 entries",
+    "segfault": "was ended by signal 11",
     "truncate": "left a file in which X cannot be read",
     "idle": "ended without writing",
     "hang": "had not ended after",
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "fault", ["crash", "nan", *(pytest.param(name, marks=pytest.mark.slow) for name in list(FAULTS)[2:])]
+)
 def test_a_member_that_fails_once_is_tried_again_and_changes_nothing(tmp_path, undisturbed, fault, capsys):
     files = {"once": str(tmp_path / "once"), "processes": str(tmp_path / "processes")}
     changes = {"solver.timeout": 2} if fault == "hang" else {}

@@ -66,14 +66,13 @@ def test_check_says_what_is_wrong_with_a_solver(tmp_path, capsys, program, scrip
         ({"solver.bounds": {"Y": [0, 1]}}, "Y is not one of solver.variables"),
         ({"solver.bounds": {"X": [1, 0]}}, "must be below the second"),
         ({"solver.state": "odd.nc", "solver.variables": ["X", "Y"]}, "X has 2, Y has 3"),
-        ({"solver.state": "odd.nc", "solver.variables": ["Z"]}, "several dimensions but no positions"),
+        ({"solver.state": "table.nc"}, "several dimensions but no positions"),
         ({"solver.state": "odd.nc"}, "missing, or NaN"),
-        ({"filter.analysis": "global"}, "a solver takes the local one"),
     ],
 )
 def test_a_mistake_in_the_settings_is_named(tmp_path, changes, said):
-    odd = {"X": ("k", [1, np.nan]), "Y": ("m", np.ones(3)), "Z": (("k", "m"), np.ones((2, 3)))}
-    xr.Dataset(odd).to_netcdf("odd.nc", engine="h5netcdf")
+    xr.Dataset({"X": ("k", [1, np.nan]), "Y": ("m", np.ones(3))}).to_netcdf("odd.nc", engine="h5netcdf")
+    xr.Dataset({"X": (("i", "j"), np.ones((2, 3)))}).to_netcdf("table.nc", engine="h5netcdf")
     with pytest.raises(InputError) as error:
         Case.from_tables(tables(tmp_path, changes))
     assert said in str(error.value)

@@ -48,10 +48,15 @@ class Arrival(NamedTuple):
 
 
 class MemberRuns:
-    """`carry` has the arguments of a `System`'s step. Every rank gives all the members, and gets them all."""
+    """`carry` has the arguments of a `System`'s step. Every rank gives all the members, and gets them all.
 
-    def __init__(self, program: Program, restart: RestartFormat, folder: Path, ranks: Communicator) -> None:
-        self.program, self.restart, self.ranks = program, restart, ranks
+    Members that `are_redrawn` by each analysis, as by the global one, have no files of their own.
+    """
+
+    def __init__(
+        self, program: Program, restart: RestartFormat, folder: Path, ranks: Communicator, are_redrawn: bool
+    ) -> None:
+        self.program, self.restart, self.ranks, self.are_redrawn = program, restart, ranks, are_redrawn
         self.files, self.logs = MemberFiles(folder / "scratch", ranks), folder / "failures"
         self.earlier_failures = Counter(retried=0, replaced=0)  # before the first generation
         self.must_write: bool | None = None  # whether the solver writes its file, once that is known
@@ -85,8 +90,8 @@ class MemberRuns:
             return [self.program.settings.state] * len(states)
         files = [earlier.file(member) for member in range(earlier.members)]
         present = self.ranks.once(lambda: [file for file in files if file.exists()])
-        own = dict(enumerate(files))
-        if not (orphans := [k for k in range(len(states)) if own.get(k) not in present]):
+        own, usable = dict(enumerate(files)), set() if self.are_redrawn else set(present)
+        if not (orphans := [k for k in range(len(states)) if own.get(k) not in usable]):
             return files[: len(states)]
         spread = np.maximum(states.std(axis=0), 1e-9 * np.abs(states).max(axis=0)) + 1e-100
 

@@ -55,7 +55,7 @@ def first_state(model: "SolverModel") -> Array:
 def _member_runs(model: "SolverModel", workplace: Workplace, ranks: Communicator) -> MemberRuns:
     program = Program(model.solver, model._folder, workplace.must_stop)
     folder = workplace.folder or Path(tempfile.gettempdir(), f"mpido-solver-{ranks.once(_unique_name)}")
-    return MemberRuns(program, restart_format(model), folder, ranks)
+    return MemberRuns(program, restart_format(model), folder, ranks, not model.is_local)
 
 
 def _unique_name() -> str:

@@ -1,6 +1,7 @@
 """The kind of model that `[solver]` selects: any program that carries a restart file through time."""
 
 import hashlib
+import json
 import math
 import os
 import shlex
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import PrivateAttr, field_validator, model_validator
 
 from mpido.errors import InputError
+from mpido.models.equations.model import FEW_ENTRIES
 from mpido.models.external.file_model import FileModel
 from mpido.models.external.solver_settings import SolverSettings
 from mpido.models.magnitudes import TimeScale
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from mpido.models.external.restart_file import VectorLayout
 
 OCEAN_TIME_SCALE = 10 * 86400.0
+GLOBAL_MEMBERS = 100
 SCRIPTS = (".py", ".sh", ".jl", ".m", ".R", ".pl")
 NEVER_NEGATIVE = ("salinity", "chlorophyll")
 
@@ -122,8 +125,19 @@ class SolverModel(FileModel):
 
     @property
     def needs_local_analysis(self) -> bool:
-        """Whatever its size: the global one draws a thousand new members at each cycle."""
-        return True
+        """The global one calls the solver for every sample. A few numbers take it if those are stated."""
+        is_small = not self.geometry and self.points * len(self.variables) <= FEW_ENTRIES
+        return not (is_small and self._sets_samples)
+
+    @property
+    def samples(self) -> int:
+        if self._sets_samples or self.is_local:
+            return super().samples
+        return max(GLOBAL_MEMBERS, 5 * max(self.do.modes, self.do.max_modes, len(self.uncertain) + 1))
+
+    @property
+    def ensemble_size(self) -> int:
+        return super().ensemble_size if self.is_local else self.samples
 
     @property
     def prior_kind(self) -> str:
@@ -140,8 +154,6 @@ class SolverModel(FileModel):
         self._folder, self._start = context.folder.absolute(), context.start
         if self.prior.kind == "file":
             raise Mistake(("prior", "kind"), "a solver's members all start from solver.state")
-        if not self.is_local:
-            raise Mistake(("filter", "analysis"), "a solver takes the local one; widen filter.radius instead")
         first_state(self)
         if not self.geometry:
             return self
@@ -164,7 +176,10 @@ class SolverModel(FileModel):
 
     def derived_inputs(self, start: float, until: float) -> dict[str, Any]:
         """Of the files that the command names, only code counts: others may be logs or forcing."""
-        found = {"the solver's command": f"[{shlex.join(self.solver.command)}]"}
+        found = {
+            "the solver's command": json.dumps(self.solver.command),
+            "the table solver.constants": json.dumps(self.solver.constants, sort_keys=True, default=str),
+        }
         for word in self.solver.command:
             path = self._folder / word
             if os.path.isfile(path) and (os.access(path, os.X_OK) or path.suffix in SCRIPTS):  # noqa: PTH113

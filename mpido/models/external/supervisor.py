@@ -68,9 +68,9 @@ def run(words: list[str], signals: int) -> int | str | None:
         solver = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=sys.stderr, start_new_session=True)
     except OSError as error:
         return error.strerror
-    while (status := solver.poll()) is None and sys.stdin not in select.select([sys.stdin, signals], [], [])[
-        0
-    ]:
+    while (status := solver.poll()) is None:
+        if sys.stdin in select.select([sys.stdin, signals], [], [])[0]:
+            break
         os.read(signals, 1024)
     end_all(solver.pid)
     return status
