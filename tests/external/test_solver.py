@@ -36,8 +36,8 @@ def run(case, out, **options):
     return summary_of(out)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -196,7 +196,8 @@ def test_a_run_that_is_ended_in_a_call_leaves_no_process_and_resumes_on_other_ra
         wait_until(lambda: processes.exists() and len(processes.read_text().split()) == 2)
         first.send_signal(signal)
         assert first.wait(10) == {9: -9, 15: 75}[signal]
-    time.sleep(0.5 * (signal == 9))
+    if signal == 9:
+        wait_until(lambda: not any(map(is_running, processes.read_text().split())), 20)
     assert not any(map(is_running, processes.read_text().split()))
     command(*words, "--resume", "-n", 2)
     assert summary_of(out)["log_evidence"] == pytest.approx(undisturbed[0]["log_evidence"], abs=1e-9)

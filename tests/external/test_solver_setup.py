@@ -11,6 +11,7 @@ from mpido import Case
 from mpido.cli.main import main
 from mpido.errors import InputError
 from mpido.models.external.program import FIRST_LIMIT, Program
+from mpido.models.external.solver_building import first_state
 from mpido.models.external.solver_settings import SolverSettings
 from mpido.parallel.permission import commands_allowed
 
@@ -76,6 +77,24 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, changes, said):
     with pytest.raises(InputError) as error:
         Case.from_tables(tables(tmp_path, changes))
     assert said in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"X": 1.0, "Y": 2.0, "Z": 3.0},
+        {"X": ("k", [1.0, 2]), "Y": ("k", [3.0, 4])},
+        {"X": ("X", [1.0, 2, 3])},
+        {"X": (("time", "i"), [[0.0, 0], [1, 2]])},
+    ],
+    ids=str,
+)
+def test_variables_may_have_the_names_of_axes(tmp_path, variables):
+    xr.Dataset(variables).to_netcdf("own.nc", engine="h5netcdf")
+    sensors = [{"variables": list(variables), "x": [0], "error": 1}]
+    changes = {"solver.state": "own.nc", "solver.variables": list(variables), "truth.sensors": sensors}
+    first = first_state(Case.from_tables(tables(tmp_path, changes)).truth)
+    assert first.tolist() == list(range(1, len(first) + 1)) and len(first) > 1
 
 
 def test_the_time_limit_follows_what_sound_calls_have_taken(tmp_path):

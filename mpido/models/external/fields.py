@@ -1,7 +1,7 @@
 """One variable of a model's file: what it is, how it is laid out, and where its cells lie."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -97,8 +97,11 @@ def quantity_in(variable: xr.DataArray) -> tuple[int, str] | None:
     return (rank, quantity.name) if quantity and quantity.name in KNOWN else None
 
 
-def settings_for(data: xr.Dataset, path: Path) -> AsWritten:
-    """Name the roles of axes in metres that only their first letter tells, such as Veros's xt and yu."""
+def settings_for(data: xr.Dataset, path: Path, state: Sequence[str] = ()) -> AsWritten:
+    """Name the roles of axes in metres that only their first letter tells, such as Veros's xt and yu.
+
+    What the user names as the `state` is no axis, though it be called x, y or z.
+    """
     roles = {
         str(dim): found[1].lower()
         for dim in data.dims
@@ -106,7 +109,7 @@ def settings_for(data: xr.Dataset, path: Path) -> AsWritten:
         and dim in data.variables
         and not in_degrees(attribute(data[dim], "units"))
     }
-    return AsWritten(path, roles)
+    return AsWritten(path, roles | dict.fromkeys(state, "state"))
 
 
 def read_field(data: xr.Dataset, label: str, name: str, source: AsWritten) -> FileField | None:

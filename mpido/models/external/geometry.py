@@ -184,10 +184,10 @@ def _read_geometry(paths: tuple[Path, ...], labels: tuple[str, ...] | None, stam
     present: list[str] = []
     for path in paths:
         with open_netcdf(path) as data:
-            present += map(str, data.data_vars)
+            present += map(str, data.variables)
             for name, label in _names(data, labels).items():
                 if name not in fields:
-                    fields[name] = read_field(data, label, name, settings_for(data, path))
+                    fields[name] = read_field(data, label, name, settings_for(data, path, labels or ()))
     for label in set(labels or ()).difference(present):
         raise InputError(f"{paths[0]}: it has no variable {label}; {suggestion(label, present)}")
     placed = {name: field for name, field in fields.items() if field}
