@@ -32,6 +32,7 @@ class Reader(NamedTuple):
 
     wanted: tuple[str, ...]
     aliases: tuple[tuple[str, str], ...]  # other names, each with the one that is wanted
+    in_formulas: frozenset[str]
     at: Stamp
     in_seconds: bool
     keeps_depths: bool
@@ -49,9 +50,11 @@ def file_readings(settings: ExperimentSettings, models: Sequence[Model], folder:
     entries = settings.observations.model_dump_json(include={"files", "errors"}, exclude_unset=True)
     wanted = observable(settings, models)
     aliases = {old: new for model in models for old, new in model.aliases.items() if new in wanted}
+    needs, withhold = needs_of(settings, models), settings.observations.withhold
     reader = Reader(
         wanted,
         tuple(aliases.items()),
+        frozenset(withhold.names).union(*needs.variables.values(), *needs.instruments.values()),
         _stamp(settings),
         in_seconds=any(model.counts_seconds or model.frame.origin for model in models),
         keeps_depths=all(model.has_depth for model in models),
@@ -91,10 +94,10 @@ def _read(entries: str, folder: Path, reader: Reader, stamps: tuple) -> Readings
     for one, other in (names for pair in reader.aliases for names in (pair, pair[::-1])):
         errors |= {other: errors[one]} if one in errors and other not in errors else {}
     unusual = {old: new for old, new in reader.aliases if plain_name(old) not in ALIASES}
-    readings = read_observations(sources, errors, (*reader.wanted, *unusual), reader.at)
+    readings = read_observations(sources, errors, (*reader.wanted, *unusual), reader.at, reader.in_formulas)
     if not unusual:
         return readings
-    table = readings.table.assign(variable=readings.table["variable"].replace(unusual))
+    table = readings.table.assign(variable=readings.table["variable"].astype(str).replace(unusual))
     return replace(readings, table=table).in_order()
 
 

@@ -34,6 +34,8 @@ class AsWritten:
 
 def setting_for(settings: Mapping[str, Value], *names: str) -> Value | None:
     """Return the entry for the first of these names, ignoring case."""
+    if not settings:
+        return None
     plain = {plain_name(key): value for key, value in settings.items()}
     return next((plain[key] for key in map(plain_name, names) if key in plain), None)
 

@@ -6,15 +6,15 @@ from difflib import get_close_matches
 
 from mpido.errors import InputError
 from mpido.observations.channel import Contents
-from mpido.observations.readings import Readings, join
+from mpido.observations.packed import PackedReadings, merged
 from mpido.observations.source import Source, matching
 
 MAX_NAMED = 60  # in one sentence of `check` and `run`; `mpido observations` names all
 
 
 def accounted(
-    parts: Sequence[Readings], labels: Collection[str], contents: Contents, source: Source
-) -> Readings:
+    parts: list[PackedReadings], labels: Collection[str], contents: Contents, source: Source
+) -> PackedReadings:
     """Join the readings of a file's variables, which have these `labels`, and say what became of the rest."""
     used = {part for label in labels for part in (label, *label.split(" and "))}
     used.update(name for part in parts for name in part.applied)
@@ -22,7 +22,7 @@ def accounted(
     notes = [f"{source.path}: {contents.kind}", *(f"  {note}" for part in parts for note in part.notes)]
     if unread:
         notes.append(f"  not read: {', '.join(unread)}")
-    return replace(join(parts), notes=tuple(notes), unread=sentence(source, "left out", unread))
+    return replace(merged(parts), notes=tuple(notes), unread=sentence(source, "left out", unread))
 
 
 def names_in(contents: Contents) -> list[str]:

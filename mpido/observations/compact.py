@@ -1,168 +1,248 @@
-"""Tables of millions of readings, kept and sorted in little memory.
+"""Tables of millions of rows, kept, joined and sorted in little memory.
 
-A reading may take five bytes in a file, and has eight columns here. So a column with one value holds it once,
-and tables are sorted together without being put end to end first.
+A reading may take two bytes in a file, and has eight columns here. But most of them repeat: a row's variables
+share its time and place, and short cells have few distinct values. So a column is kept as codes into a list
+of values, and columns share their lists and their codes wherever they can.
 """
 
-import gc
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pandas.api.extensions import ExtensionArray
 
 from mpido.arrays import Array
+from mpido.io.tables.memory import release_memory
 
-Column: TypeAlias = Array | ExtensionArray  # numbers or dates; or text
-ByName = Mapping[str, Column]  # the columns of one table
 CHUNK = 2**16  # rows worked on at a time
-REPEATS = 64  # of a constant text that are stored
 
 
-def kept(part: Any, keep: Array) -> Column:
-    """Return as a column a value, or an array that broadcasts to `keep`, where `keep` is true."""
-    length = int(np.count_nonzero(keep))
-    if isinstance(part, str):
-        chunk = pa.repeat(pa.scalar(part, pa.large_string()), max(REPEATS, length // 1000))
-        return pd.array(pa.chunked_array([chunk] * (length // len(chunk) + 1))[:length], dtype=str)
-    whole = np.broadcast_to(part, keep.shape)
-    if length and not any(whole.strides):
-        return np.broadcast_to(whole.flat[0], length)
-    column = whole if whole.shape == (length,) else whole[keep]
-    return pd.array(column, dtype=str) if column.dtype.kind in "OU" else column
+class CodedColumn(NamedTuple):
+    """The column `values[codes]`. Without codes, `values` is the column itself, or its only value."""
+
+    values: Array  # numbers, dates, or objects that are text
+    codes: Array | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.codes is None and len(self.values) == 1
+
+    def at(self, rows: Array | slice) -> Array:
+        """Return the values in these rows. A constant gives its one value, which broadcasts."""
+        if self.codes is None:
+            return self.values if self.is_constant else self.values[rows]
+        return self.values[self.codes[rows]]
+
+    def standing_for(self, values: Array) -> "CodedColumn":
+        """Return the column with another value in the place of each."""
+        return CodedColumn(values, self.codes)
 
 
-def table_of(columns: ByName) -> pd.DataFrame:
-    return pd.DataFrame(columns, copy=False)
+def coded(column: Any) -> CodedColumn:
+    """Return one value, an array or a series, with codes if they save memory. No bit of a number changes."""
+    if np.isscalar(column):
+        return CodedColumn(np.array([column], object if isinstance(column, str) else None))
+    if isinstance(column, pd.Series) and column.dtype.kind != "O":
+        column = column.to_numpy()
+    if not isinstance(column, pd.Series):
+        column = np.atleast_1d(column)
+        if len(column) < 2 or column.strides == (0,):
+            return CodedColumn(column[:1].copy())
+    if column.dtype.kind == "O":
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        values = np.asarray(distinct, object)
+        return CodedColumn(values, None if len(values) < 2 else codes.astype(_index_type(len(values))))
+    bits = column.view(f"u{column.itemsize}")
+    ordered = np.sort(bits)
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    if (count := np.count_nonzero(is_new)) > min(2**16, len(column) / 2):
+        return CodedColumn(column)
+    distinct = ordered[is_new]
+    return CodedColumn(distinct.view(column.dtype), None if count == 1 else _places(bits, distinct))
 
 
-def columns_of(table: pd.DataFrame) -> dict[str, Column]:
-    """Return a table's columns, without a copy."""
-    return {
-        str(name): column.array if column.dtype.kind == "O" else column.to_numpy()
-        for name, column in table.items()
+@dataclass(frozen=True)
+class CodedTable:
+    columns: dict[str, CodedColumn]
+    length: int
+
+    @classmethod
+    def selected(cls, parts: Mapping[str, Any], keep: Array) -> Self:
+        """Return a row for each true cell of `keep`, from values or arrays that broadcast to its shape.
+
+        The arrays are not copied, so tables that are selected from the same ones share them.
+        """
+        length = int(np.count_nonzero(keep))
+        cells = None if length == keep.size else np.flatnonzero(keep).astype(_index_type(keep.size))
+        columns = {}
+        for name, part in parts.items():
+            is_array = isinstance(part, np.ndarray)
+            if not is_array or part.size == 1 or (part.size and not any(part.strides)):
+                columns[name] = coded(part.flat[0] if is_array else part)
+                continue
+            values = part if part.ndim == 1 else part.ravel()
+            values = values.astype(object) if values.dtype.kind == "U" else values
+            if part.shape == keep.shape:
+                columns[name] = CodedColumn(values, cells)
+            else:
+                places = np.arange(part.size, dtype=_index_type(part.size)).reshape(part.shape)
+                columns[name] = CodedColumn(values, np.broadcast_to(places, keep.shape)[keep])
+        return cls(columns, length)
+
+    def __getitem__(self, name: str) -> Array:
+        """Return a column as an array that cannot be changed. A constant one takes no memory."""
+        return np.broadcast_to(self.columns[name].at(slice(None)), self.length)
+
+    def assign(self, **columns: Any) -> "CodedTable":
+        """Return the table with these columns, which are coded unless they are already."""
+        new = {name: own if isinstance(own, CodedColumn) else coded(own) for name, own in columns.items()}
+        return CodedTable(self.columns | new, self.length)
+
+    def drop(self, name: str) -> "CodedTable":
+        return CodedTable({other: own for other, own in self.columns.items() if other != name}, self.length)
+
+    def recoded(self, *names: str) -> "CodedTable":
+        """Code these columns, or all, by their own distinct values."""
+        varying = [name for name in names or self.columns if not self.columns[name].is_constant]
+        return self.assign(**{name: coded(self[name]) for name in varying})
+
+    def take(self, rows: Array) -> "CodedTable":
+        """Return these rows. Columns that shared their codes still do."""
+        taken = {id(None): rows.astype(_index_type(self.length), copy=False)}
+        columns = dict(self.columns)
+        for name, (values, codes) in self.columns.items():
+            if not columns[name].is_constant:
+                if codes is not None and id(codes) not in taken:
+                    taken[id(codes)] = codes[rows]
+                columns[name] = CodedColumn(values, taken[id(codes)])
+        return CodedTable(columns, len(rows))
+
+    def trimmed(self) -> "CodedTable":
+        """Let go of lists that are longer than the table, as after most of a file has been left out."""
+        long = [name for name, own in self.columns.items() if len(own.values) > max(self.length, 1)]
+        return self.assign(**{name: CodedColumn(self[name]) for name in long})
+
+
+def concatenated(tables: Sequence[CodedTable], names: Sequence[str]) -> CodedTable:
+    """Put tables end to end. A column that one of them lacks is NaN there."""
+    lengths, lacking = [table.length for table in tables], coded(np.nan)
+    shared: dict[tuple, Array] = {}
+    columns = {
+        name: _end_to_end([table.columns.get(name, lacking) for table in tables], lengths, shared)
+        for name in names
     }
+    return CodedTable(columns, sum(lengths))
 
 
-def written_out(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the table with ordinary arrays, for code that changes them or hands them to compiled loops."""
-    constants = {name: column for name, column in columns_of(table).items() if _is_constant(column)}
-    return table.assign(**{name: np.array(column) for name, column in constants.items()})
+def _end_to_end(parts: list[CodedColumn], lengths: list[int], shared: dict[tuple, Array]) -> CodedColumn:
+    """Join the parts' lists, each once. `shared` has the codes of the earlier columns, by what made them."""
+    if len(parts) == 1:
+        return parts[0]
+    keys = [part.values.tobytes() if part.is_constant else id(part.values) for part in parts]
+    lists = {key: part.values for key, part in zip(keys, parts, strict=True)}
+    values = np.concatenate(list(lists.values()))
+    is_plain = len(values) == sum(lengths) and len(lists) == len(parts)
+    if all(part.codes is None for part in parts) and (is_plain or len(values) == 1):
+        return CodedColumn(values)
+    starts = dict(zip(lists, np.cumsum([0, *map(len, lists.values())]).tolist(), strict=False))
+    recipe = tuple(
+        (starts[key], id(part.codes), part.is_constant) for key, part in zip(keys, parts, strict=True)
+    )
+    if recipe not in shared:
+        shared[recipe] = codes = np.empty(sum(lengths), _index_type(len(values)))
+        for key, part, own in zip(keys, parts, np.split(codes, np.cumsum(lengths[:-1])), strict=True):
+            if part.codes is None:
+                own[:] = 0 if part.is_constant else np.arange(len(own), dtype=own.dtype)
+            else:
+                own[:] = part.codes
+            own += starts[key]
+    return CodedColumn(values, shared[recipe])
 
 
-def rows_of(table: pd.DataFrame, rows: Array) -> pd.DataFrame:
-    """Return these rows of a table, numbered from 0."""
-    return table_of({name: picked(column, rows) for name, column in columns_of(table).items()})
+def either(choice: Array, chosen: CodedColumn, other: CodedColumn) -> CodedColumn:
+    """Return the column that is `chosen` in the rows where `choice` is true, and else `other`."""
+    if choice.all():
+        return chosen
+    values = np.concatenate([chosen.values, other.values])
+    places = np.arange(len(values), dtype=_index_type(len(values)))
+    halves = np.split(places, [len(chosen.values)])
+    codes = [
+        own.standing_for(half).at(slice(None)) for own, half in zip((chosen, other), halves, strict=True)
+    ]
+    return CodedColumn(values, np.where(choice, *codes))
 
 
-def picked(column: Column, rows: Array) -> Column:
-    """Return these rows of a column. One that holds its value once still does."""
-    return np.broadcast_to(column[0], len(rows)) if _is_constant(column) else column[rows]
+def sort_order(table: CodedTable, names: Sequence[str]) -> Array:
+    """Return the rows in the order of these columns. NaN comes last, and equal rows keep their order.
 
-
-def _is_constant(column: Column) -> bool:
-    return isinstance(column, np.ndarray) and len(column) > 0 and column.strides == (0,)
-
-
-def release_memory(rows: int) -> None:
-    """Hand back what the cells of a large table took, which Python and Arrow would keep for a while."""
-    if rows > 4 * CHUNK:
-        gc.collect()
-        pa.default_memory_pool().release_unused()
-
-
-def sorted_places(tables: Sequence[ByName], names: Sequence[str]) -> Array:
-    """Return the place of each row of each table, once all are sorted by these columns. NaN comes last."""
-    length = sum(map(_length, tables))
-    release_memory(length)
-    key = np.zeros(length, np.int64)  # each row's rank by the columns so far
-    for name in names:
-        distinct = _distinct(tables, name)
+    This is a radix sort, from the last column to the first, by as many at a time as fit one integer.
+    """
+    release_memory(table.length)
+    order = np.arange(table.length, dtype=_index_type(table.length))
+    room = 2 ** (63 - table.length.bit_length())
+    digits: list[tuple[CodedColumn, int]] = []  # each column's ranks, and their weight in the integer
+    weight = 1
+    for column in (table.columns[name] for name in reversed(names)):
+        ranks, distinct = ranked(column.values)
         if len(distinct) < 2:
             continue
-        if key.max() >= 2**62 // len(distinct):
-            _close_gaps(key)
-        key *= len(distinct)
-        for rows, piece in _pieces(tables, name):
-            key[rows] += _ranks(piece, distinct)
-    order = np.argsort(key, kind="stable")
-    del key
-    places = np.empty(len(order), np.int32 if len(order) < 2**31 else np.int64)
-    places[order] = np.arange(len(order), dtype=places.dtype)
+        if weight * len(distinct) > room:
+            _sort_by(digits, order)
+            digits, weight = [], 1
+        digits.append((column.standing_for(ranks), weight))
+        weight *= len(distinct)
+    _sort_by(digits, order)
+    release_memory(table.length)
+    return order
+
+
+def _sort_by(digits: list[tuple[CodedColumn, int]], order: Array) -> None:
+    """Rearrange `order`. A key ends with its row's present place, so keys can be sorted where they lie."""
+    bits, keys = len(order).bit_length(), np.zeros(len(order), np.int64)
+    for rows in chunks(len(order)):
+        for ranks, weight in digits:
+            keys[rows] += ranks.at(order[rows]).astype(np.int64) * weight
+        keys[rows] = keys[rows] << bits | np.arange(rows.start, rows.stop)
+    keys.sort()
+    for rows in chunks(len(order)):
+        keys[rows] = order[keys[rows] & (2**bits - 1)]
+    order[:] = keys
+
+
+def ranked(values: Array) -> tuple[Array, Array]:
+    """Return each value's place among the distinct ones, and those in order."""
+    if values.dtype.kind == "O":
+        ranks, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
+        return ranks.astype(_index_type(len(distinct))), distinct
+    distinct = np.unique(values)
+    return _places(values, distinct), distinct
+
+
+def repeats(table: CodedTable, names: Sequence[str]) -> Array:
+    """Return which rows equal the one before them in these columns."""
+    repeated = np.zeros(table.length, bool)
+    for chunk in chunks(table.length):
+        rows = np.arange(max(chunk.start, 1), chunk.stop)
+        for column in (table.columns[name] for name in names):
+            if not column.is_constant:
+                own, before = column.at(rows), column.at(rows - 1)
+                rows = rows[(own == before) | ((own != own) & (before != before))]
+        repeated[rows] = True
+    return repeated
+
+
+def chunks(length: int) -> Iterator[slice]:
+    return (slice(start, min(start + CHUNK, length)) for start in range(0, length, CHUNK))
+
+
+def _places(values: Array, distinct: Array) -> Array:
+    places = np.empty(len(values), _index_type(len(distinct)))
+    for rows in chunks(len(values)):
+        places[rows] = np.searchsorted(distinct, values[rows])
     return places
 
 
-def interleaved(tables: Sequence[ByName], names: Sequence[str], places: Array) -> pd.DataFrame:
-    """Return one table with each row of these at its place. A column that a table lacks is NaN there."""
-    if not len(places):
-        return table_of({name: _column(tables[0], name) for name in names})
-    is_numbers = {name: isinstance(_column(tables[0], name), np.ndarray) for name in names}
-    return table_of({name: (_numbers if is_numbers[name] else _text)(tables, name, places) for name in names})
-
-
-def _numbers(tables: Sequence[ByName], name: str, places: Array) -> Array:
-    columns = [np.asarray(_column(table, name)) for table in tables]
-    firsts = np.concatenate([column[:1] for column in columns])
-    if len(np.unique(firsts)) == 1 and all(map(_is_constant, columns)):
-        return np.broadcast_to(firsts[0], len(places))
-    numbers = np.empty(len(places), firsts.dtype)
-    for rows, piece in _pieces(tables, name):
-        numbers[places[rows]] = piece
-    return numbers
-
-
-def _text(tables: Sequence[ByName], name: str, places: Array) -> ExtensionArray:
-    distinct = _distinct(tables, name)
-    if distinct.tolist() == [""]:  # zeros that are never written take no memory
-        offsets = pa.py_buffer(np.zeros(len(places) + 1, np.int64))
-        return pd.array(pa.LargeStringArray.from_buffers(len(places), offsets, pa.py_buffer(b"")), dtype=str)
-    codes = np.empty(len(places), np.min_scalar_type(len(distinct)))
-    for rows, piece in _pieces(tables, name):
-        codes[places[rows]] = _ranks(piece, distinct)
-    return pd.array(pa.array(distinct, pa.large_string()).take(codes), dtype=str)
-
-
-def _length(table: ByName) -> int:
-    return len(next(iter(table.values())))
-
-
-def _column(table: ByName, name: str) -> Column:
-    return table[name] if name in table else np.broadcast_to(np.nan, _length(table))
-
-
-def _pieces(tables: Sequence[ByName], name: str) -> Iterator[tuple[slice, Column]]:
-    """Yield a column piece by piece, with the rows of each piece counted through all the tables."""
-    before = 0
-    for table in tables:
-        column = _column(table, name)
-        for start in range(0, len(column), CHUNK):
-            piece = column[start : start + CHUNK] if len(column) > CHUNK else column
-            yield slice(before + start, before + start + len(piece)), piece
-        before += len(column)
-
-
-def _distinct(tables: Sequence[ByName], name: str) -> Array:
-    """Return the values that occur in a column, in order."""
-    found: list[Array] = []
-    waiting = 0
-    for _, piece in _pieces(tables, name):
-        found.append(np.unique(piece) if isinstance(piece, np.ndarray) else np.array(piece.unique(), object))
-        waiting += len(found[-1])
-        if waiting > max(CHUNK, len(found[0])):
-            found, waiting = [np.unique(np.concatenate(found))], 0
-    return np.unique(np.concatenate(found)) if found else np.empty(0)
-
-
-def _ranks(piece: Column, distinct: Array) -> Array:
-    if isinstance(piece, np.ndarray):
-        return np.searchsorted(distinct, piece)
-    codes, own = piece.factorize()
-    return np.searchsorted(distinct, np.array(own, object))[codes]
-
-
-def _close_gaps(ranks: Array) -> None:
-    ordered = np.sort(ranks)
-    for start in range(0, len(ranks), CHUNK):
-        ranks[start : start + CHUNK] = np.searchsorted(ordered, ranks[start : start + CHUNK])
+def _index_type(count: int) -> np.dtype:
+    """Return the smallest type that can number so many things."""
+    return np.min_scalar_type(max(count - 1, 0)) if count <= 2**32 else np.dtype(np.int64)

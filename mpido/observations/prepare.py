@@ -12,17 +12,18 @@ from mpido.io.coordinates import ABOVE_WATER, on_the_globe, wrapped
 from mpido.io.settings import blaming_units, setting_for
 from mpido.io.units import conversion, tidy
 from mpido.observations.channel import Channel, Use
-from mpido.observations.compact import kept, table_of
+from mpido.observations.compact import CodedTable
 from mpido.observations.heights import at_standard_height
 from mpido.observations.merge import average_over_depth
+from mpido.observations.packed import FILE, LINE, PackedReadings, packed
 from mpido.observations.quantities import Quantity
-from mpido.observations.readings import ERROR_FORMULA, Readings, error_columns
+from mpido.observations.readings import ERROR_FORMULA, error_columns
 from mpido.observations.source import Source
 
 
 def prepare(
     channel: Channel, label: str, name: str, quantity: Quantity | None, source: Source, trusted: bool
-) -> Readings:
+) -> PackedReadings:
     """Return the readings of the file's `label` under the model's `name`.
 
     A `trusted` channel, from mpido's own table or with plain times, needs no units and may hold any value.
@@ -36,9 +37,9 @@ def prepare(
     keep, rejected = _screened(channel, source)
     table = _table(channel, keep, name, source)
     if (scale, offset) != (1, 0):
-        value = table["value"].to_numpy() * scale + offset
-        table["value"] = value.round(10) if offset else tidy(value)
-        table["error"] = np.where(table["lognormal"], table["error"], tidy(table["error"].to_numpy() * scale))
+        value = table["value"] * scale + offset
+        error = np.where(table["lognormal"], table["error"], tidy(table["error"] * scale))
+        table = table.assign(value=value.round(10) if offset else tidy(value), error=error)
     has_error = _set_error(source, names) is not None
     uses = {
         other: _settled(other, use, name, has_error, source) for other, use in channel.ancillaries.items()
@@ -48,26 +49,30 @@ def prepare(
     ]
     applied = tuple(other for other, use in uses.items() if use.applied)
     note = f"{name} from {label}" + (f", {units} as {target}" if units else "")
-    origins = np.zeros((len(table), 2), np.int32)
-    origins[:, 1] = kept(channel.line, keep)
     left_out = Counter({(str(source.path), reason): count for reason, count in rejected.items()})
-    readings = Readings(
-        table, left_out, channel.geographic, (str(source.path),), origins, (note, *remarks), applied=applied
+    readings = PackedReadings(
+        table,
+        left_out=left_out,
+        geographic=channel.geographic,
+        files=(str(source.path),),
+        notes=(note, *remarks),
+        applied=applied,
     )
     if limits := setting_for(source.limits, *names):
-        readings = readings.without(~table["value"].between(*limits), "out_of_range")
+        readings = readings.without(_beyond(table["value"], *limits), "out_of_range")
     elif quantity and not trusted:
         readings = _within(readings, quantity, label, units, source)
     readings = _with_errors(readings, names, source, trusted)
     if quantity and not quantity.in_water:
-        return at_standard_height(readings, quantity, source)
-    if channel.depth is None:
-        return readings
-    if not source.keeps_depths:
+        if channel.depth is not None or source.height:
+            return packed(at_standard_height(readings.unpacked(), quantity, source))
+    elif channel.depth is not None and source.keeps_depths:
+        top, bottom = source.depth if "depth" in source.model_fields_set else (0.0, np.inf)
+        depth = np.nan_to_num(readings.table["depth"])
+        readings = readings.without(_beyond(depth, top or -ABOVE_WATER, bottom), "outside_layer")
+    elif channel.depth is not None:
         return _in_layer(readings, *source.depth)
-    top, bottom = source.depth if "depth" in source.model_fields_set else (0.0, np.inf)
-    depth = readings.table["depth"].fillna(0)
-    return readings.without(~depth.between(top or -ABOVE_WATER, bottom), "outside_layer")
+    return replace(readings, table=readings.table.recoded("value", "error"))
 
 
 def _set_error(source: Source, names: tuple[str, ...]) -> float | str | None:
@@ -127,45 +132,52 @@ def _screened(channel: Channel, source: Source) -> tuple[Array, dict[str, int]]:
     return keep, dict(+rejected)
 
 
-def _table(channel: Channel, keep: Array, name: str, source: Source) -> pd.DataFrame:
+def _table(channel: Channel, keep: Array, name: str, source: Source) -> CodedTable:
     parts = {key: getattr(channel, key) for key in ("time", "x", "y", "value", "error", "lognormal")}
     parts |= channel.extras | ({} if channel.depth is None else {"depth": channel.depth})
     parts |= {"variable": name, "instrument": source.instrument or channel.instrument}
-    return table_of({key: kept(part, keep) for key, part in parts.items()})
+    return CodedTable.selected(parts | {FILE: 0, LINE: channel.line}, keep)
+
+
+def _beyond(values: Array, low: float, high: float) -> Array:
+    return ~((values >= low) & (values <= high))
 
 
 def _within(
-    readings: Readings, quantity: Quantity, label: str, units: str | None, source: Source
-) -> Readings:
+    readings: PackedReadings, quantity: Quantity, label: str, units: str | None, source: Source
+) -> PackedReadings:
     """Leave out impossible values. If most are, and they vary, the units are wrong."""
     value = readings.table["value"]
-    impossible = ~value.between(*quantity.possible)
-    if impossible.mean() > 0.5 and value[impossible].nunique() > 2:
+    impossible = _beyond(value, *quantity.possible)
+    if 2 * impossible.sum() > len(value) and len(np.unique(value[impossible])) > 2:
         raise InputError(
             f"{source.path}: most values of {label} are impossible for {quantity.name}, such as "
-            f'{value[impossible].iloc[0]:g} {quantity.units}; if they are not in {units}, set units."{label}"'
+            f'{value[impossible][0]:g} {quantity.units}; if they are not in {units}, set units."{label}"'
         )
     return readings.without(impossible, "out_of_range")
 
 
-def _with_errors(readings: Readings, names: tuple[str, ...], source: Source, trusted: bool) -> Readings:
+def _with_errors(
+    readings: PackedReadings, names: tuple[str, ...], source: Source, trusted: bool
+) -> PackedReadings:
     lognormal = bool(setting_for(dict.fromkeys(source.lognormal, True), *names))
-    logarithmic = readings.table["lognormal"].to_numpy() | lognormal
-    readings = readings.without(logarithmic & (readings.table["value"].to_numpy() <= 0), "not_positive")
+    if (logarithmic := readings.table["lognormal"] | lognormal).any():
+        readings = readings.without(logarithmic & (readings.table["value"] <= 0), "not_positive")
     table = readings.table
     if lognormal:  # to first order, the relative error is that of the logarithm
         table = table.assign(lognormal=True, error=table["error"] / (1 if trusted else table["value"]))
     error = _set_error(source, names)
     if error is not None:
-        table = table.drop(columns=ERROR_FORMULA, errors="ignore").assign(**error_columns(error))
+        table = table.drop(ERROR_FORMULA).assign(**error_columns(error))
     return replace(readings, table=table)
 
 
-def _in_layer(readings: Readings, top: float, bottom: float) -> Readings:
-    depth = readings.table["depth"]
-    inside = depth.between(top or -ABOVE_WATER, bottom)
-    if depth.isna().all():
-        return replace(readings, table=readings.table.drop(columns="depth"))
-    readings = average_over_depth(readings.without(~inside, "outside_layer"), top, bottom)
+def _in_layer(readings: PackedReadings, top: float, bottom: float) -> PackedReadings:
+    if readings.lacking("depth").all():
+        return replace(readings, table=readings.table.drop("depth").recoded("value", "error"))
+    readings = readings.without(
+        _beyond(readings.table["depth"], top or -ABOVE_WATER, bottom), "outside_layer"
+    )
     first, *others = readings.notes
-    return replace(readings, notes=(f"{first}, averaged between {top:g} and {bottom:g} m deep", *others))
+    notes = (f"{first}, averaged between {top:g} and {bottom:g} m deep", *others)
+    return replace(packed(average_over_depth(readings.unpacked(), top, bottom)), notes=notes)

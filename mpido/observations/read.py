@@ -1,21 +1,20 @@
 """From observation files to one table of readings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from mpido.arrays import Array
 from mpido.errors import InputError
-from mpido.observations.compact import columns_of, release_memory, written_out
+from mpido.observations.compact import coded, either, repeats
 from mpido.observations.file_groups import file_groups
+from mpido.observations.packed import PackedReadings, merged
 from mpido.observations.read_files import Request, Wanted, read_group
-from mpido.observations.readings import Readings, Stamp, error_columns, join
+from mpido.observations.readings import Readings, Stamp, error_columns
 from mpido.observations.source import Source
 from mpido.observations.write import write_table
 
-__all__ = ["read_as_given", "read_observations", "write_table"]
+__all__ = ["read_as_given", "read_observations", "read_packed", "write_table"]
 
 
 def read_observations(
@@ -23,83 +22,91 @@ def read_observations(
     default_errors: Mapping[str, float | str] | None = None,
     wanted: Wanted = None,
     at: Stamp = "centre",
+    in_formulas: Collection[str] = (),
 ) -> Readings:
     """Read files into one table that is ready to assimilate: every reading has an error.
 
     `wanted` are the model's variables. `default_errors` apply where neither file nor source gives one.
-    `at` says when in its leg a drifter's velocity is stamped.
+    `at` says when in its leg a drifter's velocity is stamped. A further column whose name is
+    `in_formulas` is theirs, though it be named like a depth or a flag.
     """
-    request = Request(wanted, at, for_run=True)
-    parts = []
-    for file in (file for group in file_groups(sources) for file in read_group(group, request)):
-        readings = file.readings
-        if readings.geographic and (lost := readings.table["x"].isna()).any():
-            raise InputError(
-                f"{readings.origin(lost.argmax())}: the file gives no position; "
-                "set position = [longitude, latitude] in its [[observations.files]] entry"
-            )
-        parts.append(_with_default_errors(readings, default_errors or {}, file.is_long_table))
-    readings = _joined(parts)
+    request = Request(wanted, at, for_run=True, in_formulas=in_formulas)
+    readings = _joined(
+        [
+            _with_default_errors(_with_positions(file.readings), default_errors or {}, file.is_long_table)
+            for group in file_groups(sources)
+            for file in read_group(group, request)
+        ]
+    )
     if not len(readings):
         counts = ", ".join(f"{count} {reason}" for reason, count in readings.rejected.items())
         advice = "; set depth = [top, bottom]" * ("outside_layer" in readings.rejected)
         raise InputError(f"{', '.join(readings.files)}: no reading can be used ({counts}){advice}")
-    return replace(readings, table=written_out(readings.table))
+    return readings.unpacked()
 
 
 def read_as_given(sources: Sequence[Source]) -> Readings:
     """Read every known variable, and leave errors and positions as NaN where nothing gives them."""
+    return read_packed(sources).unpacked()
+
+
+def read_packed(sources: Sequence[Source]) -> PackedReadings:
+    """As `read_as_given`, for what takes the readings a block at a time."""
     groups = file_groups(sources)
-    files = [file for group in groups for file in read_group(group, Request(), check=len(groups) == 1)]
-    return _joined([file.readings for file in files])
+    check = len(groups) == 1
+    return _joined([file.readings for group in groups for file in read_group(group, Request(), check)])
 
 
-def _joined(parts: list[Readings]) -> Readings:
+def _joined(parts: list[PackedReadings]) -> PackedReadings:
     if not parts:
         raise InputError("no observation file is given")
-    first, *others = [part for part in parts if len(part)] or parts[:1]
-    for part in others:
-        if part.dated != first.dated:
-            raise InputError(
-                f"of {first.files[0]} and {part.files[0]}, one has dates and the other plain times"
-            )
-        placed = all(one.table["x"].notna().any() for one in (first, part))
-        if placed and part.geographic != first.geographic:
-            raise InputError(
-                f"of {first.files[0]} and {part.files[0]}, only one has longitudes and latitudes"
-            )
-    release_memory(sum(map(len, parts)))
-    readings = join(parts) if len(parts) > 1 else parts[0]
-    return readings.without(_repeated(readings.table), "duplicate")
+    _check_alike([part for part in parts if len(part)])
+    readings = merged(parts) if len(parts) > 1 else parts.pop()
+    return readings.without(repeats(readings.table, readings.names), "duplicate")
 
 
-def _repeated(table: pd.DataFrame) -> Array:
-    """Return which rows equal the one before them in every column."""
-    repeated = np.ones(len(table), bool)
-    repeated[:1] = False
-    for column in columns_of(table).values():
-        missing = pd.isna(column)
-        repeated[1:] &= np.asarray(column[1:] == column[:-1]) | (missing[1:] & missing[:-1])
-    return repeated
+def _check_alike(parts: list[PackedReadings]) -> None:
+    for part in parts[1:]:
+        both = f"of {parts[0].files[0]} and {part.files[0]}"
+        if part.dated != parts[0].dated:
+            raise InputError(f"{both}, one has dates and the other plain times")
+        differ = part.geographic != parts[0].geographic
+        if differ and not any(one.lacking("x").all() for one in (parts[0], part)):
+            raise InputError(f"{both}, only one has longitudes and latitudes")
 
 
-def _with_default_errors(readings: Readings, defaults: Mapping[str, float | str], typed: bool) -> Readings:
-    table = readings.table
-    if table["error"].notna().all():
-        return readings
-    lacking = table["error"].isna()
-    for name, column in pd.DataFrame(map(error_columns, defaults.values()), list(defaults)).items():
-        table = table.assign(**{str(name): table["variable"].map(column).where(lacking, table.get(name))})
-    readings = replace(readings, table=table)
-    unknown = table["error"].isna()
-    if not typed:  # an instrument that reports errors could not find these
-        hopeless = unknown & table["variable"].isin(table["variable"][~unknown].unique())
-        readings = readings.without(hopeless, "no_error")
-        unknown = readings.table["error"].isna()
-    if unknown.any():
-        name = readings.table["variable"][unknown.argmax()]
+def _with_positions(readings: PackedReadings) -> PackedReadings:
+    if readings.geographic and (lost := readings.lacking("x")).any():
         raise InputError(
-            f"{readings.origin(unknown.argmax())}: {name} has no error (its standard deviation); "
+            f"{readings.origin(int(lost.argmax()))}: the file gives no position; "
+            "set position = [longitude, latitude] in its [[observations.files]] entry"
+        )
+    return readings
+
+
+def _with_default_errors(
+    readings: PackedReadings, defaults: Mapping[str, float | str], typed: bool
+) -> PackedReadings:
+    table, lacking = readings.table, readings.lacking("error")
+    if not lacking.any():
+        return readings
+    variable = table.columns["variable"]
+    by_variable = {name: error_columns(error) for name, error in defaults.items()}
+    for column in {column for own in by_variable.values() for column in own}:
+        usual = np.array([by_variable.get(name, {}).get(column, np.nan) for name in variable.values], float)
+        default = coded(usual[0]) if len(np.unique(usual)) == 1 else variable.standing_for(usual)
+        table = table.assign(**{column: either(lacking, default, table.columns.get(column, coded(np.nan)))})
+    readings = replace(readings, table=table)
+    unknown = readings.lacking("error")
+    if unknown.any() and not typed:  # an instrument that reports errors could not find these
+        reporting = np.isin(variable.values, list(set(table["variable"][~unknown])))
+        readings = readings.without(unknown & variable.standing_for(reporting).at(slice(None)), "no_error")
+        unknown = readings.lacking("error")
+    if unknown.any():
+        first = readings.rows(unknown.argmax(keepdims=True))
+        name = first.table["variable"][0]
+        raise InputError(
+            f"{first.origin(0)}: {name} has no error (its standard deviation); "
             f'give the file a column "error", or set error = {{ {name} = 0.1 }} '
             "in its [[observations.files]] entry"
         )

@@ -12,12 +12,14 @@ import pandas as pd
 from mpido.errors import InputError
 from mpido.io.coordinates import NAMES
 from mpido.io.tables import Table, parse_table, plain_name, read_text
+from mpido.io.tables.memory import one_allocator
 from mpido.observations import drifters
 from mpido.observations.account import accounted, check_patterns, names_in
 from mpido.observations.channel import Contents
 from mpido.observations.file_groups import FileGroup
 from mpido.observations.formats import codar, long_table, ndbc, openfoam, piv, piv_headers, wide_table
 from mpido.observations.formats.columns import ROLES, Columns
+from mpido.observations.packed import PackedReadings, packed
 from mpido.observations.prepare import prepare
 from mpido.observations.quantities import ALIASES, QUANTITIES, choose, recognise
 from mpido.observations.readings import COLUMNS, Readings, Stamp
@@ -34,16 +36,17 @@ class Request(NamedTuple):
     wanted: Wanted = None  # the model's variables
     at: Stamp = "centre"  # when in its leg a drifter's velocity is stamped
     for_run: bool = False  # and not only to be shown
+    in_formulas: Collection[str] = ()  # the names that the case's formulas use
 
 
-class FileVariable(NamedTuple):
-    label: str  # the file's name for it
-    name: str  # the model's
-    readings: Readings
+class FileVariables(NamedTuple):
+    labels: list[str]  # the file's names for them
+    names: list[str]  # the model's
+    readings: list[PackedReadings]
 
 
 class FileReadings(NamedTuple):
-    readings: Readings
+    readings: PackedReadings
     labels: list[str]  # the file's names for its columns or variables
     taken: list[str]  # the model's names for those that were read
     is_long_table: bool = False
@@ -51,7 +54,8 @@ class FileReadings(NamedTuple):
 
 def read_group(group: FileGroup, request: Request, check: bool = True) -> list[FileReadings]:
     """Read a group's files. With `check`, every name in their settings must be in one of them."""
-    files = [_read_file(source, group, request) for source in group.sources]
+    with one_allocator():
+        files = [_read_file(source, group, request) for source in group.sources]
     labels = list(dict.fromkeys(label for file in files for label in file.labels))
     taken = list(dict.fromkeys(name for file in files for name in file.taken))
     if not taken:
@@ -101,16 +105,16 @@ def _read_file(source: Source, group: FileGroup, request: Request) -> FileReadin
     return _joined(variables, found, source)
 
 
-def _nothing(source: Source) -> Readings:
+def _nothing(source: Source) -> PackedReadings:
     notes = (f"{source.path}: no readings",)
-    return Readings(pd.DataFrame(columns=COLUMNS), files=(str(source.path),), notes=notes)
+    return packed(Readings(pd.DataFrame(columns=COLUMNS), files=(str(source.path),), notes=notes))
 
 
 def _by_layout(columns: Columns, request: Request) -> Contents | FileReadings:
     """Offer the variables of a table with a column for each, or read one with a row for each reading."""
     if not long_table.is_long(columns.table):
         return wide_table.contents(columns, request.wanted)
-    return FileReadings(*long_table.read(columns, request.wanted), is_long_table=True)
+    return FileReadings(*long_table.read(columns, request.wanted, request.in_formulas), is_long_table=True)
 
 
 def _is_netcdf(source: Source) -> bool:
@@ -159,7 +163,7 @@ def _frame_time(source: Source, group: FileGroup, request: Request) -> float:
     )
 
 
-def _variables(contents: Contents, source: Source, request: Request) -> list[FileVariable]:
+def _variables(contents: Contents, source: Source, request: Request) -> FileVariables:
     """Read those of a file's variables that are wanted."""
     offers = contents.offers
     wanted = request.wanted
@@ -181,17 +185,19 @@ def _variables(contents: Contents, source: Source, request: Request) -> list[Fil
             f"{source.path}: none of its variables ({', '.join(labels[:30])}) is {sought}; "
             "name one with rename, or set drifter = true to turn its positions into velocities"
         )
-    variables = []
+    variables = FileVariables([], [], [])
     for name, offer, quantity in choices:
         readings = prepare(offer.load(), offer.label, name, quantity, source, trusted=not contents.dated)
-        variables.append(FileVariable(offer.label, name, readings))
+        variables.labels.append(offer.label)
+        variables.names.append(name)
+        variables.readings.append(readings)
     return variables
 
 
-def _joined(variables: list[FileVariable], contents: Contents, source: Source) -> FileReadings:
-    labels, names, parts = zip(*variables, strict=True)
+def _joined(variables: FileVariables, contents: Contents, source: Source) -> FileReadings:
+    labels, names, parts = variables
     in_file = [*names_in(contents), *contents.coordinates]
-    return FileReadings(accounted(parts, labels, contents, source), in_file, list(names))
+    return FileReadings(accounted(parts, labels, contents, source), in_file, names)
 
 
 def _check_names(source: Source, labels: list[str], taken: list[str], wanted: Wanted) -> None:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
-from mpido.observations.compact import columns_of, interleaved, rows_of, sorted_places
+from mpido.observations.compact import CodedTable, coded, sort_order
 
 COLUMNS = ["time", "x", "y", "variable", "value", "error", "instrument", "lognormal"]
 WITHHELD = "withheld"  # the column that is 1 for readings that are only scored
@@ -18,25 +18,16 @@ ERROR_FORMULA = "error_formula"  # the column with the number of a formula that 
 Stamp = Literal["centre", "end"]  # the time that a mean over some span is given
 
 
-@dataclass(frozen=True, eq=False)
-class Readings:
-    """One row a reading, in an order that does not depend on the order in the files.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Provenance:
+    """Where readings came from, and what became of the rest of their files."""
 
-    `table` has `COLUMNS`, then any further numeric columns. `time` is float, or datetime64[ns] in UTC.
-    `x` and `y` are NaN without positions. Where `lognormal` is true, `error` is that of log(value).
-    """
-
-    table: pd.DataFrame
     left_out: Counter[tuple[str, str]] = field(default_factory=Counter)  # by file and reason
     geographic: bool = False  # x is longitude, in any convention, and y is latitude
     files: tuple[str, ...] = ()
-    origins: Array | None = None  # (row, 2): an index into files, and the line there or else 0
     notes: tuple[str, ...] = ()  # what was understood, for people
     unread: tuple[str, ...] = ()  # a sentence for each file with columns or variables that were left out
     applied: tuple[str, ...] = ()  # the flags, masks, errors and biases that went into one variable
-
-    def __len__(self) -> int:
-        return len(self.table)
 
     @property
     def rejected(self) -> dict[str, int]:
@@ -45,6 +36,22 @@ class Readings:
         for (_, reason), count in self.left_out.items():
             counts[reason] += count
         return dict(counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Readings(Provenance):
+    """One row a reading, in an order that does not depend on the order in the files.
+
+    `table` has `COLUMNS`, then any further numeric columns. `time` is float, or datetime64[ns] in UTC.
+    `x` and `y` are NaN without positions. Where `lognormal` is true, `error` is that of log(value).
+    Text may be categorical, and a column with one value may hold it once, so none is changed in place.
+    """
+
+    table: pd.DataFrame
+    origins: Array | None = None  # (row, 2): an index into files, and the line there or else 0
+
+    def __len__(self) -> int:
+        return len(self.table)
 
     @property
     def read(self) -> int:
@@ -78,17 +85,31 @@ class Readings:
     def take(self, rows: Array) -> Self:
         """Return these rows, without counting the others."""
         origins = None if self.origins is None else self.origins[rows]
-        return replace(self, table=rows_of(self.table, rows), origins=origins)
+        columns = {
+            name: column.array[rows] if column.dtype.kind == "O" else picked(column.to_numpy(), rows)
+            for name, column in self.table.items()
+        }
+        return replace(self, table=pd.DataFrame(columns, copy=False), origins=origins)
 
     def in_order(self) -> Self:
         """Sort by time, place, variable and then every other column."""
-        names = _column_names([self.table])
-        places = sorted_places([columns_of(self.table)], names)
-        return replace(self, table=self.table[names]).take(np.argsort(places))
+        names = column_names(self.table)
+        order = sort_order(CodedTable({name: coded(self.table[name]) for name in names}, len(self)), names)
+        return replace(self, table=self.table[names]).take(order)
+
+    def equals(self, other: "Readings") -> bool:
+        """Say whether the tables are the same, however they hold their text."""
+        text = {"variable": str, "instrument": str}
+        return self.table.astype(text).equals(other.table.astype(text))
 
 
-def _column_names(tables: Iterable[Iterable[str]]) -> list[str]:
-    return COLUMNS + sorted({name for table in tables for name in table} - set(COLUMNS))
+def column_names(names: Iterable[str]) -> list[str]:
+    return COLUMNS + sorted(set(names) - set(COLUMNS))
+
+
+def picked(column: Array, rows: Array) -> Array:
+    """Return these rows of a column. One that holds its value once still does."""
+    return np.broadcast_to(column[0], len(rows)) if len(column) and column.strides == (0,) else column[rows]
 
 
 def formula_number(text: str) -> float:
@@ -106,38 +127,3 @@ def gaussian_values(table: pd.DataFrame) -> Array:
     """Return what has a Gaussian error: each value, or its logarithm if it is log-normal."""
     values = table["value"].to_numpy(float, copy=True)
     return np.log(values, out=values, where=table["lognormal"].to_numpy(bool))
-
-
-def join(parts: Sequence[Readings]) -> Readings:
-    """Put readings together, in order."""
-    filled = [part for part in parts if len(part)] or parts[:1]
-    files = {file: None for part in parts for file in part.files or ["readings"]}
-    tables = [columns_of(part.table) for part in filled]
-    names = _column_names(tables)
-    places = sorted_places(tables, names)
-    left_out: Counter[tuple[str, str]] = Counter()
-    for part in parts:
-        left_out.update(part.left_out)
-    return Readings(
-        table=interleaved(tables, names, places),
-        left_out=+left_out,
-        geographic=any(part.geographic for part in parts),
-        files=tuple(files),
-        origins=_origins(filled, list(files), places),
-        notes=tuple(note for part in parts for note in part.notes),
-        unread=tuple(sentence for part in parts for sentence in part.unread),
-    )
-
-
-def _origins(parts: Sequence[Readings], files: list[str], places: Array) -> Array:
-    number = {file: n for n, file in enumerate(files)}
-    origins = np.zeros((len(places), 2), np.int32)
-    start = 0
-    for part in parts:
-        own = np.zeros((len(part), 2), np.int32) if part.origins is None else part.origins
-        renumbered = np.array([number[file] for file in part.files or ["readings"]], np.int32)
-        rows = places[start : start + len(part)]
-        origins[rows, 0] = renumbered[own[:, 0]]
-        origins[rows, 1] = own[:, 1]
-        start += len(part)
-    return origins

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
-from mpido.observations.readings import Readings, join
+from mpido.observations.packed import join
+from mpido.observations.readings import Readings
 from mpido.observations.sensors import Needs
 
 LABEL = re.compile(r".* \[[0-9a-f]{8}\]")

@@ -3,6 +3,7 @@
 A mesh's depths, forcing series and readings are whole on every rank, which only looks at its own part.
 """
 
+import io
 import mmap
 import os
 import pickle
@@ -12,11 +13,22 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
+import numpy as np
+
 from mpido.parallel.mpi import MPI
 
 LARGE = 2**20  # bytes
 MESSAGE = 2**30
 ALIGNMENT = 64
+
+
+class Pickler(pickle.Pickler):
+    """Sends an array that holds one value once, such as the readings' common error, as that value."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.size > 1 and not any(np.squeeze(value).strides):
+            return np.broadcast_to, (value.flat[:1], value.shape)
+        return NotImplemented
 
 
 def broadcast(comm: MPI.Comm, value: Any) -> Any:
@@ -30,8 +42,8 @@ def broadcast(comm: MPI.Comm, value: Any) -> Any:
             large.append(buffer.raw())
         return small
 
-    text = pickle.dumps(value if comm.rank == 0 else None, protocol=5, buffer_callback=is_small)
-    text, sizes = comm.bcast((text, [part.nbytes for part in large]))
+    Pickler(stream := io.BytesIO(), 5, buffer_callback=is_small).dump(value if comm.rank == 0 else None)
+    text, sizes = comm.bcast((stream.getvalue(), [part.nbytes for part in large]))
     if not sizes:
         return pickle.loads(text)
     ends = list(accumulate((-(-size // ALIGNMENT) * ALIGNMENT for size in sizes), initial=0))

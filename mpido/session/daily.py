@@ -38,7 +38,7 @@ def given_so_far(folder: Folder, manifest: Manifest) -> Readings | None:
     rejected = manifest.observations["rejected"]
     counts = Counter({(AS_USED, why): count for why, count in rejected.items() if why != WITHHELD})
     table, origins = used.table, np.zeros((len(used), 2), int)
-    return Readings(table, counts, used.geographic, (AS_USED,), origins)
+    return Readings(table, origins, left_out=counts, geographic=used.geographic, files=(AS_USED,))
 
 
 def daily_schedule(case: Case, folder: Folder, old: Manifest, done: int) -> Schedule:

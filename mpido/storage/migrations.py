@@ -6,7 +6,6 @@ only the readings that were used. Checkpoints and failures were as they are now.
 
 import json
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -106,4 +105,4 @@ def readings_from_1(path: Path, geographic: bool) -> Readings:
         else:
             numbers = cells.replace("", "nan").to_numpy(object).astype(float)
             table[name] = numbers > 0 if name == "lognormal" else numbers
-    return Readings(table[COLUMNS + [name for name in text if name not in COLUMNS]], Counter(), geographic)
+    return Readings(table[COLUMNS + [name for name in text if name not in COLUMNS]], geographic=geographic)

@@ -26,7 +26,9 @@ ORIGINS = ("FILE", "LINE")  # the readings' own columns have names in lower case
 def store_readings(folder: Folder, readings: Readings) -> str:
     """Write a table, and return its file's name, which holds its checksum."""
     types = TYPES | ({"time": pa.timestamp("ns")} if readings.dated else {})
-    columns = {name: pa.array(own, types.get(name, pa.float64())) for name, own in readings.table.items()}
+    columns = {
+        name: pa.array(own).cast(types.get(name, pa.float64())) for name, own in readings.table.items()
+    }
     if readings.origins is not None:
         columns |= dict(zip(ORIGINS, readings.origins.T.astype(np.int64), strict=True))
     left_out = [(file, reason, count) for (file, reason), count in readings.left_out.items()]
@@ -60,4 +62,4 @@ def stored_readings(folder: Folder, manifest: Manifest, role: Role = "used") -> 
         note, table = ReadingsNote(**content), stored.to_pandas(use_threads=False)
     origins = np.column_stack([table.pop(name) for name in ORIGINS]) if ORIGINS[0] in table else None
     left_out = Counter({(file, reason): count for file, reason, count in note.left_out})
-    return Readings(table, left_out, note.geographic, tuple(note.files), origins)
+    return Readings(table, origins, left_out=left_out, geographic=note.geographic, files=tuple(note.files))

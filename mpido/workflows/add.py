@@ -187,7 +187,7 @@ def _replanned(given: Case, case: Case, schedule: Schedule, run: Manifest, folde
     whole = whole_case(folder, run)
     whole = replace(whole, candidates=whole.candidates | case.candidates)
     together = plan_schedule(whole, schedule.given, scales)
-    return None if scales == schedule.scales and together.readings.table.equals(used.table) else together
+    return None if scales == schedule.scales and together.readings.equals(used) else together
 
 
 def with_members(weights: Mapping[str, float], families: Mapping[str, Family]) -> dict[str, float]:

@@ -45,7 +45,11 @@ def test_a_forecast_never_starts_from_a_later_fix(tmp_path, leads, minutes):
     (tmp_path / "track.csv").write_text(HEADER + track([0, 1, 2], [0, 1800, 5400]))
     observations = {"files": "track.csv", "errors": {"u": 0.1}}
     settings = CaseSettings.model_validate({"observations": observations, "forecast": {"leads": leads}})
-    table = file_readings(settings, [SimpleNamespace(variables=["u"], in_si_units=True)], tmp_path).table
+    table = file_readings(
+        settings,
+        [SimpleNamespace(variables=["u"], counts_seconds=True, definitions={}, aliases={}, has_depth=False)],
+        tmp_path,
+    ).table
     assert (60 * table["time"].dt.hour + table["time"].dt.minute).tolist() == minutes
     np.testing.assert_allclose(table["value"], [0.5, 1], atol=1e-6)
 

@@ -109,9 +109,7 @@ def test_a_written_table_reads_back_exactly(tmp_path_factory, times, data):
     written = Readings(pd.DataFrame(rows, columns=names)).in_order()
     path = tmp_path_factory.mktemp("table") / "observations.csv"
     write_table(written, path)
-    pd.testing.assert_frame_equal(
-        read_observations([Source(path=path)]).table, written.table, check_exact=True
-    )
+    assert read_observations([Source(path=path)]).equals(written)
 
 
 def test_text_is_no_formula_in_a_spreadsheet(read):

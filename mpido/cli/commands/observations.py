@@ -7,17 +7,14 @@ say, like the key of the same name in a case's [[observations.files]].
 
 import argparse
 import io
-import os
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mpido.cli.arguments import YES_OR_NO, names_in
 from mpido.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from mpido.observations.readings import Readings
     from mpido.observations.source import Source
 
 
@@ -56,17 +53,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from mpido.observations.read import read_as_given, write_table
+    from mpido.observations.overview import overview
+    from mpido.observations.read import read_packed, write_table
 
-    readings = read_as_given(_sources(arguments))
+    readings = read_packed(_sources(arguments))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as mpido reads it back, whatever the locale
-    try:
+    with suppress(BrokenPipeError):  # as after `| head`
         write_table(readings, sys.stdout)
         sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    print(*_account(readings), sep="\n", file=sys.stderr)
+    with suppress(BrokenPipeError):
+        print(*overview(readings), sep="\n", file=sys.stderr)
 
 
 def _pairs(option: str, entries: list[str]) -> dict[str, str]:
@@ -99,35 +96,3 @@ def _sources(arguments: argparse.Namespace) -> list["Source"]:
         fault = (faults or error.errors())[0]
         option = str(fault["loc"][0]).replace("_", "-")
         raise InputError(f"--{option}: {fault['msg'].removeprefix('Value error, ')}") from None
-
-
-def _ranges(table: "pd.DataFrame") -> "pd.DataFrame":
-    """Return each variable's count, least and greatest value. Grouping all rows at once takes much memory."""
-    import pandas as pd
-
-    blocks = (table.iloc[start : start + 2**16] for start in range(0, len(table) or 1, 2**16))
-    ranges = pd.concat(block.groupby("variable")["value"].agg(["size", "min", "max"]) for block in blocks)
-    return ranges.groupby("variable").agg({"size": "sum", "min": "min", "max": "max"})
-
-
-def _account(readings: "Readings") -> list[str]:
-    """Describe the files, the readings kept and those left out."""
-    table, lines = readings.table, list(readings.notes)
-    reasons = "".join(f", {count:,} {reason}" for reason, count in readings.rejected.items())
-    lines.append(f"{readings.read:,} read: {len(readings):,} kept{reasons}")
-    for name, count, low, high in _ranges(table).itertuples():
-        lines.append(f"  {name}: {count:,} from {low:g} to {high:g}")
-    if len(readings):
-        form = "%Y-%m-%dT%H:%M:%SZ" if readings.dated else "g"
-        time = table["time"]
-        count = 1 + (time.array[1:] != time.array[:-1]).sum()  # they are in order
-        lines.append(f"  times: {count:,} from {time.iloc[0]:{form}} to {time.iloc[-1]:{form}}")
-    if table["x"].notna().any():
-        x, y = ("longitude", "latitude") if readings.geographic else ("x", "y")
-        across, up = (f"{table[axis].min():g} to {table[axis].max():g}" for axis in "xy")
-        lines.append(f"  {x} {across}, {y} {up}")
-    if readings.dated and (count := table["x"].isna().sum()):
-        lines.append(f"{count:,} readings have no position, which a run needs: give --position LON LAT")
-    if count := table["error"].isna().sum():
-        lines.append(f"{count:,} readings have no error, which a run needs: give --error NAME=SIGMA")
-    return lines

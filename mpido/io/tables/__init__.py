@@ -8,7 +8,6 @@ import csv
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -17,7 +16,7 @@ import pyarrow as pa
 from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.io.tables.body import read_body
-from mpido.io.tables.cells import BadCell, decimal_mark, filled_cells, is_number, to_dates, to_numbers
+from mpido.io.tables.cells import BadCell, decimal_mark, mostly_numbers, to_dates, to_numbers
 from mpido.io.tables.layout import HEAD_LINES, find_layout, plain_name
 from mpido.io.tables.text import read_text
 
@@ -76,8 +75,7 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Say whether most of a column's first filled cells are numbers."""
-        first = list(islice(filled_cells(self._arrow(name)), 200))
-        return 2 * sum(map(is_number, first)) > len(first)
+        return mostly_numbers(self._arrow(name))
 
     def numbers(self, name: str) -> Array:
         """Return a column as finite floats, with NaN where a cell is empty or marked as missing."""
@@ -99,7 +97,11 @@ class Table:
         return InputError(f"{self.path}, line {self.lines[row]}: {self.column(name)} {cell[:60]!r} {cause}")
 
     def _arrow(self, name: str) -> pa.ChunkedArray:
-        return self.cells[self.column(name)].array.__arrow_array__()
+        return self._arrays[self.column(name)]
+
+    @cached_property
+    def _arrays(self) -> dict[str, pa.ChunkedArray]:
+        return {str(name): column.array.__arrow_array__() for name, column in self.cells.items()}
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:

@@ -7,30 +7,37 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.io.tables.layout import BLANKS, COMMENT, MARKS, Layout, line_matches
+from mpido.io.tables.memory import release_memory
 
-BLOCK = 2**20  # characters, or 1,000 a column if that is more
+BLOCK = 2**19  # characters. A wide table's have up to 1,000 a column, as each column costs time.
 
 
 class UnclosedQuote(InputError):
     """A quoted cell runs to the end of the text that was split."""
 
 
+class SplitText(NamedTuple):
+    cells: pa.Array  # row by row, in one array, so that many columns take no longer than few
+    width: int
+    lines: Array  # where each row starts, counted from 0
+
+
 def read_body(text: str, layout: Layout, path: Path, ragged: bool) -> pd.DataFrame:
     """Return the trimmed cells, indexed by line number, without comments, empty rows and repeated headers."""
     blocks, numbers = zip(*_blocks(text, layout, path), strict=True)
     cells, lines = pa.concat_tables(blocks), np.concatenate(numbers)
-    if layout.starts_with_names:
-        cells, lines = _rows(cells, lines, ~_commented_out(cells.column(0), lines, path))
+    if layout.starts_with_names and (comments := _commented_out(cells.column(0), lines, path)).any():
+        cells, lines = cells.filter(pa.array(~comments)), lines[~comments]
     if not ragged and (line := _short_line(text, cells, lines, layout.separator)):
         raise InputError(
             f"{path}, line {line}: fewer than the table's {layout.width} columns; mark a gap with NaN"
@@ -42,7 +49,7 @@ def _blocks(text: str, layout: Layout, path: Path) -> Iterator[tuple[pa.Table, A
     """Yield the rows of one stretch of whole lines after another, with their line numbers."""
     first = next(islice(line_matches(text), layout.start - 1, None), None)
     begin, line = first.start() if first else len(text), layout.start
-    size = usual_size = max(BLOCK, 1000 * layout.width)
+    size = usual_size = max(BLOCK, min(1000 * layout.width, len(text) // 4))
     while True:
         end = text.find("\n", begin + size) + 1 or len(text)
         try:
@@ -52,7 +59,7 @@ def _blocks(text: str, layout: Layout, path: Path) -> Iterator[tuple[pa.Table, A
                 raise
             size *= 2
             continue
-        pa.default_memory_pool().release_unused()  # or Arrow keeps several times the block's size
+        release_memory(end - begin)
         if end == len(text):
             return
         line += text.count("\n", begin, end)
@@ -62,18 +69,16 @@ def _blocks(text: str, layout: Layout, path: Path) -> Iterator[tuple[pa.Table, A
 def _block(text: str, first_line: int, layout: Layout, path: Path) -> tuple[pa.Table, Array]:
     if any(mark in text for mark in MARKS):
         text = COMMENT.sub(partial(_unless_record, layout), text)
-    columns = _columns(text, first_line, layout, path)
-    lines = first_line + np.arange(len(columns[0]), dtype=np.int32)
-    if '"' in text and len(lines) < text.count("\n"):  # quoted cells may span lines
-        extra = sum(pc.count_substring(column, "\n").to_numpy() for column in columns)
-        lines += np.cumsum(extra) - extra
-    columns = [pc.utf8_trim_whitespace(column) for column in columns]
-    if len(columns) > layout.width and (beyond := _filled(columns.pop())).any():
+    cells, width, lines = _split(text, first_line, layout, path)
+    cells, lines = pc.utf8_trim_whitespace(cells), (first_line + lines).astype(np.int32)
+    filled = _filled(cells).reshape(len(lines), width)
+    if (beyond := filled[:, layout.width :].any(axis=1)).any():
         raise _too_many(lines[beyond.argmax()], layout, path)
-    wanted = np.any([_filled(column) for column in columns], axis=0)
+    wanted = filled.any(axis=1)
     for row in (layout.header, layout.units):  # files joined end to end repeat them
-        wanted &= ~_equal_to(row, columns)
-    return _rows(pa.table(columns, [str(n) for n in range(layout.width)]), lines, wanted)
+        wanted[_rows_equal_to(row, cells, width)] = False
+    starts = np.flatnonzero(wanted) * width
+    return pa.table({str(n): cells.take(starts + n) for n in range(layout.width)}), lines[wanted]
 
 
 def _unless_record(layout: Layout, comment: re.Match[str]) -> str:
@@ -97,16 +102,15 @@ def _commented_out(names: pa.ChunkedArray, lines: Array, path: Path) -> Array:
     return comments
 
 
-def _columns(text: str, first_line: int, layout: Layout, path: Path) -> list[pa.ChunkedArray]:
+def _split(text: str, first_line: int, layout: Layout, path: Path) -> SplitText:
     separator, width = layout.separator, layout.width
-    if separator != BLANKS and '"' not in text:
-        with suppress(pa.ArrowInvalid):  # Arrow is ten times as fast, but takes only rows of one length
-            return _even_columns(text.encode(), separator, width)
+    if separator != BLANKS and '"' not in text and (even := _split_plainly(text, separator, width)):
+        return even
     with suppress(pd.errors.ParserError):
-        return _uneven_columns(text, separator, width)
+        return _split_carefully(text, separator, width)
     unpadded = re.sub(f"(?m)(?<![ {separator}])[ {separator}]+$", "", text)
     try:
-        return _uneven_columns(unpadded, separator, width)
+        return _split_carefully(unpadded, separator, width)
     except pd.errors.ParserError as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
             raise _too_many(first_line + int(found[1]) - 2, layout, path) from None
@@ -116,17 +120,17 @@ def _columns(text: str, first_line: int, layout: Layout, path: Path) -> list[pa.
         raise InputError(f"{path}: not a table ({str(error).strip()})") from None
 
 
-def _even_columns(content: bytes, separator: str, width: int) -> list[pa.ChunkedArray]:
-    names = [str(column) for column in range(width)]
-    return pa.csv.read_csv(
-        pa.py_buffer(content),
-        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
-        pa.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    ).columns
+def _split_plainly(text: str, separator: str, width: int) -> SplitText | None:
+    """Split text without quotes, if its rows are all of this width. That is ten times as fast."""
+    lines = pc.split_pattern(pa.array([text], pa.string()), "\n").flatten()
+    filled = _filled(lines)
+    rows = pc.split_pattern(lines.filter(filled), separator)
+    if (rows.value_lengths().to_numpy() != width).any():
+        return None
+    return SplitText(rows.flatten(), width, np.flatnonzero(filled))
 
 
-def _uneven_columns(text: str, separator: str, width: int) -> list[pa.ChunkedArray]:
+def _split_carefully(text: str, separator: str, width: int) -> SplitText:
     """Split into one column more than the table has, which catches a trailing separator."""
     frame = pd.read_csv(
         io.StringIO(separator.join(["-"] * (width + 1)) + "\n" + text),  # this row fixes the width
@@ -138,7 +142,11 @@ def _uneven_columns(text: str, separator: str, width: int) -> list[pa.ChunkedArr
         skipinitialspace=True,
         low_memory=False,
     )
-    return [pa.chunked_array([pa.array(column[1:], pa.string())]) for column in frame.to_numpy().T]
+    cells, lines = pa.array(frame.to_numpy()[1:].ravel(), pa.string()), np.arange(len(frame) - 1)
+    if '"' in text and len(lines) < text.count("\n"):  # quoted cells may span lines
+        extra = pc.count_substring(cells, "\n").to_numpy().reshape(-1, width + 1).sum(axis=1)
+        lines += np.cumsum(extra) - extra
+    return SplitText(cells, width + 1, lines)
 
 
 def _too_many(line: int, layout: Layout, path: Path) -> InputError:
@@ -148,20 +156,16 @@ def _too_many(line: int, layout: Layout, path: Path) -> InputError:
     )
 
 
-def _filled(column: pa.ChunkedArray) -> Array:
+def _filled(column: pa.Array | pa.ChunkedArray) -> Array:
     return pc.binary_length(column).to_numpy() > 0
 
 
-def _equal_to(row: list[str], columns: list[pa.ChunkedArray]) -> Array:
-    same = np.full(len(columns[0]), bool(row))
-    for cell, column in zip(row, columns, strict=False):
-        if same.any():
-            same &= pc.equal(column, cell).to_numpy()
-    return same
-
-
-def _rows(cells: pa.Table, lines: Array, wanted: Array) -> tuple[pa.Table, Array]:
-    return (cells, lines) if wanted.all() else (cells.filter(pa.array(wanted)), lines[wanted])
+def _rows_equal_to(row: list[str], cells: pa.Array, width: int) -> Array:
+    rows = np.arange(len(cells) // width if row else 0)
+    for column, cell in enumerate(row[:width]):
+        if len(rows):
+            rows = rows[pc.equal(cells.take(rows * width + column), cell).to_numpy(zero_copy_only=False)]
+    return rows
 
 
 def _short_line(text: str, cells: pa.Table, lines: Array, separator: str) -> int | None:

@@ -1,10 +1,11 @@
 """The numbers and dates in a table's cells, in the spellings that people and spreadsheets use."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta, timezone, tzinfo
 from functools import cache, partial
+from itertools import islice
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -76,10 +77,13 @@ def decimal_mark(cells: Iterable[str], lead: float = np.inf) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def filled_cells(cells: pa.ChunkedArray) -> Iterator[str]:
-    """Yield the cells that are not marked as missing."""
-    for start in range(0, len(cells), 256):
-        yield from (cell for cell in cells[start : start + 256].to_pylist() if cell.lower() not in MISSING)
+def mostly_numbers(cells: pa.ChunkedArray) -> bool:
+    """Say whether most of the first cells that are not marked as missing are numbers."""
+    if len(cells) and _plain_numbers(cells[:200]) is not None:
+        return True
+    blocks = (cells[start : start + 256].to_pylist() for start in range(0, len(cells), 256))
+    first = list(islice((cell for block in blocks for cell in block if cell.lower() not in MISSING), 200))
+    return 2 * sum(map(is_number, first)) > len(first)
 
 
 def to_numbers(cells: pa.ChunkedArray, table_mark: Mark) -> Array:
@@ -96,24 +100,43 @@ def to_numbers(cells: pa.ChunkedArray, table_mark: Mark) -> Array:
 
 def _column_mark(cells: pa.ChunkedArray) -> str | None:
     """Return the decimal mark that a column's own cells prove."""
+    if not _holds(cells, ","):  # the usual case, which needs no patterns
+        if not _holds(cells, "."):
+            return None
+        if decimal_mark(cells[:8].to_pylist(), lead=1):
+            return "."
     either = pc.match_substring_regex(cells, f"^{MINUS}?{EITHER_MARK}$")
     telling = cells.filter(pc.and_not(pc.match_substring_regex(cells, "[.,]"), either))
     return decimal_mark(telling[:200].to_pylist(), lead=10)
 
 
+def _holds(cells: pa.ChunkedArray, text: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, text)).as_py())
+
+
+def _plain_numbers(cells: pa.ChunkedArray) -> Array | None:
+    """Return the cells' numbers quickly, if all are finite or null, and spelt as programs do."""
+    with suppress(pa.ArrowInvalid):
+        numbers = cells.cast(pa.float64()).to_numpy()
+        if np.count_nonzero(np.isfinite(numbers)) + cells.null_count == len(cells):
+            return numbers
+    return None
+
+
 def _numbers(cells: pa.ChunkedArray, column_mark: Mark, table_mark: Mark) -> Array:
+    has_points = (column_mark() or table_mark()) != ","
+    if has_points and (numbers := _plain_numbers(cells)) is not None:
+        return numbers
     missing = pc.is_in(pc.utf8_lower(cells), MISSING_CELLS)
     cells = pc.if_else(missing, pa.scalar(None, cells.type), cells)
-    if (column_mark() or table_mark()) != ",":
-        with suppress(pa.ArrowInvalid):  # the usual case, which is quick
-            numbers = cells.cast(pa.float64())
-            if pc.all(pc.is_finite(numbers), min_count=0).as_py():
-                return numbers.to_numpy(zero_copy_only=False)
+    if has_points and (numbers := _plain_numbers(cells)) is not None:
+        return numbers
     text = pd.Series(cells, dtype=str)
     refuse(text.notna() & ~text.str.fullmatch(NUMBER.pattern), "is not a number")
-    numbers = pa.array(_with_points(text, column_mark(), table_mark)).cast(pa.float64())
-    refuse(pc.is_inf(numbers).fill_null(False).to_numpy(zero_copy_only=False), "is too large")
-    return numbers.to_numpy(zero_copy_only=False)
+    respelt = pa.array(_with_points(text, column_mark(), table_mark))
+    numbers = respelt.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    refuse(np.isinf(numbers), "is too large")
+    return numbers
 
 
 def _with_points(cells: pd.Series, mark: str | None, table_mark: Mark) -> pd.Series:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from mpido.io.tables.cells import MISSING, is_datum, is_number
@@ -74,6 +75,7 @@ class Layout(NamedTuple):
         return names, {name: unit for name, unit in units.items() if unit not in ("", "-")}
 
 
+@lru_cache(maxsize=256)
 def plain_name(name: str) -> str:
     """Return a name in lower case, with one underscore between its words."""
     return re.sub(r"[\s_.-]+", "_", name.strip().lower())

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -14,19 +13,21 @@ from mpido.io import coordinates
 from mpido.io.coordinates import NAMES
 from mpido.io.settings import setting_for
 from mpido.io.tables import Table, plain_name
-from mpido.io.tables.cells import CHUNK, MISSING
+from mpido.io.tables.cells import CHUNK, MISSING, is_number
+from mpido.io.tables.memory import release_memory
 from mpido.observations.channel import Channel
-from mpido.observations.compact import release_memory
 from mpido.observations.coordinates import as_times
 from mpido.observations.formats import zones
-from mpido.observations.quality.catalogue import Catalogue
+from mpido.observations.quality.catalogue import SPELT_OUT, Catalogue
 from mpido.observations.quality.flags import as_code
 from mpido.observations.quality.kinds import Attributes
-from mpido.observations.source import Source
+from mpido.observations.quantities import ALIASES
+from mpido.observations.source import Source, matching
 from mpido.observations.write import unguarded
 
 CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 ROLES = {*NAMES, *CALENDAR, "date", "variable", "value", "error", "units", "flag"}
+SMALL_CODE = re.compile(r"-?(\d|99+)([.,]0+)?")
 NO_FLAG = MISSING - {"missing", "?"}  # those two say something
 
 
@@ -54,7 +55,7 @@ class Columns:
         self.reserved: set[str] = set()  # columns that take no role, whatever their names
         self._spare: set[str] = set()  # x and y beside a longitude and a latitude
         self._names = self.table.names  # before any are merged
-        self.codes = lru_cache(maxsize=8)(self._codes)  # a shared flag is asked for by every variable
+        self._recent_codes: dict[str, Array] = {}  # a shared flag is asked for by every variable
 
     def take(self, *names: str) -> str | None:
         """Return the first column with one of these names that has no role yet."""
@@ -79,21 +80,41 @@ class Columns:
     def keep_only(self, names: list[str]) -> None:
         """Free the other columns' cells, which take as much memory as the readings made of them."""
         self.table = replace(self.table, cells=self.table.cells[names])
+        self._recent_codes = {}
         release_memory(len(self.table))
 
     def units(self, name: str, role: str = "") -> str | None:
         return (setting_for(self.source.units, role) if role else None) or self.table.units.get(name)
 
     def catalogue(self, data: Collection[str], attributes: Mapping[str, Attributes]) -> Catalogue:
-        """Sort out the ancillary columns. `data` are none, and `attributes` are what a format implies."""
+        """Sort out the ancillary columns. `data` are none, and `attributes` are what a format implies.
+
+        They may also name variables that have no column of their own.
+        """
+        names = list(dict.fromkeys([*self.table.names, *attributes]))
+        owners = {"", *"0123456789", *map(plain_name, names), *ALIASES}
         argo = {"conventions": "Argo"} if self.table.find("data_mode", "platform_number") else {}
         variables = {
             name: ({"units": self._own_units[name]} if name in self._own_units else {})
             | (argo if name.lower().endswith("_qc") else {})
+            | (self._as_flag(name, owners) if name not in attributes else {})
             | dict(attributes.get(name, {}))
-            for name in self.table.names
+            for name in names
         }
         return Catalogue(variables, [*data, *self.taken], self.source)
+
+    def _as_flag(self, name: str, owners: Collection[str]) -> dict[str, str]:
+        """Describe a column such as Q or Qtemp as a flag, if it has codes and not a discharge or a flux."""
+        spelling = plain_name(name)
+        stems = [
+            stem.strip("_") for stem in {spelling.removeprefix("q"), spelling.removesuffix("q")} - {spelling}
+        ]
+        if not (found := sorted(filter(owners.__contains__, stems))):
+            return {}
+        cells = self.table.categories(name)[1]
+        if len(cells) > 50 or any(is_number(cell) and not SMALL_CODE.fullmatch(cell) for cell in cells):
+            return {}
+        return {"long_name": "quality flag", SPELT_OUT: f"code_{found[0]}"}
 
     # These four make the columns an `Assessment`'s neighbours.
 
@@ -105,6 +126,11 @@ class Columns:
 
     def dates(self, name: str) -> Array:
         return self.table.dates(name, self.source.time_zone or "UTC", self.source.date_order)
+
+    def codes(self, name: str) -> Array:
+        codes = self._recent_codes.pop(name) if name in self._recent_codes else self._codes(name)
+        self._recent_codes = dict([*self._recent_codes.items(), (name, codes)][-8:])
+        return codes
 
     def _codes(self, name: str) -> Array:
         places, distinct = pd.factorize(self.table.text(name))
@@ -204,7 +230,8 @@ class Columns:
     def depths(self, names: tuple[str, ...], usual_units: str | None = None) -> Array | None:
         for name in filter(None, map(self.table.find, names)):
             units = self.units(name, "depth") or usual_units
-            if coordinates.is_vertical(name, units) and not setting_for(self.source.rename, name):
+            is_data = setting_for(self.source.rename, name) or matching(self.source.quality, name) == "none"
+            if coordinates.is_vertical(name, units) and not is_data:
                 self.taken.add(name)
                 return coordinates.as_depths(self.table.numbers(name), name, units, "", self.source)
         return None

@@ -14,6 +14,12 @@ from mpido.observations.source import Source
 LETTERS = ("F", "R", "L", "T", "I", "X", "N")
 PRODUCTS = ({"F", "R"}, {"I", "L"}, {"X", "R"})  # the letters of six-minute levels, hourly levels and weather
 FLAG = {"standard_name": "status_flag", "flag_values": [0, 1], "flag_meanings": "pass fail", "CO-OPS": True}
+QUALITY = {
+    "long_name": "data quality",
+    "flag_values": "p v",
+    "flag_meanings": "preliminary verified",
+    "CO-OPS": True,
+}
 LISTED = {"standard_name": "number_of_observations"}
 
 
@@ -26,11 +32,7 @@ def explained(table: Table, source: Source) -> tuple[Table, dict[str, dict[str, 
     ):
         attributes = dict.fromkeys(LETTERS, FLAG)
         attributes |= {"Sigma": LISTED, "O": LISTED}  # the waves' spread and a count of outlying samples
-        attributes["Quality"] = {
-            "flag_values": "p v",
-            "flag_meanings": "preliminary verified",
-            "CO-OPS": True,
-        }
+        attributes["Quality"] = QUALITY
         if either := table.find("O or I", "O or I (for verified)"):  # the count O until the row is verified
             verified = table.text("Quality").str.lower() == "v" if "Quality" in names else False
             table = _with_column(
@@ -42,7 +44,7 @@ def explained(table: Table, source: Source) -> tuple[Table, dict[str, dict[str, 
         flags = table.text("f")
         flags = flags.mask(counted & (flags != ""), flags.str.replace(r"^\d+", "", regex=True))
         table = _with_column(table, "f", flags.str.contains("[1-9]").astype(int).astype(str))
-        attributes["f"] = FLAG
+        attributes |= {"f": FLAG, "q": QUALITY}
     return table, {name: found for name, found in attributes.items() if name in table.cells}
 
 

@@ -18,7 +18,7 @@ from mpido.observations.quantities import is_under_water
 # Sea-Bird's software writes DepSM and prDM.
 DEPTH_NAME = r"((bin|cell|ctd|obs|probe|sonde) )?(depth|dep|dep ?[sf]?m)( (m|ft|met\w+|feet|below .*))?"
 DECIBAR_NAME = r"pr ?[ds]m|.*\b(dbar|decibars?)"
-LEVEL_NAME = r"(level|lev|layer|bin|cell|height)( (m|no|number|index))?"
+LEVEL_NAME = r"(z|level|lev|layer|bin|cell|height)( (m|no|number|index))?"
 
 
 def check_for_unmarked_depth(columns: Columns, spare: Collection[str]) -> None:
@@ -28,16 +28,18 @@ def check_for_unmarked_depth(columns: Columns, spare: Collection[str]) -> None:
         if re.search(NOT_A_SENSORS_DEPTH, spelling):
             continue
         is_named = re.fullmatch(f"{DEPTH_NAME}|{DECIBAR_NAME}", spelling)
-        if not is_named and not (re.match(r"(water )?(p\b|pres)", spelling) and is_pressure(units)):
+        is_bare = not units and spelling in ("pres", "pressure")
+        if not (is_named or is_bare or (re.match(r"(water )?(p\b|pres)", spelling) and is_pressure(units))):
             continue
         if not columns.table.is_numeric(name):
             continue
         if (
             is_named
             or usual_spelling(units or "") == "dbar"
-            or is_under_water(converted(columns.numbers(name), units or "", "Pa"))
+            or (is_bare and not _could_be_barometers(columns.numbers(name)))
+            or (units and is_under_water(converted(columns.numbers(name), units, "Pa")))
         ):
-            usual = "dbar" if re.fullmatch(DECIBAR_NAME, spelling) else "m"
+            usual = "dbar" if is_bare or re.fullmatch(DECIBAR_NAME, spelling) else "m"
             advice = "" if units else f' and its units, as in units = {{ "{name}" = "{usual}" }}'
             raise InputError(
                 f"{columns.table.path}: {name} may be the depth of the readings; if so, set "
@@ -45,14 +47,22 @@ def check_for_unmarked_depth(columns: Columns, spare: Collection[str]) -> None:
             )
 
 
-def check_other_coordinates(columns: Columns, frame: Channel, spare: Collection[str]) -> None:
+def _could_be_barometers(pressures: Array) -> bool:
+    """Say whether most of these numbers are the air's pressure at sea, in hPa or in Pa."""
+    usual = [(pressures > 900 * unit) & (pressures < 1100 * unit) for unit in (1, 100)]
+    return bool(2 * np.count_nonzero(usual) >= np.isfinite(pressures).sum())
+
+
+def check_other_coordinates(
+    columns: Columns, frame: Channel, spare: Collection[str], variables: Array | None = None
+) -> None:
     """Refuse rows that only a length, a level or a member tells apart, since they would be merged."""
     suspects = [name for name in spare if _may_be_coordinate(name, columns.units(name))]
     if not suspects:
         return
-    parts = (frame.time, frame.x, frame.y, frame.depth, frame.instrument)
+    parts = (frame.time, frame.x, frame.y, frame.depth, frame.instrument, variables)
     rows = pd.DataFrame(dict(enumerate(part for part in parts if isinstance(part, np.ndarray) and part.ndim)))
-    repeated = rows.duplicated().to_numpy() & ~np.isnat(frame.time)
+    repeated = rows.duplicated().to_numpy() & ~pd.isna(frame.time)
     if repeated.mean() < 0.25:  # a logger may repeat a time now and then
         return
     for name in suspects:

@@ -21,6 +21,7 @@ from mpido.observations.quantities import ALIASES
 from mpido.observations.source import Source, matching
 
 MAX_SHARED = 200  # ancillary variables without an owner, each of which is tried on every variable
+SPELT_OUT = "spelt out"  # the attribute with a plainer name, which a format may give one such as Qtemp
 GHRSST = re.compile(r"(sses_bias|sses_standard_deviation|quality_level|l2p_flags)_(.+)")
 OF_TEMPERATURE = (
     "sses_bias",
@@ -103,7 +104,7 @@ class Catalogue:
         attributes, stated = self.variables[name], self._stated_kind(name)
         if not stated and (plain_name(name) in self._data or matching(self.source.quality, name) == "none"):
             return
-        owners, rest = self._owners(name)
+        owners, rest = self._owners(attributes.get(SPELT_OUT, name))
         if self._renamed.get(plain_name(name)) == "flag":  # and so on the usual scale
             rest = ("flag",)
         unexplained = tuple(word for word in rest if word not in PLAIN_WORDS and not UNFIT.fullmatch(word))

@@ -14,7 +14,8 @@ import xarray as xr
 from mpido.assimilation.schedule import Schedule
 from mpido.case.case import Case
 from mpido.errors import InputError, MpidoError, Stopped
-from mpido.observations.readings import Readings, join
+from mpido.observations.packed import join
+from mpido.observations.readings import Readings
 from mpido.parallel.world import on_root
 from mpido.session.resume import resume
 from mpido.session.rounds import Session
