@@ -15,7 +15,7 @@ from mpido.assimilation.local.neighbourhoods import ReadingPlaces, lattice
 from mpido.assimilation.local.observed import Seen, errors_given, errors_of_means, gaussian_scores, places_of
 from mpido.assimilation.local.outliers import find_outliers
 from mpido.assimilation.local.parameters import GlobalParameters, log_density
-from mpido.assimilation.local.settings import INFLATION, FilterTuning
+from mpido.assimilation.local.settings import INFLATION, RATE, FilterTuning
 from mpido.assimilation.local.transform import local_transforms
 from mpido.assimilation.local.tuning import Tuning, unexplained
 from mpido.assimilation.observation_operator import SensorGroup
@@ -105,7 +105,7 @@ class LocalAnalysis(Analysis):
         evidence = self._evidence(first, errors_at(before.mean)[kept], mixture, before)
         evidence = evidence._replace(log_likelihood=evidence.log_likelihood + log_outliers, outliers=outliers)
 
-        after = before.given(predict, first)
+        after = before.given(predict, first, RATE)
         after.mean[INFLATION] = max(after.mean[INFLATION], 0)
         transform = self._transform(seen, positions, errors_at(after.mean)[kept], after.mean)
         new = Expansion(

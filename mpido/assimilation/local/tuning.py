@@ -24,15 +24,18 @@ class Tuning(NamedTuple):
     def deviations(self) -> Array:
         return np.sqrt(self.covariance.diagonal())
 
-    def given(self, predict: Callable[[Array], Conditionals], first: Conditionals) -> "Tuning":
-        """Return the posterior. `predict` takes settings, and `first` is what it gives for the mean."""
+    def given(self, predict: Callable[[Array], Conditionals], first: Conditionals, idle: int = -1) -> "Tuning":
+        """Return the posterior. `predict` takes settings, and `first` is what it gives for the mean.
+
+        The `idle` setting bears only on later cycles, and is learned through its ties to the others.
+        """
         free = np.flatnonzero(self.deviations > 0)
         if not len(free) or not len(first.variances):
             return self
         prior = np.linalg.inv(self.covariance[np.ix_(free, free)])
         best, now = self.mean.copy(), first
         for _ in range(MOST_STEPS):
-            score, information = _score(predict, best, free, now)
+            score, information = _score(predict, best, free, now, idle)
             step = np.linalg.solve(prior + information, score - prior @ (best - self.mean)[free])
             best[free] += step * min(1, LONGEST_STEP / max(np.abs(step).max(), 1e-300))
             if np.abs(step).max() < LONGEST_STEP / 2:
@@ -51,13 +54,13 @@ def unexplained(conditionals: Conditionals) -> Array:
 
 
 def _score(
-    predict: Callable[[Array], Conditionals], settings: Array, free: Array, now: Conditionals
+    predict: Callable[[Array], Conditionals], settings: Array, free: Array, now: Conditionals, idle: int
 ) -> tuple[Array, Array]:
     """Return the slope of the log density in the free settings, and its expected curvature."""
     white, deviations = unexplained(now), np.sqrt(now.variances)
-    of_misses, of_variances = np.empty((2, len(free), len(white)))
-    for row, setting in enumerate(free):
-        nudged = predict(settings + NUDGE * (np.arange(len(settings)) == setting))
+    of_misses, of_variances = np.zeros((2, len(free), len(white)))
+    for row in np.flatnonzero(free != idle):
+        nudged = predict(settings + NUDGE * (np.arange(len(settings)) == free[row]))
         of_misses[row] = (unexplained(nudged) * np.sqrt(nudged.variances) / deviations - white) / NUDGE
         of_variances[row] = np.log(nudged.variances / now.variances) / NUDGE
     score = of_variances @ (white**2 - 1) / 2 - of_misses @ white
