@@ -1,7 +1,7 @@
 """The third seam: from a forecast and some readings to a posterior and a marginal likelihood."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from mpido.assimilation.observation_operator import ObservationOperator
 from mpido.assimilation.process_noise import TruncatedNoise
 from mpido.assimilation.superobservations import Superobservations
 from mpido.do.expansion import Expansion
+from mpido.mixture.information import Rival
 from mpido.mixture.mixture import Mixture
 from mpido.mixture.noise_levels import NoiseLevels
 from mpido.mixture.scores import Scores
@@ -87,8 +88,8 @@ class Update(NamedTuple):
     # joint mixture of the new and then the old.
     forecast: Mixture | None = None
     descent: Callable[[], Mixture] | None = None
-    # Or else, for smoothing over a lag: what these readings make of an earlier state.
-    revise: "Callable[[EarlierState], EarlierState] | None" = None
+    # Or, for smoothing over a lag: what these readings make of an earlier state. None if it is too old.
+    revise: "Callable[[EarlierState], EarlierState | None] | None" = None
     learned: Mapping[str, tuple[float, float]] = {}  # the filter's own settings, with standard deviations
 
 
@@ -114,3 +115,12 @@ class Analysis(ABC):
     ) -> Update:
         """Score the readings, if there are any, and learn nothing from them."""
         return Update(forecast, self.assimilate(forecast, elapsed, readings, rng).scores)
+
+    def expect(
+        self, forecast: FilterState, readings: CycleReadings, parameters: Sequence[int]
+    ) -> Rival | None:
+        """Return the distribution of some readings, and then of exact ones of some parameters, by number.
+
+        None leaves that to the mixture of the expansion's coefficients.
+        """
+        return None

@@ -71,17 +71,17 @@ def simulate(
 
 def _advance(stepper: Stepper, truth: Batch, time: float, end: float, rng: np.random.Generator) -> None:
     """Random forcing joins in as it does for the candidates."""
-    forcing = stepper.dynamics.random_forcing()
-    if len(forcing) and stepper.dynamics.carries_members:
-        for start, stop in forcing_legs(time, end, stepper.dynamics.forcing_interval(truth.parameters, time)):
-            before, after = np.sqrt((stop - start) / 2) * rng.standard_normal((2, len(forcing))) @ forcing
+    dynamics = stepper.dynamics
+    if dynamics.is_forced and dynamics.carries_members:
+        for start, stop in forcing_legs(time, end, dynamics.forcing_interval(truth.parameters, time)):
+            before, after = np.sqrt((stop - start) / 2) * dynamics.draw_forcing(2, rng)
             truth.fields[0] += before
             stepper.advance(truth, start, stop)
             truth.fields[0] += after
         return
-    for stop in forcing_times(stepper.dynamics, time, end, len(forcing) > 0)[1:]:
+    for stop in forcing_times(dynamics, time, end, dynamics.is_forced)[1:]:
         stepper.advance(truth, time, stop)
-        truth.fields[0] += np.sqrt(stop - time) * rng.standard_normal(len(forcing)) @ forcing
+        truth.fields[0] += np.sqrt(stop - time) * dynamics.draw_forcing(1, rng).sum(axis=0)
         time = stop
 
 

@@ -47,6 +47,7 @@ class Equations(NamedTuple):
     longest_step: float = math.inf
     one_clock: bool = False  # the rate takes only one time, so all members step together
     most_attempts: int = MAX_ATTEMPTS
+    floor: float = FLOOR
 
 
 class Attempt(NamedTuple):
@@ -89,7 +90,7 @@ def _march(
         left = end - time
         step = left / np.maximum(np.ceil(left / np.minimum(step, equations.longest_step) - 1e-9), 1)
         tried = method(rate, states, rates, time, step)
-        own_excess = _excess(states, tried, equations.scales)
+        own_excess = _excess(states, tried, equations.scales, equations.floor)
         # No step is short enough for a jump in the rate. One jump is crossed by the shortest step, and a
         # state that keeps meeting them, as a thermostat's does, by small moves.
         is_rough |= (refusals >= ROUGH) & (4 * refusals >= attempts)
@@ -128,10 +129,10 @@ def _moves_little(states: Array, tried: Attempt, scales: Array) -> Array:
     return (np.abs(tried.states - states) <= 0.05 * reach).all(axis=(0, 1))
 
 
-def _excess(states: Array, tried: Attempt, scales: Array) -> Array:
+def _excess(states: Array, tried: Attempt, scales: Array, floor: float) -> Array:
     """Return each member's error over what is allowed."""
     sizes = np.maximum(np.abs(states), np.abs(tried.states)).max(axis=1)
-    sizes = np.maximum(sizes, FLOOR * np.minimum(scales[:, None], sizes.max(axis=0)) + 1e-300)
+    sizes = np.maximum(sizes, floor * np.minimum(scales[:, None], sizes.max(axis=0)) + 1e-300)
     excess = (np.abs(tried.error).max(axis=1) / sizes).max(axis=0) / TOLERANCE
     return np.where(np.isfinite(excess), excess, np.inf)
 

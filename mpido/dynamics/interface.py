@@ -119,6 +119,10 @@ class Dynamics(ABC):
         return rng.standard_normal((count, len(rows))) @ rows if len(rows := self._forcing) else rows
 
     @cached_property
+    def is_forced(self) -> bool:
+        return len(self.draw_forcing(1, np.random.default_rng(0))) > 0
+
+    @cached_property
     def _forcing(self) -> Array:
         return self.random_forcing()
 

@@ -1,4 +1,7 @@
-"""One candidate's past, given all the readings: its filter again, leaving links, and then back along them."""
+"""One candidate's past, given all the readings: its filter again, leaving links, and then back along them.
+
+A local filter revises its recent states as it goes instead.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,12 +10,13 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.analysis import FilterState, Update
 from mpido.assimilation.filter import Assimilator
+from mpido.assimilation.local.smoother import LaggedStates
 from mpido.assimilation.observation_model import ObservationModel
 from mpido.assimilation.particles.filter import ParticleFilter
 from mpido.assimilation.particles.smoother import smoothed
 from mpido.assimilation.records import moments_of
 from mpido.do.expansion import Expansion
-from mpido.dynamics.interface import Batch
+from mpido.dynamics.interface import Batch, Dynamics
 from mpido.errors import Diverged, Stopped
 from mpido.mixture.backward import Link
 from mpido.mixture.mixture import square_root
@@ -21,11 +25,13 @@ from mpido.parallel.mpi import MPI
 from mpido.randomness import generator
 from mpido.session import checkpoint
 from mpido.session.worker import output_maps
+from mpido.storage.history import History
 from mpido.storage.history_writer import HistoryWriter
 from mpido.storage.schemas import CheckpointHeader
-from mpido.storage.smoothed import SmoothingFiles
+from mpido.storage.smoothed import Moments, SmoothingFiles
 
 Past = Iterator[tuple[int, Array, dict[str, Array]]]
+KEPT_EVERY = 10  # cycles between the checkpoints of a smoother with a lag
 
 
 def linked_cycle(
@@ -76,24 +82,64 @@ def smooth_candidate(
     watcher: Callable[[int], None],
 ) -> str:
     """Store a candidate's smoothed history, going on from its stored forward pass. Return why not, if not."""
+    dynamics = assimilator.dynamics
+    history = HistoryWriter(comm, files.path, dynamics.space.output_grid)
     try:
-        if isinstance(particles := assimilator.analysis, ParticleFilter):
+        if assimilator.model.is_local:
+            moments = _over_a_lag(history, assimilator, observations, files, watcher)
+        elif isinstance(particles := assimilator.analysis, ParticleFilter):
             past = _by_particles(assimilator, particles, observations, files.cycles, watcher)
+            moments = _store(history, dynamics, past)
         else:
-            past = _by_links(comm, assimilator, observations, files, watcher)
+            moments = _store(history, dynamics, _by_links(comm, assimilator, observations, files, watcher))
     except Stopped:
+        history.flush()
         return "stopped"
     except Diverged as error:
         return str(error)
-    moments, history = {}, HistoryWriter(comm, files.path, assimilator.dynamics.space.output_grid)
-    history.go_back(0)
-    for cycle, rows, parameters in past:
-        history.add(cycle, output_maps(assimilator.dynamics, rows))
-        moments[cycle] = moments_of(parameters)
     history.flush()
     if comm.rank == 0:
-        files.finish([moments[cycle] for cycle in range(files.cycles)])
+        files.finish(moments)
     return ""
+
+
+def _store(history: HistoryWriter, dynamics: Dynamics, past: Past) -> list[Moments]:
+    moments = {}
+    history.go_back(0)
+    for cycle, rows, parameters in past:
+        history.add(cycle, output_maps(dynamics, rows))
+        moments[cycle] = moments_of(parameters)
+    return [moments[cycle] for cycle in sorted(moments)]
+
+
+def _over_a_lag(
+    history: HistoryWriter,
+    assimilator: Assimilator,
+    observations: ObservationModel,
+    files: SmoothingFiles,
+    watcher: Callable[[int], None],
+) -> list[Moments]:
+    """Store each cycle once the later readings are done with it. A stop costs the cycles since then."""
+    comm, dynamics, model = history.comm, assimilator.dynamics, assimilator.model
+    stored = comm.bcast(len(History(files.path).verified()) if comm.rank == 0 else 0)
+    for first in reversed(range(KEPT_EVERY, min(stored + 1, files.cycles), KEPT_EVERY)):
+        if header := checkpoint.verified(comm, path := files.estimate(first - 1)):
+            estimate = checkpoint.load(path, header, dynamics)
+            break
+    else:
+        first, estimate = 0, assimilator.prior(observations.schedule.settings.time.start)
+    assert isinstance(estimate, FilterState)
+    history.go_back(first)
+    lag = LaggedStates(first, lambda cycle, rows: history.add(cycle, output_maps(dynamics, rows)))
+    for cycle in range(first, files.cycles):
+        estimate, _, details = assimilator.cycle(estimate, observations, cycle, lag.revise)
+        lag.add(estimate.state.fields)
+        if (cycle + 1) % KEPT_EVERY == 0:
+            checkpoint.save(comm, files.estimate(cycle), dynamics, estimate)
+        watcher(cycle + 1)
+    lag.close()
+    samples = dict(zip(dynamics.parameters, details.samples, strict=True))
+    return [moments_of(as_given(samples, model.phases))] * files.cycles
 
 
 def _by_particles(

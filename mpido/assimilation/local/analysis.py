@@ -1,33 +1,61 @@
 """The local ensemble analysis, for a chaotic state with many independent features."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.analysis import Analysis, CycleReadings, Evidence, FilterState, Update
+from mpido.assimilation.analysis import Analysis, CycleReadings, EarlierState, Evidence, FilterState, Update
+from mpido.assimilation.local import spreads
+from mpido.assimilation.local.entries import Entries
 from mpido.assimilation.local.evidence import Blocks, Conditionals
 from mpido.assimilation.local.forecast import within_bounds
 from mpido.assimilation.local.members import Simplex
-from mpido.assimilation.local.neighbourhoods import ReadingPlaces, lattice
+from mpido.assimilation.local.neighbourhoods import ReadingPlaces, tapered_factor
 from mpido.assimilation.local.observed import Seen, errors_given, errors_of_means, gaussian_scores, places_of
 from mpido.assimilation.local.outliers import find_outliers
 from mpido.assimilation.local.parameters import GlobalParameters, log_density
-from mpido.assimilation.local.settings import INFLATION, RATE, FilterTuning
+from mpido.assimilation.local.radius import Radius
+from mpido.assimilation.local.spreads import ERRORS, INFLATION
 from mpido.assimilation.local.transform import local_transforms
-from mpido.assimilation.local.tuning import Tuning, unexplained
+from mpido.assimilation.local.tuning import Tuning
 from mpido.assimilation.observation_operator import SensorGroup
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged
+from mpido.mixture.information import Rival
 from mpido.mixture.mixture import Mixture
 from mpido.models.model import Model
+from mpido.randomness import generator
 
 # So few members get their spread right to a quarter at best, and the tests of adequacy allow for that.
 SPREAD_DOUBT = 1.25
+# Other members would give another mean, and other covariances. These weigh what each adds to the variance of
+# a reading's log density. benchmarks/large_systems.py compares the sum with the scatter between seeds.
+NOISE_OF_MEAN, NOISE_OF_SPREAD = 0.5, 0.3
 LEAST_ERROR = 1e-5  # of a reading's spread; rounding would swamp a smaller one
+SMOOTHED_TURNOVERS = 3.0  # of the spread, after which readings tell a past state little but noise
+
+
+class Learned(NamedTuple):
+    """What the filter knows of itself."""
+
+    spreads: Tuning
+    widths: Tuning
+    turnover: float = 0.0  # the share of the variance that the last analysis took
+
+    @classmethod
+    def of(cls, estimate: FilterState) -> "Learned":
+        spreads, widths = (
+            Tuning(own[0], own[1:]) for own in map(estimate.learned.__getitem__, cls._fields[:2])
+        )
+        return cls(spreads, widths, float(estimate.learned["turnover"][0]))
+
+    def as_arrays(self) -> dict[str, Array]:
+        spreads, widths = np.vstack(self.spreads), np.vstack(self.widths)
+        return {"spreads": spreads, "widths": widths, "turnover": np.array([self.turnover])}
 
 
 class LocalAnalysis(Analysis):
@@ -36,16 +64,12 @@ class LocalAnalysis(Analysis):
     def __init__(self, model: Model, dynamics: Dynamics) -> None:
         self.model, self.dynamics, self.options = model, dynamics, model.filter
         self.space, self.ranks = dynamics.space, dynamics.space.communicator
-        self.parameters = GlobalParameters(model, self.ranks)
-        entries, points = zip(*map(self.space.entries, dynamics.variables), strict=True)
-        self.entries = np.concatenate(entries)
-        self.places = np.vstack([self.space.locate(own) for own in points])
-        self.is_shared = self.ranks.sum(np.array([len(self.entries)]))[0] > self.space.dimension
-        self.tuning = FilterTuning(self.options, self.space, self.places)
+        self.parameters, self.entries = GlobalParameters(model, self.ranks), Entries(dynamics)
+        self.radius = Radius(self.options, self.entries)
 
-    @cached_property
+    @property
     def adds_forcing(self) -> bool:
-        return len(self.dynamics.draw_forcing(1, np.random.default_rng(0))) > 0
+        return self.dynamics.is_forced
 
     def forecast_only(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
@@ -53,84 +77,100 @@ class LocalAnalysis(Analysis):
         state = self._forced(forecast.state, elapsed, rng)
         seen, errors = self._seen(state, readings), errors_given(readings, state.parameters[0])
         scores = gaussian_scores(seen.misses[:, 0], seen.variances() + errors**2)
-        learned = self.tuning.by_name(_stored_tuning(forecast)) if forecast.learned else {}
+        learned = self._by_name(Learned.of(forecast)) if forecast.learned else {}
         return Update(replace(forecast, state=state), scores, learned=learned)
 
     def assimilate(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
     ) -> Update:
         """Score the readings with the settings that the earlier ones taught, and then learn from them."""
-        state, fitted = (
-            self._forced(forecast.state, elapsed, rng),
-            self.parameters.positive(readings.error_parameters),
-        )
+        state = self._forced(forecast.state, elapsed, rng)
         seen, positions = self._seen(state, readings), places_of(readings, self.space)
-        before = self._prior_tuning(forecast, elapsed, positions, fitted)
-        inflation, widths = np.exp(before.mean[INFLATION]), np.exp(before.mean[self.tuning.widths])
+        fitted = self.parameters.positive(readings.error_parameters)
+        before, widths, _ = self._prior(forecast, elapsed, positions, fitted)
+        inflation = np.exp(before.mean[INFLATION])
 
         def parameters_at(settings: Array) -> Array:
             values = state.parameters[0].copy()
-            values[fitted] = np.exp(settings[self.tuning.errors])
+            values[fitted] = np.exp(settings[ERRORS])
             return values
 
         variances = seen.variances(inflation) + errors_given(readings, parameters_at(before.mean)) ** 2
         scores = gaussian_scores(seen.misses[:, 0], variances)
         if superobs := readings.superobs:
             seen, positions = Seen(*(superobs.weights @ part for part in seen)), positions[superobs.heads]
-        spreads = np.sqrt(seen.variances(inflation))
+        spread = np.sqrt(seen.variances(inflation))
 
         def errors_at(settings: Array) -> Array:
-            return np.maximum(errors_of_means(readings, parameters_at(settings)), LEAST_ERROR * spreads)
+            return np.maximum(errors_of_means(readings, parameters_at(settings)), LEAST_ERROR * spread)
 
-        misses, rate = (
-            (seen.misses[:, 0], np.hypot(spreads, errors_at(before.mean))),
-            self.options.outlier_rate,
-        )
-        outliers, log_outliers = find_outliers(self._scaled(positions, widths), *misses, rate)
+        errors, free = errors_at(before.mean), state.fields[state.fixed :]
+        widths = self.radius.fitted(widths, free, seen.modes / errors[:, None], positions, rng)
+        near = self.entries.scaled(positions, np.exp(widths.mean))
+        misses = seen.misses[:, 0], np.hypot(spread, errors)
+        outliers, log_outliers = find_outliers(near, *misses, self.options.outlier_rate)
         if not (kept := ~outliers).any():
-            return Update(
-                replace(forecast, state=state), scores, evidence=Evidence(log_outliers, outliers=outliers)
-            )
-        seen, positions = Seen(*(part[kept] for part in seen)), positions[kept]
-        blocks = Blocks(self._scaled(positions, widths), self.ranks)
+            unchanged = self.forecast_only(replace(forecast, state=state), 0, CycleReadings(), rng)
+            return unchanged._replace(scores=scores, evidence=Evidence(log_outliers, outliers=outliers))
+        seen, near = Seen(*(part[kept] for part in seen)), ReadingPlaces(near.positions[kept], near.periods)
+        blocks, mixture = Blocks(near, self.ranks), self.parameters.mixture(state)
 
         def predict(settings: Array) -> Conditionals:
-            modes, stretch = (
-                np.exp(settings[INFLATION]) * seen.modes,
-                np.exp(settings[self.tuning.widths]) / widths,
-            )
-            return blocks.conditionals(modes, seen.misses, errors_at(settings)[kept], stretch)
+            modes = np.exp(settings[INFLATION]) * seen.modes
+            return blocks.conditionals(modes, seen.misses, errors_at(settings)[kept])
 
-        first, mixture = predict(before.mean), self.parameters.mixture(state)
-        evidence = self._evidence(first, errors_at(before.mean)[kept], mixture, before)
+        evidence = self._evidence(first := predict(before.mean), errors[kept], mixture, before)
         evidence = evidence._replace(log_likelihood=evidence.log_likelihood + log_outliers, outliers=outliers)
 
-        after = before.given(predict, first, RATE)
-        after.mean[INFLATION] = max(after.mean[INFLATION], 0)
-        transform = self._transform(seen, positions, errors_at(after.mean)[kept], after.mean)
-        new = Expansion(
-            transform(state.fields), state.parameters.copy(), state.coefficients.copy(), state.samples
-        )
-        turnover = 1 - self._variance(new) / (self._variance(state) * np.exp(2 * after.mean[INFLATION]) or 1)
+        after = spreads.taught(before, predict, first)
+        inflation, (nodes, weights) = np.exp(after.mean[INFLATION]), self.entries.nodes(np.exp(widths.mean))
+        white = (part / errors_at(after.mean)[kept, None] for part in (seen.modes, seen.misses))
+        transforms = local_transforms(nodes, near, *white, inflation, self.options.process_noise)
+        fields = self.entries.transformed(state.fields, transforms, weights)
+        new = Expansion(fields, state.parameters.copy(), state.coefficients.copy(), state.samples)
+        turnover, mixing = 1 - self._variance(new) / (self._variance(state) * inflation**2 or 1), np.eye(1)
         if new.fixed > 1:
-            logs = zip(after.mean[self.tuning.errors], after.deviations[self.tuning.errors], strict=True)
-            self.parameters.update(
-                new, mixture, predict(after.mean), dict(zip(fitted, logs, strict=True)), rng
+            logs = dict(
+                zip(fitted, zip(after.mean[ERRORS], after.deviations[ERRORS], strict=True), strict=True)
             )
-        posterior = replace(
-            forecast, state=new, learned={**after._asdict(), "turnover": np.array([turnover])}
+            mixing = self.parameters.update(new, mixture, predict(after.mean), logs, rng)
+
+        def revise(earlier: EarlierState) -> EarlierState | None:
+            widened, turnovers = earlier.ties if len(earlier.ties) else (1.0, 0.0)
+            if turnovers > SMOOTHED_TURNOVERS:
+                return None
+            rows = self.entries.transformed(earlier.fields, transforms.of_past(widened), weights)
+            rows[: new.fixed] = mixing @ rows[: new.fixed]
+            return EarlierState(rows, np.array([widened * inflation, turnovers + turnover]))
+
+        learned = Learned(after, widths, turnover)
+        posterior = replace(forecast, state=new, learned=learned.as_arrays())
+        return Update(posterior, scores, evidence=evidence, revise=revise, learned=self._by_name(learned))
+
+    def expect(self, forecast: FilterState, readings: CycleReadings, parameters: Sequence[int]) -> Rival:
+        """The covariances are tapered, or chance ones would make far readings look useful."""
+        state, positions = forecast.state, places_of(readings, self.space)
+        seen, prior = self._seen(state, readings), self._prior(forecast, 0, positions, []).widths
+        faint = LEAST_ERROR * seen.modes / np.sqrt(seen.variances() + 1e-300)[:, None]  # few will be taken
+        widths = self.radius.fitted(
+            prior, state.fields[state.fixed :], faint, positions, generator(0, "radius")
         )
-        return Update(posterior, scores, evidence=evidence, learned=self.tuning.by_name(after))
+        factor, rest = tapered_factor(seen.modes, self.entries.scaled(positions, np.exp(widths.mean)))
+        slopes = np.pad(state.parameters[1 : state.fixed, parameters].T, ((0, 0), (0, factor.shape[1])))
+        loadings, size = np.vstack([np.hstack([-seen.misses[:, 1:], factor]), slopes]), slopes.shape[1]
+        errors = np.sqrt(errors_given(readings, state.parameters[0]) ** 2 + rest)
+        centres = np.r_[readings.values - seen.misses[:, 0], state.parameters[0, parameters]]
+        white = Mixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
+        return Rival(1.0, white, centres, loadings, np.pad(errors, (0, len(parameters))))
 
     def _evidence(self, seen: Conditionals, errors: Array, parameters: Mixture, tuning: Tuning) -> Evidence:
         of_state = np.clip(1 - errors**2 / seen.variances, 0, 1)
-        of_errors = tuning.deviations[self.tuning.errors].max(initial=0)
+        of_errors = tuning.deviations[ERRORS].max(initial=0)
         doubt = np.hypot(of_state.mean() * tuning.deviations[INFLATION], (1 - of_state.mean()) * of_errors)
-        # Other members would move the forecast by about its spread over the root of their number.
-        noise = np.sqrt(of_state.sum() / self.model.ensemble_size)
+        white, of_mean = seen.unexplained(), NOISE_OF_MEAN / self.model.ensemble_size
+        noise = np.sqrt(white**2 @ (of_state * (of_mean + NOISE_OF_SPREAD * of_state)))
         allowance = 1 + self.options.process_noise * (SPREAD_DOUBT**2 - 1) * of_state
-        white = unexplained(seen) / np.sqrt(allowance)
-        return Evidence(log_density(parameters, seen, doubt), float(noise), white=white)
+        return Evidence(log_density(parameters, seen, doubt), float(noise), white=white / np.sqrt(allowance))
 
     def _variance(self, state: Expansion) -> float:
         free = state.fields[state.fixed :]
@@ -157,43 +197,17 @@ class LocalAnalysis(Analysis):
             raise Diverged("its predictions of the readings are not finite")
         return Seen.of(readings.values, rows, state.fixed)
 
-    def _prior_tuning(
-        self, forecast: FilterState, elapsed: float, positions: Array, fitted: list[int]
-    ) -> Tuning:
+    def _prior(self, forecast: FilterState, elapsed: float, positions: Array, fitted: list[int]) -> Learned:
         state, errors = forecast.state, self.parameters.logarithms(forecast.state, fitted)
         if not forecast.learned:
-            return self.tuning.first(positions, len(state.fields) - state.fixed, errors)
+            widths = self.radius.first(positions, len(state.fields) - state.fixed)
+            return Learned(spreads.first(self.options.process_noise, errors), widths)
+        last = Learned.of(forecast)
         # A spread that has collapsed is never renewed, so time counts too.
-        turnovers = max(forecast.learned["turnover"][0], min(elapsed / self.dynamics.time_scale, 1) / 8)
-        return self.tuning.later(_stored_tuning(forecast), turnovers, errors)
-
-    def _scaled(self, positions: Array, widths: Array) -> ReadingPlaces:
-        return ReadingPlaces(positions / widths, self.space.periods / widths)
-
-    def _transform(
-        self, seen: Seen, positions: Array, errors: Array, settings: Array
-    ) -> Callable[..., Array]:
-        """Return what gives the rows, given the parameters. A rank works only around its own entries."""
-        widths, fixed = np.exp(settings[self.tuning.widths]), seen.misses.shape[1]
-        nodes, weights = lattice(self.places / widths, self.space.periods / widths)
-        if self.is_shared:
-            nodes, weights = (part[self.ranks.share(len(nodes))] for part in (nodes, weights))
-        modes, misses = (part / errors[:, None] for part in (seen.modes, seen.misses))
-        inflation, guards = float(np.exp(settings[INFLATION])), self.options.process_noise
-        transforms = local_transforms(
-            nodes, self._scaled(positions, widths), modes, misses, inflation, guards
+        turnovers = max(last.turnover, min(elapsed / self.dynamics.time_scale, 1) / 8)
+        return Learned(
+            spreads.later(last.spreads, turnovers, errors), self.radius.later(last.widths, turnovers)
         )
 
-        def transform(rows: Array) -> Array:
-            changed = transforms.apply(rows[:, self.entries], weights)
-            changed = self.ranks.sum(changed) if self.is_shared else changed
-            changed[:fixed] += rows[:fixed, self.entries]
-            out = self.dynamics.copy_of(rows)
-            out[:, self.entries] = changed
-            return out
-
-        return transform
-
-
-def _stored_tuning(estimate: FilterState) -> Tuning:
-    return Tuning(estimate.learned["mean"], estimate.learned["covariance"])
+    def _by_name(self, learned: Learned) -> dict[str, tuple[float, float]]:
+        return {**learned.spreads.by_name(["inflation"]), **self.radius.by_name(learned.widths)}

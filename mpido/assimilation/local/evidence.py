@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.local.neighbourhoods import NODE_SPACING, SUPPORT, ReadingPlaces, distinct_rows
+from mpido.assimilation.local.neighbourhoods import NODE_SPACING, ReadingPlaces, distinct_rows
 from mpido.parallel.communicator import Communicator
 
 BLOCK_READINGS = 16
-MARGIN = 1.1  # on the reach, so that slightly longer half-widths can be tried
 
 
 class Conditionals(NamedTuple):
@@ -25,6 +24,12 @@ class Conditionals(NamedTuple):
     @property
     def white(self) -> Array:
         return self.misses / np.sqrt(self.variances)[:, None]
+
+    def unexplained(self) -> Array:
+        """Return the whitened innovations, less what the parameters can explain of them."""
+        innovations, effects = self.white[:, 0], self.white[:, 1:]
+        precision = np.eye(effects.shape[1]) + effects.T @ effects
+        return innovations - effects @ np.linalg.solve(precision, innovations @ effects)
 
 
 class Blocks:
@@ -42,29 +47,23 @@ class Blocks:
         mine = ranks.share(len(members))
         self.members, self.earlier = members[mine], []
         centres = readings.positions[self.members].mean(axis=1, where=self.members[:, :, None] >= 0)
-        for near in readings.around(centres, MARGIN * SUPPORT):
+        for near in readings.around(centres):
             own = mine.start + np.arange(near.places.start, near.places.stop)
-            is_later = (numbers[near.readings] >= own[:, None]) | (near.offsets[:, :, 0] > 10 * SUPPORT)
-            near.offsets[is_later] = 100 * SUPPORT
-            first = np.argsort(is_later, axis=1, kind="stable")[:, : (~is_later).sum(axis=1).max()]
+            taper = near.taper() * (numbers[near.readings] < own[:, None])
+            first = np.argsort(taper == 0, axis=1, kind="stable")[:, : np.count_nonzero(taper, axis=1).max()]
             rows = np.arange(len(first))[:, None]
-            self.earlier.append(
-                near._replace(readings=near.readings[rows, first], offsets=near.offsets[rows, first])
-            )
+            self.earlier.append((near.places, near.readings[rows, first], taper[rows, first, None]))
 
-    def conditionals(self, modes: Array, misses: Array, errors: Array, stretch: Array) -> Conditionals:
-        """Take the forecast's `modes` (reading, mode) and `misses` (reading, column), in their own units.
-
-        `stretch` lengthens the half-width along each axis. Collective.
-        """
+    def conditionals(self, modes: Array, misses: Array, errors: Array) -> Conditionals:
+        """Take the forecast's `modes` (reading, mode) and `misses` (reading, column). Collective."""
         modes, misses = modes / errors[:, None], misses / errors[:, None]
         out, size = np.zeros((len(errors), misses.shape[1] + 1)), modes.shape[1]
-        for near in self.earlier:
-            own, seen = self.members[near.places], modes[near.readings]
-            weighted, is_real = (seen * near.taper(stretch)[:, :, None]).mT, own >= 0
+        for blocks, earlier, taper in self.earlier:
+            own, seen = self.members[blocks], modes[earlier]
+            weighted, is_real = (seen * taper).mT, own >= 0
             ours = modes[own] * is_real[:, :, None]
             gains = np.linalg.solve(np.eye(size) + weighted @ seen, ours.mT).mT
-            left = misses[own] - gains @ (weighted @ misses[near.readings])
+            left = misses[own] - gains @ (weighted @ misses[earlier])
             factors = np.linalg.cholesky(np.eye(own.shape[1]) + gains @ ours.mT)
             deviations = np.diagonal(factors, axis1=1, axis2=2)[:, :, None]
             left = np.linalg.solve(factors, left) * deviations

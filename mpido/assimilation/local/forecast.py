@@ -63,7 +63,7 @@ class LocalForecast(Forecast):
         free = model.ensemble_size - 1 - len(model.uncertain)
         state = around_first_guess(model, dynamics, free, seed, time)
         is_exact = model.prior_kind == "given" and not (model.filter.process_noise and model.start_is_a_guess)
-        kicks = dynamics.perturb((HAIR if is_exact else model.prior.spread) / np.sqrt(free), free, rng)
+        kicks = _kicks(dynamics, HAIR if is_exact else model.prior.spread, free, rng)
         if model.prior_kind in ("spun_up", "file"):
             members = self._members(stepper, state, seed, time)
             state.fields[0], state.fields[1 : state.fixed] = members.mean(axis=0), 0
@@ -109,6 +109,13 @@ class LocalForecast(Forecast):
             spoilt = 1 + np.flatnonzero(np.abs(design.collect[1 : state.fixed]) @ is_lost > 1e-9)
             fields[spoilt] = state.fields[spoilt]
         return replace(estimate, state=replace(state, fields=fields), time=end)
+
+
+def _kicks(dynamics: Dynamics, size: float, free: int, rng: np.random.Generator) -> Array:
+    """Return modes for the errors of a first guess: exact if they are enough, and otherwise draws."""
+    if dynamics.space.dimension <= free and len(shapes := dynamics.perturbations()) <= free:
+        return size * np.linalg.qr(rng.standard_normal((free, len(shapes))))[0] @ shapes
+    return dynamics.perturb(size / np.sqrt(free), free, rng)
 
 
 def _mixing(free: int, count: int, rng: np.random.Generator) -> Array:

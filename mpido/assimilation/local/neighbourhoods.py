@@ -14,6 +14,7 @@ SUPPORT = 2.0  # half-widths, beyond which a reading counts for nothing
 NODE_SPACING = 0.5
 MOST_NEIGHBOURS = 1000
 PAIRS_AT_ONCE = 20_000  # of a place and a reading, whose work stays in cache
+MOST_COLUMNS, LEAST_SHARE = 1000, 1e-3  # of a factor; and of a variance, that is worth a column
 
 
 def gaspari_cohn(distance: Array) -> Array:
@@ -31,9 +32,8 @@ class Neighbours(NamedTuple):
     readings: Array  # (place, neighbour)
     offsets: Array  # (place, neighbour, axis)
 
-    def taper(self, stretch: Array | float = 1.0) -> Array:
-        """Return each one's weight, for half-widths that are so many times as long."""
-        return gaspari_cohn(np.linalg.norm(self.offsets / stretch, axis=2))
+    def taper(self) -> Array:
+        return gaspari_cohn(np.sqrt(np.einsum("ijk,ijk->ij", self.offsets, self.offsets)))
 
 
 class ReadingPlaces:
@@ -50,19 +50,46 @@ class ReadingPlaces:
             out[..., self.wraps] %= self.periods[self.wraps]
         return out
 
-    def around(self, places: Array, reach: float = SUPPORT) -> Iterator[Neighbours]:
+    def shortest(self, offsets: Array) -> Array:
+        """Return offsets, taken the short way round."""
+        return self.wrapped(offsets + self.periods / 2) - self.periods / 2
+
+    def counts(self, places: Array) -> Array:
+        """Return how many readings each place would be given."""
+        counts = self.tree.query_ball_point(self.wrapped(places), SUPPORT, return_length=True)
+        return np.minimum(counts, MOST_NEIGHBOURS)
+
+    def around(self, places: Array) -> Iterator[Neighbours]:
         """Yield the readings within reach of a few places at a time."""
-        places = self.wrapped(places)
-        counts = self.tree.query_ball_point(places, reach, return_length=True) if len(places) else [1]
-        most = int(np.clip(np.max(counts), 1, MOST_NEIGHBOURS))
+        places, most = self.wrapped(places), int(self.counts(places).max(initial=1))
         for first in range(0, len(places), at_once := max(PAIRS_AT_ONCE // most, 1)):
             own = slice(first, min(first + at_once, len(places)))
-            distances, found = self.tree.query(places[own], range(1, most + 1), distance_upper_bound=reach)
+            distances, found = self.tree.query(places[own], range(1, most + 1), distance_upper_bound=SUPPORT)
             found[is_absent := np.isinf(distances)] = 0
-            half = self.periods / 2
-            offsets = self.wrapped(self.positions[found] - places[own, None] + half) - half
+            offsets = self.shortest(self.positions[found] - places[own, None])
             offsets[is_absent] = 100 * SUPPORT
             yield Neighbours(own, found, offsets)
+
+
+def tapered_factor(modes: Array, readings: ReadingPlaces) -> tuple[Array, Array]:
+    """Return a factor (reading, column) of the modes' tapered covariance, and the variances that it leaves.
+
+    It is Cholesky's with pivots, which needs only the columns that it takes.
+    """
+    variances = np.vecdot(modes, modes)
+    rest, factor = variances.copy(), np.zeros((min(len(modes), MOST_COLUMNS), len(modes)))
+    for number, column in enumerate(factor):
+        pivot = np.argmax(shares := rest / np.maximum(variances, 1e-300))
+        if shares[pivot] < LEAST_SHARE:
+            return factor[:number].T, rest
+        distances = np.linalg.norm(readings.shortest(readings.positions - readings.positions[pivot]), axis=1)
+        column[:] = (
+            gaspari_cohn(distances) * (modes @ modes[pivot]) - factor[:number, pivot] @ factor[:number]
+        )
+        # A taper that reaches right round a period is not quite a covariance.
+        column[:] = np.clip(column / np.sqrt(rest[pivot]), -np.sqrt(rest), np.sqrt(rest))
+        rest = np.maximum(rest - column**2, 0)
+    return factor.T, rest
 
 
 def lattice(places: Array, periods: Array) -> tuple[Array, sparse.csr_array]:

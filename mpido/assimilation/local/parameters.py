@@ -62,8 +62,8 @@ class GlobalParameters:
         seen: Conditionals,
         fitted: Mapping[int, tuple[float, float]],
         rng: np.random.Generator,
-    ) -> None:
-        """Draw the parameters anew given the readings, and move the state's first rows with them in place.
+    ) -> Array:
+        """Draw the parameters anew given the readings, in place. Return the matrix that moved the first rows.
 
         Some set the size of the misses and not their mean. They are `fitted` with the filter's settings: by
         number, the mean and the standard deviation of each one's logarithm.
@@ -81,7 +81,7 @@ class GlobalParameters:
         for number, (mean, deviation) in fitted.items():
             scores = _unrelated(np.delete(values, number, axis=0), rng)
             values[number] = _within(mean, deviation, ndtr(scores), self.region.box[:, number, 0])
-        replace_parameters(state, values, self.ranks)
+        return replace_parameters(state, values, self.ranks)
 
 
 def log_density(prior: Mixture, seen: Conditionals, doubt: float) -> float:
@@ -104,12 +104,13 @@ def log_density(prior: Mixture, seen: Conditionals, doubt: float) -> float:
     return float(np.logaddexp.reduce(logs) - np.log(seen.variances).sum() / 2)
 
 
-def replace_parameters(state: Expansion, values: Array, ranks: Communicator) -> None:
-    """Give the state these samples (parameter, sample) in place. The free modes stay as they are."""
+def replace_parameters(state: Expansion, values: Array, ranks: Communicator) -> Array:
+    """Give the state these samples (parameter, sample) in place. Return what multiplied its first rows."""
     first = slice(state.fixed)
     head = Expansion(state.fields[first], state.parameters[first], state.coefficients[first], state.samples)
-    move_parameters(head, values[:, ranks.share(state.samples)] - head.parameter_samples(), ranks)
+    whitener = move_parameters(head, values[:, ranks.share(state.samples)] - head.parameter_samples(), ranks)
     state.parameters[first] = head.parameters
+    return np.linalg.inv(whitener).T
 
 
 def _predicted(prior: Mixture, innovations: Array, modes: Array) -> PredictedReadings:

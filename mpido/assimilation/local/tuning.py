@@ -1,22 +1,18 @@
-"""Learning a filter's settings as it runs, from the density that it gives to the readings.
+"""Learning a filter's settings as it runs. Their logarithms have a Gaussian posterior."""
 
-Their logarithms have a Gaussian posterior, which each cycle updates by Fisher's scoring. A cycle's readings
-are scored before that, so none both chooses a setting and vouches for it.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.local.evidence import Conditionals
 
-NUDGE = 0.02
 LONGEST_STEP, MOST_STEPS = 0.5, 12
 
 
 class Tuning(NamedTuple):
+    """A setting without variance is not learned."""
+
     mean: Array
     covariance: Array
 
@@ -24,44 +20,26 @@ class Tuning(NamedTuple):
     def deviations(self) -> Array:
         return np.sqrt(self.covariance.diagonal())
 
-    def given(self, predict: Callable[[Array], Conditionals], first: Conditionals, idle: int = -1) -> "Tuning":
-        """Return the posterior. `predict` takes settings, and `first` is what it gives for the mean.
+    def given(self, score: Callable[[Array], tuple[Array, Array]], limits: Array | None = None) -> "Tuning":
+        """Return the posterior, by Fisher's scoring, within any `limits` (least and greatest, setting).
 
-        The `idle` setting bears only on later cycles, and is learned through its ties to the others.
+        `score` takes settings, and gives a log likelihood's slope in them and its expected curvature.
         """
-        free = np.flatnonzero(self.deviations > 0)
-        if not len(free) or not len(first.variances):
+        if not len(free := np.flatnonzero(self.deviations > 0)):
             return self
-        prior = np.linalg.inv(self.covariance[np.ix_(free, free)])
-        best, now = self.mean.copy(), first
+        block, best = np.ix_(free, free), self.mean.copy()
+        prior, covariance = np.linalg.inv(self.covariance[block]), np.zeros_like(self.covariance)
         for _ in range(MOST_STEPS):
-            score, information = _score(predict, best, free, now, idle)
-            step = np.linalg.solve(prior + information, score - prior @ (best - self.mean)[free])
+            (slope, information), last = score(best), best.copy()
+            covariance[block] = np.linalg.inv(prior + information[block])
+            step = covariance[block] @ (slope[free] - prior @ (best - self.mean)[free])
             best[free] += step * min(1, LONGEST_STEP / max(np.abs(step).max(), 1e-300))
-            if np.abs(step).max() < LONGEST_STEP / 2:
+            best = best if limits is None else np.clip(best, *limits)
+            if np.abs(best - last).max() < LONGEST_STEP / 2:
                 break
-            now = predict(best)
-        covariance = np.zeros_like(self.covariance)
-        covariance[np.ix_(free, free)] = np.linalg.inv(prior + information)
         return Tuning(best, covariance)
 
-
-def unexplained(conditionals: Conditionals) -> Array:
-    """Return the whitened innovations, less what the parameters can explain of them."""
-    innovations, effects = conditionals.white[:, 0], conditionals.white[:, 1:]
-    precision = np.eye(effects.shape[1]) + effects.T @ effects
-    return innovations - effects @ np.linalg.solve(precision, innovations @ effects)
-
-
-def _score(
-    predict: Callable[[Array], Conditionals], settings: Array, free: Array, now: Conditionals, idle: int
-) -> tuple[Array, Array]:
-    """Return the slope of the log density in the free settings, and its expected curvature."""
-    white, deviations = unexplained(now), np.sqrt(now.variances)
-    of_misses, of_variances = np.zeros((2, len(free), len(white)))
-    for row in np.flatnonzero(free != idle):
-        nudged = predict(settings + NUDGE * (np.arange(len(settings)) == free[row]))
-        of_misses[row] = (unexplained(nudged) * np.sqrt(nudged.variances) / deviations - white) / NUDGE
-        of_variances[row] = np.log(nudged.variances / now.variances) / NUDGE
-    score = of_variances @ (white**2 - 1) / 2 - of_misses @ white
-    return score, of_variances @ of_variances.T / 2 + of_misses @ of_misses.T
+    def by_name(self, names: Sequence[str]) -> dict[str, tuple[float, float]]:
+        """Return the value and the standard deviation of those of the first settings that are learned."""
+        each = zip(names, np.exp(self.mean).tolist(), self.deviations.tolist(), strict=False)
+        return {name: (value, value * deviation) for name, value, deviation in each if deviation}

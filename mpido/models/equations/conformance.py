@@ -9,7 +9,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.models.equations.system import Rate, Step, System
 
-MAX_SIZE, MAX_FORCED = 1_000_000, 10_000  # entries; each that is forced takes a row
+MAX_SIZE = 1_000_000  # entries
 TERMS = ("rate", "linear", "bilinear", "step")
 NEAR = 0.01  # of the scale: how far from the first guess the trial states lie
 ROUNDING = 1e-9
@@ -78,8 +78,6 @@ def _declaration_faults(system: System, parameters: Mapping[str, float]) -> Iter
         signed = values > 0 if name == "scale" else values >= 0
         if values.shape not in ((), (1,), (initial.size,)) or not np.all(signed & np.isfinite(values)):
             yield f"{name} must be one number or {initial.size}, finite and {bound}"
-        elif name == "noise" and np.count_nonzero(np.broadcast_to(values, initial.size)) > MAX_FORCED:
-            yield f"noise may force {MAX_FORCED:,} entries at most"
 
 
 def _place_faults(system: System, length: int) -> Iterator[str]:

@@ -112,8 +112,10 @@ class SystemDynamics(Dynamics):
         return errors * self.scale
 
     def draw_forcing(self, count: int, rng: np.random.Generator) -> Array:
-        sizes = np.asarray(self.system.noise, float)
-        return sizes * rng.standard_normal((count, self.system.size)) if sizes.any() else self.zeros(0)
+        sizes = np.broadcast_to(np.asarray(self.system.noise, float), self.system.size)
+        rows = self.zeros(count if len(forced := np.flatnonzero(sizes)) else 0)
+        rows[:, forced] = sizes[forced] * rng.standard_normal((len(rows), len(forced)))
+        return rows
 
     def noise_basis(self, count: int) -> Array:
         """Return the longest cosines along each variable: all of them, for a short one."""

@@ -10,6 +10,7 @@ from pydantic import InstanceOf, PositiveFloat, PrivateAttr, model_validator
 
 from mpido.arrays import Array
 from mpido.do.parameters import stratified
+from mpido.dynamics.integrators import FLOOR
 from mpido.models.equations.conformance import check_system
 from mpido.models.equations.recognition import describe_system
 from mpido.models.equations.solver import Solver
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 FEW_ENTRIES, MOST_FOR_PARTICLES = 12, 50  # a particle's work grows as the cube of its entries
 ENTRIES_A_MODE = 1.5  # that a global analysis can follow, where the state is chaotic
+MOST_FOR_MANY_STEPS = 100  # entries; a larger state's `step` is taken to be too dear for so many members
+MOST_FORCED = 10_000  # entries, each of which takes a row in a global analysis
 MEMBERS = 1000
 PARTICLES = {True: 4000, False: 12_000}  # by whether there is process noise, which makes each dearer
 MOST_NUMBERS = 5e7  # in all members together, unless the user asks for more
@@ -87,6 +90,8 @@ class GridlessModel(Model):
             self._try_out(context.start)
         if self.method == "particles" and self.prior_kind not in ("given", "kl"):
             raise Mistake(("filter", "method"), 'particles need prior.kind = "given" or "kl"')
+        if not self.is_local and system.forced > MOST_FORCED:
+            raise Mistake(("filter", "analysis"), f'noise in over {MOST_FORCED:,} entries needs "local"')
         return self
 
     def _try_out(self, start: float) -> None:
@@ -119,13 +124,14 @@ class GridlessModel(Model):
 
     @property
     def needs_local_analysis(self) -> bool:
-        """A system that settles by itself keeps few uncertain directions, whatever its size."""
+        """A system that settles by itself keeps few uncertain directions, but for those that noise stirs."""
         system, rank = self.as_system(), max(self.do.modes, self.do.max_modes)
         if self.points == 1 or self.filter.method == "particles":
             return False
+        free = system.size if self._is_chaotic or not self._is_given else system.forced
         if system.step:
-            return system.size > FEW_ENTRIES
-        return system.size > ENTRIES_A_MODE * rank and (self._is_chaotic or not self._is_given)
+            return free > FEW_ENTRIES or system.size > MOST_FOR_MANY_STEPS
+        return free > ENTRIES_A_MODE * rank
 
     @property
     def samples(self) -> int:
@@ -146,16 +152,17 @@ class GridlessModel(Model):
             return system.scales
         return np.where(np.isnan(self.stated_scales), np.repeat(self._peaks, self.points), self.stated_scales)
 
-    def _solver(self, system: System) -> Solver:
+    def _solver(self, system: System, floor: float = FLOOR) -> Solver:
         system = replace(system, time_scale=self.typical_time.length)
-        return Solver(
-            system, self.known, list(self.uncertain), self.max_step, self.rate_is_formulas, self._positive
-        )
+        options = self.max_step, self.rate_is_formulas, self._positive, floor
+        return Solver(system, self.known, list(self.uncertain), *options)
 
     def build(self, comm: "MPI.Comm") -> "Dynamics":
         from mpido.models.equations.dynamics import MemberDynamics, SystemDynamics  # brings in numba
 
-        solver = self._solver(replace(self.as_system(), scale=self._scales()))
+        # Among many wandering entries one is always near zero, and gains nothing by more digits.
+        floor = 1.0 if self.is_local and not self._is_given else FLOOR
+        solver = self._solver(replace(self.as_system(), scale=self._scales()), floor)
         kind = SystemDynamics if self.method == "do" and not self.is_local else MemberDynamics
         return kind(solver, communicator_of(comm))
 

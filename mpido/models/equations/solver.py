@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.dynamics.integrators import MAX_ATTEMPTS, Equations, Rate, integrate
+from mpido.dynamics.integrators import FLOOR, MAX_ATTEMPTS, Equations, Rate, integrate
 from mpido.models.equations.system import System
 from mpido.parallel.communicator import SOLO, Communicator
 
@@ -16,7 +16,10 @@ SCANNED = 1024  # times in a span at which formulas are searched for short pulse
 
 
 class Solver:
-    """`parameters` name the columns that `carry` is given. Formulas take a column of times too."""
+    """`parameters` name the columns that `carry` is given. Formulas take a column of times too.
+
+    Errors are held to a share of each entry's size, or of `floor` times its scale if that is more.
+    """
 
     def __init__(
         self,
@@ -26,10 +29,11 @@ class Solver:
         max_step: float | None = None,
         is_formulas: bool = False,
         positive: Sequence[str] = (),
+        floor: float = FLOOR,
     ) -> None:
         self.system, self.known, self.parameters = system, known, tuple(parameters)
         self.max_step, self.is_formulas = max_step or math.inf, is_formulas
-        self.positive = tuple(positive)
+        self.positive, self.floor = tuple(positive), floor
         is_positive = np.repeat(
             [name in positive for name in system.variables], system.size // len(system.variables)
         )
@@ -84,7 +88,7 @@ class Solver:
         longest = self.max_step if self.is_autonomous else min(self.max_step, forced)
         if self.is_formulas and not self.is_autonomous:
             longest = min(longest, self._shortest_pulse(states, parameters, start, end))
-        equations = Equations(rate_of, self.system.scales, longest, one_clock, most_attempts)
+        equations = Equations(rate_of, self.system.scales, longest, one_clock, most_attempts, self.floor)
         return np.maximum(integrate(equations, states, start, end), self.floors)
 
     def _shortest_pulse(self, states: Array, parameters: Array, start: float, end: float) -> float:

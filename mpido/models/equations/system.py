@@ -34,6 +34,11 @@ class System:
     positions: ArrayLike | None = None  # a row of coordinates for each entry of a variable; or else its index
     periods: Sequence[float | None] | None = None  # for each coordinate, the length after which it wraps
 
+    @property
+    def forced(self) -> int:
+        """How many entries have noise."""
+        return int(np.count_nonzero(np.broadcast_to(self.noise, self.size)))
+
     @cached_property
     def size(self) -> int:
         return int(np.size(self.initial))

@@ -34,11 +34,14 @@ def expectation(
     """
     readings = assimilator.observation_model(offer.at(estimate.time, assimilator.model)).readings(0)
     values, analysis, state = readings.values, assimilator.analysis, estimate.state
+    numbers = [assimilator.dynamics.parameters.index(name) for name in parameters]
+    if rival := analysis.expect(estimate, readings, numbers):
+        return rival
     if not isinstance(analysis, MixtureAnalysis):
         analysis = MixtureAnalysis(assimilator.model, assimilator.dynamics, assimilator.seed)
     linear, _, fit, _ = analysis.fit_forecast(state, analysis.noise.after(0.0, estimate.truncated), readings)
     seen = linear.observed
-    own = state.parameters[:, [assimilator.dynamics.parameters.index(p) for p in parameters]]
+    own = state.parameters[:, numbers]
     # The noise that was cut off with the smaller modes is of small scale, and counts as error.
     truncated = estimate.levels.level * np.vecdot(seen.noise, seen.noise)
     unresolved = np.vecdot(seen.forcing, seen.forcing) + truncated

@@ -1,0 +1,133 @@
+"""How far a reading should reach, as the ensemble itself tells. The readings' values play no part.
+
+The members' correlation of a reading with an entry is the true one plus a noise of known size. So the mean
+squared error of the tapered correlations can be estimated, and made least (Menetrier and others 2015).
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.assimilation.local.entries import Entries
+from mpido.assimilation.local.neighbourhoods import ReadingPlaces, gaspari_cohn
+from mpido.assimilation.local.tuning import Tuning
+from mpido.models.method import FilterSettings
+
+# An analysis tapers the readings' weights and not the covariances, which makes it reach less far.
+LONGER = 1.25
+# Of the half-widths' logarithms: at first, together and each by itself; and their drift in a turnover.
+WIDTH_DOUBT, SHAPE_DOUBT, DRIFT = 1.0, 0.2, 0.15
+MOST_SPENT, REGIONS, SHORTENINGS = 0.2, 16, 12  # a share of the modes, on average over so many regions
+WIDEST = 10.0  # times the domain's extent
+PAIRS, FEWEST_ENTRIES, MOST_ENTRIES = 8000, 50, 20_000  # of an entry and a reading, that are tried in a cycle
+
+
+class Radius:
+    """The half-widths along each axis, as a `Tuning` of their logarithms."""
+
+    def __init__(self, options: FilterSettings, entries: Entries) -> None:
+        self.entries, self.given, self.axes = entries, options.radius, entries.space.axes
+        self.is_vertical = np.array([name == "depth" for name in self.axes])
+        self.is_learned = (entries.extents > 0) & (self.is_vertical | (self.given == "auto"))
+
+    def first(self, positions: Array, modes: int) -> Tuning:
+        """Return the prior, given where the first readings lie."""
+        widths = np.where(self.is_vertical, self.entries.extents, self._first_width(positions, modes))
+        across, down = self.is_learned & ~self.is_vertical, self.is_learned & self.is_vertical
+        together = WIDTH_DOUBT**2 * (np.outer(across, across) + np.diag(down))
+        return Tuning(
+            np.log(np.where(widths > 0, widths, 1)), together + SHAPE_DOUBT**2 * np.diag(self.is_learned)
+        )
+
+    def _first_width(self, positions: Array, modes: int) -> float:
+        """Return the distance within which a reading has as many others as there are modes."""
+        if self.given != "auto":
+            return self.given
+        across = ~self.is_vertical
+        half = float(self.entries.extents[across].max(initial=0)) / 2
+        if len(distinct := np.unique(positions[:, across], axis=0)) <= modes:
+            return half
+        near = ReadingPlaces(distinct, self.entries.space.periods[across])
+        some = near.positions[:: 1 + len(distinct) // 1000]
+        return min(float(np.median(near.tree.query(some, [modes + 1])[0])), half)
+
+    def later(self, tuning: Tuning, turnovers: float) -> Tuning:
+        drift = DRIFT + WIDTH_DOUBT * turnovers**2  # what suited a far wider spread says little now
+        return tuning._replace(covariance=tuning.covariance + turnovers * drift**2 * np.diag(self.is_learned))
+
+    def fitted(
+        self, prior: Tuning, free: Array, white: Array, positions: Array, rng: np.random.Generator
+    ) -> Tuning:
+        """Return the half-widths for free modes (mode, place in a row), which read `white` (reading, mode).
+
+        That is in units of the errors.
+        """
+        entries, learned = self.entries, self.is_learned
+        lots, seen = (entries.lots + rng.uniform()) % 1, _unit(white)
+        tried = np.flatnonzero(lots < MOST_ENTRIES / entries.count)
+        tried = tried[entries.ranks.share(len(tried))] if entries.is_shared else tried
+
+        def score(logs: Array) -> tuple[Array, Array]:
+            widths = np.exp(logs) / LONGER
+            readings, places = entries.scaled(positions, widths), entries.places[tried] / widths
+            counts = readings.counts(places)
+            pairs, reached = entries.ranks.sum(np.array([counts.sum(), np.count_nonzero(counts)], float))
+            share = max(PAIRS / max(pairs, 1), FEWEST_ENTRIES / max(reached, 1))
+            chosen = (counts > 0) & (lots[tried] < share * min(MOST_ENTRIES / entries.count, 1))
+            own = _unit(free[:, entries.columns[tried[chosen]]].T)
+            sums = entries.ranks.sum(_misfit(readings, places[chosen], own, seen))
+            slope, curvature, scatter = sums[0], sums[1 : 1 + len(logs)], sums[1 + len(logs) :]
+            if not scatter.trace() > 0:
+                return 0 * slope, 0 * curvature
+            # The slope's scatter between the entries says how well it is known.
+            weight = curvature.trace() / scatter.trace()
+            return -weight * slope, weight * curvature
+
+        limits = np.log(np.where(learned, [entries.spacings, WIDEST * entries.extents], np.exp(prior.mean)))
+        posterior = prior.given(score, limits)
+        return posterior._replace(mean=self._within_rank(posterior.mean, white, positions, limits[0]))
+
+    def _within_rank(self, logs: Array, white: Array, positions: Array, least: Array) -> Array:
+        """Shorten the half-widths until a region's readings leave most of the modes unspent.
+
+        Otherwise the spread would vanish, with the errors that the modes cannot hold still there.
+        """
+        modes = white.shape[1]
+        for _ in range(SHORTENINGS * self.is_learned.any()):
+            readings, spent = self.entries.scaled(positions, np.exp(logs)), []
+            for near in readings.around(readings.positions[:: 1 + len(positions) // REGIONS]):
+                seen = white[near.readings]
+                signals = np.linalg.eigvalsh((seen * near.taper()[:, :, None]).mT @ seen)
+                spent.append((signals / (1 + signals)).sum(axis=1))
+            if (excess := np.concatenate(spent).mean() / (MOST_SPENT * modes)) <= 1:
+                break
+            logs = np.maximum(logs - (np.log(excess) + 0.05) / self.is_learned.sum(), least)
+        return logs
+
+    def by_name(self, tuning: Tuning) -> Mapping[str, tuple[float, float]]:
+        return tuning.by_name([f"radius.{axis}" for axis in self.axes] if len(self.axes) > 1 else ["radius"])
+
+
+def _unit(rows: Array) -> Array:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+
+
+def _misfit(readings: ReadingPlaces, places: Array, own: Array, seen: Array) -> Array:
+    """Return rows: the error's slope in the half-widths' logarithms, its curvature, and the slope's scatter.
+
+    `own` (place, mode) and `seen` (reading, mode) are of unit length, or zero.
+    """
+    modes, axes = own.shape[1], places.shape[1]
+    out = np.zeros((1 + 2 * axes, axes))
+    for near in readings.around(places):
+        squares = np.vecdot(seen[near.readings], own[near.places, None]) ** 2
+        true = np.where(squares > 0, (modes * squares - 1) / (modes - 1), 0)
+        distances = np.maximum(np.linalg.norm(near.offsets, axis=2), 1e-12)
+        taper = gaspari_cohn(distances)
+        falls = (taper - gaspari_cohn(1.001 * distances)) / (0.001 * distances**2)
+        gains = falls[:, :, None] * near.offsets**2  # of the taper, as each half-width grows
+        slopes = np.einsum("pr,pra->pa", squares * taper - true, gains)
+        curvature = np.einsum("pra,prb->ab", squares[:, :, None] * gains, gains)
+        out += np.vstack([slopes.sum(axis=0), curvature, slopes.T @ slopes])
+    return out
