@@ -16,6 +16,6 @@ def method_of(model: Model, stepper: Stepper, seed: int) -> tuple[Forecast, Anal
         particles = ParticleFilter(model, stepper, seed)
         return particles, particles
     if model.is_local:
-        return LocalForecast(model), LocalAnalysis(model, stepper.dynamics)
+        return LocalForecast(model, seed), LocalAnalysis(model, stepper.dynamics)
     forecast = DOForecast if model.method == "do" else MemberForecast
     return forecast(rank_rule(model)), MixtureAnalysis(model, stepper.dynamics, seed)

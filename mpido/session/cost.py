@@ -31,6 +31,9 @@ ROW_SECONDS, PAIR_SECONDS, SAMPLE_SECONDS = 2.5e-8, 1.5e-9, 2e-10  # a step, for
 DIRECT_SECONDS, MULTIGRID_SECONDS, DIRECT_CELLS = 1e-8, 4e-7, 1_000_000  # a cell and pressure solve
 STEP_SECONDS = 1e-3
 FILTER_SECONDS = 3e-7  # a sample and pair of modes
+LOCAL_CYCLE_SECONDS = 5e-3
+LOCAL_ENTRY_SECONDS, LOCAL_READING_SECONDS = 5e-9, 7e-8  # in a cycle, for each pair of rows
+LOCAL_COPIES = 12  # more of the rows, for the members' stages or the nodes' transforms
 SPIN_UP_SCALES = 25.0  # on the model's own grid, or their worth on coarser ones
 EFFICIENCY = 0.7  # of ranks that share a grid
 LONGEST_GAP, LONGEST_LEAD_IN = 1e6, 1e4  # in time scales
@@ -57,6 +60,8 @@ def _entries(model: Model) -> int:
 
 
 def _rows(model: Model) -> int:
+    if model.is_local:
+        return model.ensemble_size
     rank = max(model.do.modes, model.do.max_modes) if model.do.tolerance else model.do.modes
     return 1 + min(rank, _entries(model) + len(model.uncertain))
 
@@ -77,6 +82,8 @@ def _row_seconds(model: Model) -> float:
 
 def step_seconds(model: Model) -> float:
     rows, curved = _rows(model), model.has_third_moments
+    if model.is_local:  # the DO equations take a member on either side of the mean
+        return STEP_SECONDS + rows * (2 if model.method == "do" else 1) * _row_seconds(model)
     pairs = (PAIR_SECONDS * _entries(model) + SAMPLE_SECONDS * model.samples * rows) * rows**2
     return STEP_SECONDS + rows * _row_seconds(model) + pairs * (1 if curved else 1 / rows)
 
@@ -86,19 +93,29 @@ def candidate_costs(case: Case) -> dict[str, float]:
     return {name: step_seconds(model) / time_step(model) for name, model in case.running.items()}
 
 
-def run_seconds(model: Model, span: float, cycles: int) -> float:
+def run_seconds(model: Model, span: float, cycles: int, readings: int) -> float:
     """Return one rank's time for one candidate."""
     prior, spin_up = model.prior, 0.0
     if model.prior_kind == "spun_up":
         given = math.inf if prior.spin_up is None else prior.spin_up + (prior.window or 0)
-        spin_up = min(given, SPIN_UP_SCALES * model.typical_time.length) * prior.members * _row_seconds(model)
+        members = _rows(model) if model.is_local else prior.members
+        spin_up = min(given, SPIN_UP_SCALES * model.typical_time.length) * members * _row_seconds(model)
     filtering = cycles * FILTER_SECONDS * model.samples * _rows(model) ** 2
+    if model.is_local:
+        work = cycles * LOCAL_ENTRY_SECONDS * _entries(model) + LOCAL_READING_SECONDS * readings
+        filtering = cycles * LOCAL_CYCLE_SECONDS + work * _rows(model) ** 2
     return (spin_up + (span + prior.settle) * step_seconds(model)) / time_step(model) + filtering
 
 
 def _memory(model: Model) -> tuple[float, float]:
     """Return the bytes that a candidate keeps, and those that it takes for a while on top."""
     row, prior, load = 8.0 * _entries(model), model.prior, model.workload()
+    if model.is_local:
+        kept, shapes = (
+            GRID_BYTES * cells(model) + row * COPIES * _rows(model),
+            load.perturbations * load.noisy_fields,
+        )
+        return kept, row * max(LOCAL_COPIES * _rows(model), 2 * shapes)
     noise = model.filter.noise_shapes * model.filter.process_noise * load.noisy_fields
     kept = GRID_BYTES * cells(model) + row * (COPIES * _rows(model) + noise)
     shots = load.snapshots * prior.members * (model.prior_kind == "spun_up")
@@ -191,7 +208,8 @@ def estimate(case: Case, schedule: "Schedule", ranks: int, calls: Mapping[str, f
     models, sizes = case.running.values(), _sizes(case, ranks)
     span, cycles = float(schedule.times[-1]) - case.settings.time.start, len(schedule.times)
     alone = [
-        run_seconds(model, span, cycles) + calls.get(name, 0.0) * model.ensemble_size * cycles
+        run_seconds(model, span, cycles, len(schedule.readings))
+        + calls.get(name, 0.0) * model.ensemble_size * cycles
         for name, model in case.running.items()
     ]
     shared = (seconds / max(size * EFFICIENCY, 1) for seconds, size in zip(alone, sizes, strict=False))

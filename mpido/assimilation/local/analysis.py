@@ -23,6 +23,7 @@ from mpido.assimilation.local.transform import local_transforms
 from mpido.assimilation.local.tuning import Tuning
 from mpido.assimilation.observation_operator import SensorGroup
 from mpido.do.expansion import Expansion
+from mpido.dynamics.integrators import BLOWN_UP
 from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged
 from mpido.mixture.information import Rival
@@ -33,8 +34,9 @@ from mpido.randomness import generator
 # So few members get their spread right to a quarter at best, and the tests of adequacy allow for that.
 SPREAD_DOUBT = 1.25
 # Other members would give another mean, and other covariances. These weigh what each adds to the variance of
-# a reading's log density. benchmarks/large_systems.py compares the sum with the scatter between seeds.
-NOISE_OF_MEAN, NOISE_OF_SPREAD = 0.5, 0.3
+# a reading's log density. A filter that needs much inflation has half lost track, and its luck then lasts for
+# many cycles. They are fitted to the scatter between seeds, which benchmarks/large_systems.py compares.
+NOISE_OF_MEAN, NOISE_OF_SPREAD, NOISE_OF_INFLATION = 0.3, 0.15, 15.0
 LEAST_ERROR = 1e-5  # of a reading's spread; rounding would swamp a smaller one
 SMOOTHED_TURNOVERS = 3.0  # of the spread, after which readings tell a past state little but noise
 
@@ -67,24 +69,20 @@ class LocalAnalysis(Analysis):
         self.parameters, self.entries = GlobalParameters(model, self.ranks), Entries(dynamics)
         self.radius = Radius(self.options, self.entries)
 
-    @property
-    def adds_forcing(self) -> bool:
-        return self.dynamics.is_forced
-
     def forecast_only(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
     ) -> Update:
-        state = self._forced(forecast.state, elapsed, rng)
+        state = forecast.state
         seen, errors = self._seen(state, readings), errors_given(readings, state.parameters[0])
         scores = gaussian_scores(seen.misses[:, 0], seen.variances() + errors**2)
         learned = self._by_name(Learned.of(forecast)) if forecast.learned else {}
-        return Update(replace(forecast, state=state), scores, learned=learned)
+        return Update(forecast, scores, learned=learned)
 
     def assimilate(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
     ) -> Update:
         """Score the readings with the settings that the earlier ones taught, and then learn from them."""
-        state = self._forced(forecast.state, elapsed, rng)
+        state = forecast.state
         seen, positions = self._seen(state, readings), places_of(readings, self.space)
         fitted = self.parameters.positive(readings.error_parameters)
         before, widths, _ = self._prior(forecast, elapsed, positions, fitted)
@@ -105,12 +103,13 @@ class LocalAnalysis(Analysis):
             return np.maximum(errors_of_means(readings, parameters_at(settings)), LEAST_ERROR * spread)
 
         errors, free = errors_at(before.mean), state.fields[state.fixed :]
-        widths = self.radius.fitted(widths, free, seen.modes / errors[:, None], positions, rng)
+        widths = self.radius.fitted(widths, free, seen.modes, positions, rng)
+        widths = self.radius.within_rank(widths, seen.modes / errors[:, None], positions)
         near = self.entries.scaled(positions, np.exp(widths.mean))
         misses = seen.misses[:, 0], np.hypot(spread, errors)
         outliers, log_outliers = find_outliers(near, *misses, self.options.outlier_rate)
         if not (kept := ~outliers).any():
-            unchanged = self.forecast_only(replace(forecast, state=state), 0, CycleReadings(), rng)
+            unchanged = self.forecast_only(forecast, 0, CycleReadings(), rng)
             return unchanged._replace(scores=scores, evidence=Evidence(log_outliers, outliers=outliers))
         seen, near = Seen(*(part[kept] for part in seen)), ReadingPlaces(near.positions[kept], near.periods)
         blocks, mixture = Blocks(near, self.ranks), self.parameters.mixture(state)
@@ -151,9 +150,8 @@ class LocalAnalysis(Analysis):
         """The covariances are tapered, or chance ones would make far readings look useful."""
         state, positions = forecast.state, places_of(readings, self.space)
         seen, prior = self._seen(state, readings), self._prior(forecast, 0, positions, []).widths
-        faint = LEAST_ERROR * seen.modes / np.sqrt(seen.variances() + 1e-300)[:, None]  # few will be taken
         widths = self.radius.fitted(
-            prior, state.fields[state.fixed :], faint, positions, generator(0, "radius")
+            prior, state.fields[state.fixed :], seen.modes, positions, generator(0, "radius")
         )
         factor, rest = tapered_factor(seen.modes, self.entries.scaled(positions, np.exp(widths.mean)))
         slopes = np.pad(state.parameters[1 : state.fixed, parameters].T, ((0, 0), (0, factor.shape[1])))
@@ -169,20 +167,13 @@ class LocalAnalysis(Analysis):
         doubt = np.hypot(of_state.mean() * tuning.deviations[INFLATION], (1 - of_state.mean()) * of_errors)
         white, of_mean = seen.unexplained(), NOISE_OF_MEAN / self.model.ensemble_size
         noise = np.sqrt(white**2 @ (of_state * (of_mean + NOISE_OF_SPREAD * of_state)))
+        noise *= 1 + NOISE_OF_INFLATION * tuning.mean[INFLATION]
         allowance = 1 + self.options.process_noise * (SPREAD_DOUBT**2 - 1) * of_state
         return Evidence(log_density(parameters, seen, doubt), float(noise), white=white / np.sqrt(allowance))
 
     def _variance(self, state: Expansion) -> float:
         free = state.fields[state.fixed :]
         return float(self.ranks.sum(np.array([np.einsum("ij,ij,j->", free, free, self.space.weights)]))[0])
-
-    def _forced(self, state: Expansion, elapsed: float, rng: np.random.Generator) -> Expansion:
-        """Return the state with draws of the model's own random forcing added to its free modes."""
-        if not (self.adds_forcing and elapsed):
-            return state
-        fields, free = self.dynamics.copy_of(state.fields), len(state.fields) - state.fixed
-        fields[state.fixed :] += np.sqrt(elapsed / free) * self.dynamics.draw_forcing(free, rng)
-        return replace(state, fields=fields)
 
     def _seen(self, state: Expansion, readings: CycleReadings) -> Seen:
         design = Simplex.of(state)
@@ -193,7 +184,7 @@ class LocalAnalysis(Analysis):
             return sensors.read(np.hstack([design.spread @ fields, parameters]))
 
         rows = design.collect @ readings.operator.collect(read, len(parameters))
-        if not np.isfinite(rows).all():
+        if not (np.abs(rows) < BLOWN_UP).all():
             raise Diverged("its predictions of the readings are not finite")
         return Seen.of(readings.values, rows, state.fixed)
 

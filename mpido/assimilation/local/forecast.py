@@ -21,6 +21,7 @@ from mpido.models.model import Model
 from mpido.randomness import generator
 
 TANGENT_TIME = 0.25  # of a time scale, for which the DO equations' members are followed at a time
+SHORTEST_FORCED = 0.1  # of a time scale, between draws of the random forcing
 
 
 def combined(dynamics: Dynamics, matrix: Array, rows: Array) -> Array:
@@ -53,8 +54,8 @@ def within_bounds(model: Model, parameters: Array) -> Array:
 class LocalForecast(Forecast):
     """Carries the rows by a few members, or by the DO equations without their third moments."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, seed: int) -> None:
+        self.model, self.seed = model, seed
         self.design: type[Design] = CentralDifferences if model.method == "do" else Simplex
 
     def prior(self, model: Model, stepper: Stepper, seed: int, time: float) -> FilterState:
@@ -92,23 +93,42 @@ class LocalForecast(Forecast):
         if end <= estimate.time:
             return estimate
         dynamics, state, time = stepper.dynamics, estimate.state, estimate.time
-        design = self.design.of(state)
+        design, legs = (
+            self.design.of(state),
+            np.ceil((end - time) / self._longest_leg(dynamics, estimate) - 1e-6),
+        )
         parameters = within_bounds(self.model, design.spread @ state.parameters)
         members = Batch(combined(dynamics, design.spread, state.fields), parameters)
+        end = stepper.stretch(members, time, time + (end - time) / legs if legs > 1 else end)
+        # Half of the random forcing joins in before the leg, and half after it.
+        rng, size = (
+            generator(self.seed, f"forcing from {time:.12g}"),
+            np.sqrt((end - time) / (2 * design.free)),
+        )
+        if dynamics.is_forced:
+            members.fields[:] += (
+                size * design.spread[:, state.fixed :] @ dynamics.draw_forcing(design.free, rng)
+            )
         if isinstance(design, Simplex):
             for variable in dynamics.non_negative:
                 entries = dynamics.space.entries(variable)[0]
                 members.fields[:, entries] = np.maximum(members.fields[:, entries], 0)
-        elif state.rank > state.fixed:
-            legs = np.ceil((end - time) / (TANGENT_TIME * dynamics.time_scale) - 1e-6)
-            end = time + (end - time) / legs if legs > 1 else end
         dynamics.constrain(members, time)
-        is_lost = stepper.advance(members, time, end := stepper.stretch(members, time, end))
+        is_lost = stepper.advance(members, time, end)
         fields = combined(dynamics, design.collect, members.fields)
         if is_lost.any():  # a stand-in would pass for a parameter's effect
             spoilt = 1 + np.flatnonzero(np.abs(design.collect[1 : state.fixed]) @ is_lost > 1e-9)
             fields[spoilt] = state.fields[spoilt]
+        if dynamics.is_forced:
+            fields[state.fixed :] += size * dynamics.draw_forcing(design.free, rng)
         return replace(estimate, state=replace(state, fields=fields), time=end)
+
+    def _longest_leg(self, dynamics: Dynamics, estimate: FilterState) -> float:
+        longest = np.inf if self.design is Simplex else TANGENT_TIME * dynamics.time_scale
+        if not dynamics.is_forced:
+            return longest
+        interval = dynamics.forcing_interval(estimate.state.parameters[:1], estimate.time)
+        return min(longest, max(interval, SHORTEST_FORCED * dynamics.time_scale))
 
 
 def _kicks(dynamics: Dynamics, size: float, free: int, rng: np.random.Generator) -> Array:

@@ -30,6 +30,8 @@ class Radius:
         self.entries, self.given, self.axes = entries, options.radius, entries.space.axes
         self.is_vertical = np.array([name == "depth" for name in self.axes])
         self.is_learned = (entries.extents > 0) & (self.is_vertical | (self.given == "auto"))
+        limits = np.log(np.maximum([entries.spacings, WIDEST * entries.extents], 1e-300))
+        self.limits = np.where(self.is_learned, limits, [[-np.inf], [np.inf]])
 
     def first(self, positions: Array, modes: int) -> Tuning:
         """Return the prior, given where the first readings lie."""
@@ -57,14 +59,10 @@ class Radius:
         return tuning._replace(covariance=tuning.covariance + turnovers * drift**2 * np.diag(self.is_learned))
 
     def fitted(
-        self, prior: Tuning, free: Array, white: Array, positions: Array, rng: np.random.Generator
+        self, prior: Tuning, free: Array, seen: Array, positions: Array, rng: np.random.Generator
     ) -> Tuning:
-        """Return the half-widths for free modes (mode, place in a row), which read `white` (reading, mode).
-
-        That is in units of the errors.
-        """
-        entries, learned = self.entries, self.is_learned
-        lots, seen = (entries.lots + rng.uniform()) % 1, _unit(white)
+        """Return the half-widths for free modes (mode, place in a row), which read `seen` (reading, mode)."""
+        entries, seen, lots = self.entries, _unit(seen), (self.entries.lots + rng.uniform()) % 1
         tried = np.flatnonzero(lots < MOST_ENTRIES / entries.count)
         tried = tried[entries.ranks.share(len(tried))] if entries.is_shared else tried
 
@@ -84,16 +82,15 @@ class Radius:
             weight = curvature.trace() / scatter.trace()
             return -weight * slope, weight * curvature
 
-        limits = np.log(np.where(learned, [entries.spacings, WIDEST * entries.extents], np.exp(prior.mean)))
-        posterior = prior.given(score, limits)
-        return posterior._replace(mean=self._within_rank(posterior.mean, white, positions, limits[0]))
+        return prior.given(score, self.limits)
 
-    def _within_rank(self, logs: Array, white: Array, positions: Array, least: Array) -> Array:
+    def within_rank(self, tuning: Tuning, white: Array, positions: Array) -> Tuning:
         """Shorten the half-widths until a region's readings leave most of the modes unspent.
 
-        Otherwise the spread would vanish, with the errors that the modes cannot hold still there.
+        Otherwise the spread would vanish, with the errors that the modes cannot hold still there. `white`
+        (reading, mode) is what the modes read, in units of the errors.
         """
-        modes = white.shape[1]
+        logs, modes = tuning.mean, white.shape[1]
         for _ in range(SHORTENINGS * self.is_learned.any()):
             readings, spent = self.entries.scaled(positions, np.exp(logs)), []
             for near in readings.around(readings.positions[:: 1 + len(positions) // REGIONS]):
@@ -102,8 +99,9 @@ class Radius:
                 spent.append((signals / (1 + signals)).sum(axis=1))
             if (excess := np.concatenate(spent).mean() / (MOST_SPENT * modes)) <= 1:
                 break
-            logs = np.maximum(logs - (np.log(excess) + 0.05) / self.is_learned.sum(), least)
-        return logs
+            logs = logs - (np.log(excess) + 0.05) * self.is_learned / self.is_learned.sum()
+            logs = np.maximum(logs, self.limits[0])
+        return tuning._replace(mean=logs)
 
     def by_name(self, tuning: Tuning) -> Mapping[str, tuple[float, float]]:
         return tuning.by_name([f"radius.{axis}" for axis in self.axes] if len(self.axes) > 1 else ["radius"])

@@ -1,0 +1,209 @@
+"""The local analysis, against the Kalman filter and the mathematics of its parts."""
+
+import numpy as np
+import pytest
+from engines import PLAIN, assimilator_of, filter_all, observations_of
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import expm
+from scipy.stats import multivariate_normal
+
+from mpido import System
+from mpido.assimilation.local.evidence import Blocks
+from mpido.assimilation.local.neighbourhoods import ReadingPlaces, gaspari_cohn, lattice, tapered_factor
+from mpido.assimilation.local.outliers import find_outliers
+from mpido.assimilation.local.smoother import LaggedStates
+from mpido.case.case import Case
+from mpido.parallel.communicator import SOLO
+
+ERROR, EVERY = 0.5, 0.5
+scattered = given(seed=st.integers(0, 999), axes=st.integers(1, 3), period=st.sampled_from([0.0, 9.0]))
+
+
+def drift(size):
+    """Advection, diffusion and decay around a ring. The last entry is a constant that forces the others."""
+    unit = np.eye(size)
+    out = np.zeros((size + 1, size + 1))
+    out[:size, :size] = np.roll(unit, 1, axis=0) + 0.3 * np.roll(unit, -1, axis=0) - 1.5 * unit
+    out[:size, size] = 0.3
+    return out
+
+
+def ring(size, **more):
+    def rate(states, parameters, time):
+        return states @ matrix[:size, :size].T + 0.3 * parameters["push"]
+
+    matrix = drift(size)
+    return System(variables=["X"], initial=np.zeros(size), rate=rate, periods=[size], **more)
+
+
+def readings_of(assimilator, values, x, error=ERROR):
+    times = np.repeat(EVERY * np.arange(1, len(values) + 1), len(x))
+    x = np.tile(np.asarray(x, float), len(values))
+    return observations_of(assimilator, time=times, x=x, variable="X", value=values.ravel(), error=error)
+
+
+class SmallRing:
+    """Twelve entries and a parameter, all standard normal at the start, and their exact posterior."""
+
+    size, cycles, x = 12, 4, np.arange(0, 12, 2)
+
+    def __init__(self):
+        self.paths = np.array([expm(drift(self.size) * EVERY * (k + 1)) for k in range(self.cycles)])
+        seen, rng = self.paths[:, self.x].reshape(-1, self.size + 1), np.random.default_rng(0)
+        covariance = seen @ seen.T + ERROR**2 * np.eye(len(seen))
+        values = rng.multivariate_normal(np.zeros(len(seen)), covariance)
+        self.values, gain = values.reshape(self.cycles, -1), np.linalg.solve(covariance, seen).T
+        self.evidence = multivariate_normal(cov=covariance).logpdf(values)
+        self.means = self.paths @ gain @ values
+        self.covariances = self.paths @ (np.eye(self.size + 1) - gain @ seen) @ self.paths.mT
+
+    def filter(self, radius, method="members"):
+        options = PLAIN | {"analysis": "local", "radius": radius, "method": method, "max_components": 1}
+        case = {"system": ring(self.size), "parameters": {"push": {"normal": [0, 1]}}, "filter": options}
+        assimilator = assimilator_of(case | {"prior": {"kind": "kl", "spread": 1}, "max_step": 0.1})
+        return assimilator, readings_of(assimilator, self.values, self.x)
+
+
+@pytest.fixture(scope="module")
+def small():
+    return SmallRing()
+
+
+@pytest.mark.parametrize("method", ["members", "do"])
+def test_the_evidence_tends_to_the_kalman_filters_as_the_radius_grows(small, method):
+    runs = [filter_all(*small.filter(radius, method))[1] for radius in (1, 10, 100, 1e4)]
+    errors = np.abs([sum(record.log_likelihood for record in run) - small.evidence for run in runs])
+    assert errors[0] > 0.05 and (np.diff(errors) < 0).all() and errors[-1] < 1e-3
+    exact = small.means[-1, -1], np.sqrt(small.covariances[-1, -1, -1])
+    np.testing.assert_allclose(runs[-1][-1].parameters["push"], exact, rtol=2e-3)
+
+
+def test_smoothing_over_a_lag_is_exact_without_a_taper(small):
+    (assimilator, observations), found = small.filter(1e4), {}
+    estimate, lag = assimilator.prior(0.0), LaggedStates(0, found.__setitem__)
+    for cycle in range(small.cycles):
+        estimate = assimilator.cycle(estimate, observations, cycle, lag.revise)[0]
+        lag.add(estimate.state.fields)
+    lag.close()
+    rows = np.array([found[cycle] for cycle in range(small.cycles)])
+    np.testing.assert_allclose(rows[:, 0], small.means[:, :-1], atol=1e-3)
+    np.testing.assert_allclose(rows[:, 1:].mT @ rows[:, 1:], small.covariances[:, :-1, :-1], atol=1e-3)
+
+
+def test_a_ring_that_noise_stirs_everywhere_is_followed_nearly_as_well_as_can_be():
+    size, cycles, rng = 60, 30, np.random.default_rng(1)
+    matrix = drift(size)[:size, :size]
+    blocks = expm(EVERY * np.block([[-matrix, np.eye(size)], [0 * matrix, matrix.T]]))  # Van Loan's
+    step, noise = blocks[size:, size:].T, blocks[size:, size:].T @ blocks[:size, size:]
+    truth, mean, covariance, values, best = np.zeros(size), np.zeros(size), 0 * step, [], 0.0
+    for _ in range(cycles):
+        truth = step @ truth + np.linalg.cholesky(noise) @ rng.standard_normal(size)
+        values.append(truth + ERROR * rng.standard_normal(size))
+        mean, covariance = step @ mean, step @ covariance @ step.T + noise
+        total = covariance + ERROR**2 * np.eye(size)
+        best += multivariate_normal(mean, total).logpdf(values[-1])
+        gain = np.linalg.solve(total, covariance).T
+        mean, covariance = mean + gain @ (values[-1] - mean), covariance - gain @ covariance
+    assimilator = assimilator_of({"system": ring(size, noise=1.0), "parameters": {"push": 0}})
+    estimate, records = filter_all(assimilator, readings_of(assimilator, np.array(values), range(size)))
+    assert assimilator.model.is_local and not records[-1].failed_tests
+    assert 0 < best - sum(record.log_likelihood for record in records) < 0.03 * size * cycles
+    assert np.std(estimate.state.fields[0] - truth) < 1.1 * np.std(mean - truth)
+
+
+@scattered
+def test_the_evidence_is_a_proper_density(seed, axes, period):
+    """Each reading's miss depends only on earlier readings, so the map to them has a unit Jacobian."""
+    rng, count = np.random.default_rng(seed), 60
+    places = ReadingPlaces(rng.uniform(0, 9 / axes, (count, axes)), np.full(axes, period / axes))
+    modes, errors = rng.normal(size=(count, 5)), rng.uniform(0.2, 2, count)
+    jacobian = Blocks(places, SOLO).conditionals(modes, np.eye(count), errors).misses
+    np.testing.assert_allclose(jacobian.diagonal(), 1)
+    assert np.abs(jacobian - np.eye(count)).max() > 0.1
+    assert not np.linalg.matrix_power(np.abs(jacobian - np.eye(count)) > 1e-12, count).any()
+
+
+@scattered
+def test_the_nodes_weights_sum_to_one_and_lie_nearby(seed, axes, period):
+    places = np.random.default_rng(seed).uniform(-4, 9, (50, axes))
+    nodes, weights = lattice(places, periods := np.full(axes, period))
+    np.testing.assert_allclose(weights.sum(axis=0), 1, atol=1e-8)
+    node, place = weights.nonzero()
+    offsets = ReadingPlaces(places, periods).shortest(nodes[node] - places[place])
+    assert np.abs(offsets).max() <= 0.5
+    np.testing.assert_allclose(np.bincount(place, weights[node, place] * offsets[:, 0]), 0, atol=1e-8)
+
+
+@scattered
+def test_the_factor_gives_the_tapered_covariance(seed, axes, period):
+    rng = np.random.default_rng(seed)
+    places, modes = (
+        ReadingPlaces(rng.uniform(0, 9, (40, axes)), np.full(axes, period)),
+        rng.normal(size=(40, 4)),
+    )
+    factor, rest = tapered_factor(modes, places)
+    distances = np.linalg.norm(places.shortest(places.positions[:, None] - places.positions), axis=2)
+    tapered = modes @ modes.T * gaspari_cohn(distances)
+    np.testing.assert_allclose(factor @ factor.T + np.diag(rest), tapered, atol=2e-3 * tapered.max())
+
+
+def test_the_radius_is_the_one_that_suits_the_true_correlations_along_each_axis():
+    side, lengths, modes, rng = 48, np.array([4.0, 1.5]), 23, np.random.default_rng(0)
+    positions = np.argwhere(np.ones((side, side)))
+    offsets = (positions + side // 2) % side - side // 2
+    true = np.exp(-((offsets / lengths) ** 2).sum(axis=1) / 2)
+    spectrum = np.sqrt(np.abs(np.fft.fft2(true.reshape(side, side))))
+    free = np.fft.ifft2(spectrum * np.fft.fft2(rng.normal(size=(modes, side, side)))).real.reshape(modes, -1)
+
+    def error(widths):
+        taper = gaspari_cohn(np.linalg.norm(offsets / widths, axis=1))
+        return np.sum(taper**2 * (true**2 + (1 - true**2) ** 2 / modes) - 2 * taper * true**2)
+
+    best = min((factor * lengths for factor in np.linspace(1, 5, 81)), key=error)
+    system = System(
+        initial=np.zeros(side**2), step=lambda x, p, a, b: x, positions=positions, periods=[side] * 2
+    )
+    radius, seen = assimilator_of({"system": system}).analysis.radius, rng.choice(side**2, 300, replace=False)
+    widths = radius.first(positions[seen] * 1.0, modes)
+    for _ in range(5):
+        widths = radius.fitted(radius.later(widths, 0.5), free, free[:, seen].T, positions[seen] * 1.0, rng)
+    np.testing.assert_allclose(np.exp(widths.mean), 1.25 * best, rtol=0.2)
+    sharp = radius.within_rank(widths, 10 * free[:, seen].T, positions[seen] * 1.0)
+    assert (sharp.mean < widths.mean - 0.3).all()
+
+
+def test_a_lone_wild_reading_is_an_outlier_but_a_missed_front_is_not():
+    misses = np.random.default_rng(0).normal(size=100)
+    misses[10], misses[50:60] = 9, 9
+    found, _ = find_outliers(
+        ReadingPlaces(np.arange(100.0)[:, None], np.zeros(1)), misses, np.ones(100), 0.01
+    )
+    assert np.flatnonzero(found).tolist() == [10]
+
+
+def test_a_member_that_blows_up_is_replaced():
+    def step(states, parameters, start, end):
+        states[3:4] *= np.nan if start == EVERY and len(states) > 10 else 1
+        return 0.9 * states
+
+    assimilator = assimilator_of({"system": System(variables=["X"], initial=np.ones(200), step=step)})
+    estimate, records = filter_all(assimilator, readings_of(assimilator, np.zeros((3, 200)), range(200)))
+    assert np.isfinite([record.log_likelihood for record in records]).all()
+    assert 0 < estimate.state.fields[0].mean() < 0.9**3
+
+
+@pytest.mark.parametrize(
+    ("system", "more", "is_local"),
+    [
+        (ring(200), {}, False),
+        (ring(200, noise=0.1), {}, True),
+        (ring(200), {"prior": {"kind": "kl"}}, True),
+        (ring(200), {"prior": {"kind": "kl"}, "filter": {"analysis": "global"}}, False),
+        (ring(16), {"prior": {"kind": "kl"}}, False),
+        (System(initial=np.ones(30), step=lambda x, p, a, b: x), {}, False),
+        (System(initial=np.ones(300), step=lambda x, p, a, b: x), {}, True),
+    ],
+)
+def test_it_is_chosen_where_a_few_modes_cannot_do(system, more, is_local):
+    assert Case.from_tables({"system": system, "parameters": {"push": 0}} | more).truth.is_local == is_local
