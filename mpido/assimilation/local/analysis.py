@@ -106,8 +106,8 @@ class LocalAnalysis(Analysis):
         widths = self.radius.fitted(widths, free, seen.modes, positions, rng)
         widths = self.radius.within_rank(widths, seen.modes / errors[:, None], positions)
         near = self.entries.scaled(positions, np.exp(widths.mean))
-        misses = seen.misses[:, 0], np.hypot(spread, errors)
-        outliers, log_outliers = find_outliers(near, *misses, self.options.outlier_rate)
+        rate = self.options.outlier_rate
+        outliers, log_outliers = find_outliers(near, seen.misses[:, 0], np.hypot(spread, errors), rate)
         if not (kept := ~outliers).any():
             unchanged = self.forecast_only(forecast, 0, CycleReadings(), rng)
             return unchanged._replace(scores=scores, evidence=Evidence(log_outliers, outliers=outliers))
@@ -123,8 +123,8 @@ class LocalAnalysis(Analysis):
 
         after = spreads.taught(before, predict, first)
         inflation, (nodes, weights) = np.exp(after.mean[INFLATION]), self.entries.nodes(np.exp(widths.mean))
-        white = (part / errors_at(after.mean)[kept, None] for part in (seen.modes, seen.misses))
-        transforms = local_transforms(nodes, near, *white, inflation, self.options.process_noise)
+        modes, misses = (part / errors_at(after.mean)[kept, None] for part in (seen.modes, seen.misses))
+        transforms = local_transforms(nodes, near, modes, misses, inflation, self.options.process_noise)
         fields = self.entries.transformed(state.fields, transforms, weights)
         new = Expansion(fields, state.parameters.copy(), state.coefficients.copy(), state.samples)
         turnover, mixing = 1 - self._variance(new) / (self._variance(state) * inflation**2 or 1), np.eye(1)
