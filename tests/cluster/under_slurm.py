@@ -4,11 +4,14 @@ Further words pick trials by their names.
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
+import xarray as xr
 from cases import SHAPES, as_words, results_of
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -95,7 +98,57 @@ def the_check_tells_a_good_launcher_from_a_bad_one():
     assert call("srun", "-K", "-n", 2, "mpido", "run", *CASE, status=2).count("MPI sees each alone") == 1
 
 
+def veros_runs_as_a_job_that_is_requeued():
+    shutil.copytree(ROOT / "examples" / "veros", "basin")
+    python, out = Path(shutil.which("veros")).with_name("python"), Path("closures")
+    call(python, "basin/advance.py", "basin/restart.nc")
+    words = [str(python), "advance.py", "{state}", "{parameters}", "{start}", "{end}"]
+    tiny = [f"solver.command={json.dumps(words)}", "do.max_modes=6", "time.end=2024-01-25T00:00:00Z"]
+    options = ["--only=horizontal,gent_mcwilliams", *(f"--set={change}" for change in tiny)]
+    call("mpido", "submit", "basin/case.toml", *options, "-n", 2, "--out", out, "--allow-commands")
+    job = json.loads((out / "job.json").read_text())["job"]
+    wait_until(lambda: any(out.glob("pieces/model-*/scratch/*/member-1.nc")) or not queue(), "some members")
+    call("scancel", "--signal=USR1", job)
+    wait_until(lambda: queue() in (["PENDING"], []), "the requeue")
+    assert queue(), logs()
+    cut_the_hold_short(job)
+    wait_until(lambda: not queue(), "the end")
+    assert ": finished" in call("mpido", "status", out), logs()
+    models = json.loads((out / "summary.json").read_text())["models"]
+    assert all(own["solver_failures"] == {"retried": 0, "replaced": 0} for own in models.values()), logs()
+    assert models["gent_mcwilliams"]["log_evidence"][-1] > models["horizontal"]["log_evidence"][-1], logs()
+
+
+def a_parallel_solver_runs_as_steps_of_the_job():
+    code = """
+import os, sys
+from mpi4py import MPI
+with open("steps", "a") as file:
+    print(os.environ["SLURM_STEP_ID"], MPI.COMM_WORLD.size, file=file)
+os.utime(sys.argv[1])
+"""
+    Path("parallel.toml").write_text(f"""
+        time.end = 1
+        do.max_modes = 4
+        prior = {{ kind = "kl", spin_up = 0, window = 0 }}
+        truth.sensors = [{{ variables = ["X"], x = [0, 1], error = 0.1 }}]
+        [solver]
+        command = {json.dumps([sys.executable, "-c", code, "{state}"])}
+        state = "first.nc"
+        variables = ["X"]
+        ranks = 2
+    """)
+    xr.Dataset({"X": ("k", [1.0, 2.0, 3.0])}).to_netcdf("first.nc")
+    call("mpido", "submit", "parallel.toml", "-n", 2, "--out", "parallel", "--allow-commands")
+    wait_until(lambda: not queue(), "the end")
+    assert ": finished" in call("mpido", "status", "parallel"), logs()
+    steps = Counter(Path("steps").read_text().splitlines())  # the truth's and four members'
+    assert len(steps) == 5 and all(line.endswith(" 2") and n == 2 for line, n in steps.items()), steps
+
+
 for trial in (
+    veros_runs_as_a_job_that_is_requeued,
+    a_parallel_solver_runs_as_steps_of_the_job,
     a_signalled_job_requeues_itself_and_ends_as_an_uninterrupted_run,
     a_cancelled_job_checkpoints_and_stays_cancelled,
     a_scaling_study_runs_from_submission_to_plot,

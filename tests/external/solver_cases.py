@@ -1,6 +1,7 @@
 """Small cases whose model is the Lorenz-96 program."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -15,6 +16,12 @@ PROGRAM = [sys.executable, "-S", "-I", str(Path(__file__).with_name("lorenz96_pr
 ARGUMENTS = ["{state}", "{parameters}", "{start}", "{end}", "{member}"]
 FIRST = np.array(advance(list(8 + np.sin(np.arange(SIZE) ** 2.0)), 8.0, 5.0))
 MEMBERS = 6
+VEROS = Path(__file__).resolve().parents[2] / "examples" / "veros"
+
+
+def veros_python():
+    """Return the Python that has Veros, which may be in an environment of its own."""
+    return (found := shutil.which("veros")) and Path(found).with_name("python")
 
 
 def write_state(path, values=FIRST):

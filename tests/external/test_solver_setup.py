@@ -10,9 +10,10 @@ from external.solver_cases import ARGUMENTS, MEMBERS, PROGRAM, tables, write_cas
 from mpido import Case
 from mpido.cli.main import main
 from mpido.errors import InputError
-from mpido.models.external.program import FIRST_LIMIT, Program
+from mpido.models.external.program import Program
 from mpido.models.external.solver_building import first_state
 from mpido.models.external.solver_settings import SolverSettings
+from mpido.models.external.time_limit import FIRST_LIMIT, TimeLimit
 from mpido.parallel.permission import commands_allowed
 
 
@@ -97,12 +98,15 @@ def test_variables_may_have_the_names_of_axes(tmp_path, variables):
     assert first.tolist() == list(range(1, len(first) + 1)) and len(first) > 1
 
 
-def test_the_time_limit_follows_what_sound_calls_have_taken(tmp_path):
-    program = program_of(tmp_path, command=["advance", "{state}"])
-    assert program.time_limit(1) == FIRST_LIMIT
-    program.note_duration(80, 400)
-    program.note_duration(1, 6)
-    assert [program.time_limit(span) for span in (0.1, 1, 2, 160)] == [60, 60, 120, 8000]
+def test_the_time_limit_follows_the_sound_calls_of_any_rank(tmp_path):
+    one, other = (TimeLimit(None, tmp_path / "durations.json") for _ in range(2))
+    assert other.seconds(1) == FIRST_LIMIT
+    one.note(80, 400)
+    one.note(1, 6)
+    assert [other.seconds(span) for span in (0.1, 1, 2, 160)] == [60, 60, 120, 8000]
+    other.note(1, 2)
+    assert TimeLimit(None, one.path).seconds(1, patience=3) == 180
+    assert TimeLimit(5, one.path).seconds(1, patience=3) == 5
 
 
 def test_a_parallel_solver_gets_a_world_of_its_own_whatever_started_mpido(tmp_path, monkeypatch):
@@ -111,7 +115,7 @@ def test_a_parallel_solver_gets_a_world_of_its_own_whatever_started_mpido(tmp_pa
     code = "from mpi4py import MPI; print('of', MPI.COMM_WORLD.size)"
     for ranks in (1, 2):
         program = program_of(tmp_path, command=[sys.executable, "-c", code, "{state}"], ranks=ranks)
-        call = program.call({"state": "restart.nc"}, 60)
+        call = program.call({"state": "restart.nc"}, lambda: 60)
         program.close()
         assert not call.fault and call.output.count("of") == call.output.count(str(ranks)) == ranks, call
 

@@ -18,6 +18,7 @@ from mpido.dynamics.stepping import MOST_LOST
 from mpido.errors import DAMAGE, Diverged, MpidoError, Stopped, tell
 from mpido.models.external.program import Call, Program
 from mpido.models.external.restart_file import RestartFormat
+from mpido.models.external.time_limit import TimeLimit
 from mpido.parallel.communicator import Communicator
 
 PATIENCE = (1.0, 3.0)  # of the usual time limit, in each attempt
@@ -43,7 +44,6 @@ class Arrival(NamedTuple):
     row: Array | None  # None if it was lost
     cause: str = ""  # of its last failure, with the place of the log
     failures: int = 0
-    seconds: float = 0.0
     has_written: bool = False
 
 
@@ -58,6 +58,7 @@ class MemberRuns:
     ) -> None:
         self.program, self.restart, self.ranks, self.are_redrawn = program, restart, ranks, are_redrawn
         self.files, self.logs = MemberFiles(folder / "scratch", ranks), folder / "failures"
+        self.time_limit = TimeLimit(program.settings.timeout, folder / "durations.json")
         self.earlier_failures = Counter(retried=0, replaced=0)  # before the first generation
         self.must_write: bool | None = None  # whether the solver writes its file, once that is known
         self._divergence: tuple[tuple, Diverged] | None = None
@@ -80,7 +81,6 @@ class MemberRuns:
             self.files.discard(new.folder)
             self._divergence = (request, error) if isinstance(error, Diverged) else None
             raise
-        self.program.note_duration(end - start, max(arrival.seconds for arrival in arrivals))
         self.files.generations[end] = new
         return np.array([np.full(states.shape[1], np.nan) if a.row is None else a.row for a in arrivals])
 
@@ -124,19 +124,19 @@ class MemberRuns:
         return dict(sorted(pair for share, _ in shares for pair in share.items()))
 
     def _run(self, leg: Leg, new: Generation) -> Arrival:
-        cause, span = "", leg.end - leg.start
+        cause = ""
         for attempt, patience in enumerate(PATIENCE):
             if self.program.must_stop():
                 raise Stopped
-            call, row, has_written = self.attempt(leg, new, self.program.time_limit(span, patience))
+            call, row, has_written = self.attempt(leg, new, patience)
             if not call.fault:
-                self.program.note_duration(span, call.seconds)
+                self.time_limit.note(leg.end - leg.start, call.seconds)
                 self.must_write = has_written or self.must_write
-                return Arrival(row, cause, attempt, call.seconds, has_written)
+                return Arrival(row, cause, attempt, has_written)
             cause = f"{call.cause}; see {self._keep_log(leg, attempt, call)}"
         return Arrival(None, cause, len(PATIENCE))
 
-    def attempt(self, leg: Leg, new: Generation, limit: float) -> tuple[Call, Array | None, bool]:
+    def attempt(self, leg: Leg, new: Generation, patience: float = 1.0) -> tuple[Call, Array | None, bool]:
         """Call the solver once, in a new folder. Return also the row, and whether it wrote its file."""
         folder, settings = new.folder / f"work-{leg.member}", self.program.settings
         state, parameters = folder / settings.state.name, folder / "parameters.json"
@@ -148,7 +148,7 @@ class MemberRuns:
             self.restart.write(state, leg.row)
             os.utime(state, (LONG_AGO, LONG_AGO))
             parameters.write_text(json.dumps(settings.constants | leg.parameters, default=str), "utf-8")
-            call = self.program.call(values, limit)
+            call = self.program.call(values, lambda: self.time_limit.seconds(leg.end - leg.start, patience))
             row, fault = (None, call.fault) if call.fault else self._result(state)
             has_written = not fault and state.stat().st_mtime != LONG_AGO
             if not fault and not has_written and self.must_write:  # some solvers blow up with status 0

@@ -30,8 +30,6 @@ OF_THIS_RANK = re.compile(
 )
 LOG_BYTES = 50_000  # of the end of a call's output
 POLL_SECONDS = 0.2
-SLOWNESS = 10.0  # times longer than sound calls take, after which one has hung
-SHORTEST_LIMIT, FIRST_LIMIT = 20.0, 6 * 3600.0  # seconds; the second holds until a call has ended
 
 
 class Call(NamedTuple):
@@ -53,7 +51,6 @@ class Program:
     def __init__(self, settings: SolverSettings, folder: Path, must_stop: Callable[[], bool]) -> None:
         check_permission(shlex.join([*settings.launcher, *settings.command]))
         self.settings, self.folder, self.must_stop = settings, folder, must_stop
-        self.longest: dict[float, float] = {}  # seconds of a sound call, by the model time that it covered
         self._supervisor: subprocess.Popen[bytes] | None = None
 
     def words(self, values: Mapping[str, object]) -> list[str]:
@@ -66,23 +63,13 @@ class Program:
             return [*launcher, "-n", str(settings.ranks), *words]
         return [*local_launch(settings.ranks)[0], *words]
 
-    def note_duration(self, span: float, seconds: float) -> None:
-        self.longest[span] = max(seconds, self.longest.get(span, 0.0))
-
-    def time_limit(self, span: float, patience: float = 1.0) -> float:
-        """Return the seconds that a call over so much model time may take."""
-        if self.settings.timeout:
-            return self.settings.timeout
-        expected = [seconds * max(span / known, 1.0) for known, seconds in self.longest.items()]
-        return patience * (max(SLOWNESS * min(expected), SHORTEST_LIMIT) if expected else FIRST_LIMIT)
-
-    def call(self, values: Mapping[str, object], limit: float) -> Call:
-        """Run the command to its end, or for `limit` seconds. Raises Stopped as soon as the run must stop."""
+    def call(self, values: Mapping[str, object], limit: Callable[[], float]) -> Call:
+        """Run the command to its end, or for `limit()` seconds. Raises Stopped once the run must stop."""
         words, began = self.words(values), time.monotonic()
-        answer, output = self._wait(self._started(words), began + limit)
+        answer, output = self._wait(self._started(words), lambda: time.monotonic() - began > limit())
         if answer is None:
             self.close()
-            fault = f"had not ended after {limit:.3g} s (solver.timeout allows more)"
+            fault = f"had not ended after {limit():.3g} s (solver.timeout allows more)"
         else:
             fault = self._fault(answer, words[0])
         if fault and self.must_stop():  # the signal that stops the run may have reached the solver too
@@ -106,11 +93,13 @@ class Program:
         self._supervisor.stdin.write(json.dumps(words).encode() + b"\n")
         return self._supervisor
 
-    def _wait(self, supervisor: subprocess.Popen[bytes], deadline: float) -> tuple[int | str | None, bytes]:
+    def _wait(
+        self, supervisor: subprocess.Popen[bytes], is_late: Callable[[], bool]
+    ) -> tuple[int | str | None, bytes]:
         """Return the supervisor's answer, or None if none comes in time, and the end of the output."""
         answers, log, output = supervisor.stdout, supervisor.stderr, b""
         assert answers and log
-        while time.monotonic() < deadline and not self.must_stop():
+        while not (is_late() or self.must_stop()):
             ready = select.select([answers, log], [], [], POLL_SECONDS)[0]
             if log in ready and (text := log.read(LOG_BYTES)):
                 output = (output + text)[-LOG_BYTES:]

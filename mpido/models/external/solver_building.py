@@ -129,8 +129,7 @@ def try_once(model: "SolverModel", start: float, end: float) -> float:
         runs.must_write = True
         leg = Leg(0, model.solver.state, first_state(model), model.typical_parameters, start, end)
         try:
-            limit = runs.program.time_limit(end - start)
-            call, *_ = runs.attempt(leg, Generation(Path(scratch), 1, Counter()), limit)
+            call, *_ = runs.attempt(leg, Generation(Path(scratch), 1, Counter()))
         finally:
             runs.program.close()
     if call.fault:
