@@ -124,6 +124,10 @@ class SolverModel(FileModel):
         return "members"
 
     @property
+    def has_third_moments(self) -> bool:
+        return False
+
+    @property
     def needs_local_analysis(self) -> bool:
         """The global one calls the solver for every sample. A few numbers take it if those are stated."""
         is_small = not self.geometry and self.points * len(self.variables) <= FEW_ENTRIES
