@@ -59,9 +59,10 @@ def timed(name, case, ranks=1):
 def overhead(members=24, cycles=5):
     command = ["sh", "-c", 'sleep 1; touch "$0"', "{state}"]
     for ranks in (1, 2):
-        wall, _ = timed("overhead", sea("overhead", 2500, members, cycles, command), ranks)
+        wall, cpu = timed("overhead", sea("overhead", 2500, members, cycles, command), ranks)
         calls = cycles * (members // ranks + 1)  # in a row, with the truth's
-        print(f"{ranks} rank(s), 50,000 cells: {wall:.1f} s for {calls} s of calls, {wall / calls - 1:+.1%}")
+        added = f"{wall / calls - 1:+.1%} of wall time; {cpu / ranks:.1f} CPU s a rank"
+        print(f"{ranks} rank(s), 50,000 cells: {wall:.1f} s for {calls} s of calls, {added}")
 
 
 def scaling():
@@ -70,7 +71,9 @@ def scaling():
     for columns, members in ((2500, 24), (2500, 240), (25_000, 24)):
         _, seconds = timed("scaling", sea("scaling", columns, members, 3, ["touch", "{state}"]))
         first = first or seconds
-        print(f"{20 * columns:,} cells, {members} members: {seconds:.1f} CPU s, {seconds / first:.1f} times")
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+        cost = f"{seconds:.1f} CPU s, {seconds / first:.1f} times; {peak:.1f} GB at most so far"
+        print(f"{20 * columns:,} cells, {members} members: {cost}")
 
 
 def veros(*seeds):

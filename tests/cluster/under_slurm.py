@@ -104,6 +104,7 @@ def veros_runs_as_a_job_that_is_requeued():
     call(python, "basin/advance.py", "basin/restart.nc")
     words = [str(python), "advance.py", "{state}", "{parameters}", "{start}", "{end}"]
     tiny = [f"solver.command={json.dumps(words)}", "do.max_modes=6", "time.end=2024-01-25T00:00:00Z"]
+    tiny.append("time.every=12 days")
     options = ["--only=horizontal,gent_mcwilliams", *(f"--set={change}" for change in tiny)]
     call("mpido", "submit", "basin/case.toml", *options, "-n", 2, "--out", out, "--allow-commands")
     job = json.loads((out / "job.json").read_text())["job"]

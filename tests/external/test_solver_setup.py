@@ -120,6 +120,13 @@ def test_a_parallel_solver_gets_a_world_of_its_own_whatever_started_mpido(tmp_pa
         assert not call.fault and call.output.count("of") == call.output.count(str(ranks)) == ranks, call
 
 
+def test_a_script_can_be_handed_the_launcher(tmp_path):
+    command = ["./advance", "{state}", "{launch}", "romsM"]
+    for ranks, launcher, between in ((1, [], []), (8, ["aprun", "-q"], ["aprun", "-q", "-n", "8"])):
+        program = program_of(tmp_path, command=command, ranks=ranks, launcher=launcher)
+        assert program.words({"state": "{launch}"}) == ["./advance", "{launch}", *between, "romsM"]
+
+
 def test_submit_passes_the_leave_on_only_when_given_and_makes_room_for_job_steps(tmp_path, capsys):
     words = ["submit", str(write_case(tmp_path)), "--dry-run"]
     assert main(words) == 0

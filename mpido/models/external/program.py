@@ -21,6 +21,7 @@ from mpido.parallel.permission import check_permission
 
 SUPERVISOR = [sys.executable, "-S", "-I", str(Path(__file__).with_name("supervisor.py"))]
 JOB_STEP = ["srun", "--mpi=pmi2", "--kill-on-bad-exit", "--exact"]
+LAUNCH = "{launch}"
 PLACEHOLDER = re.compile(r"\{(state|parameters|start|end|folder|member)\}")
 # What would make the solver take itself for one of mpido's ranks, or confine its job step to this rank's.
 OF_THIS_RANK = re.compile(
@@ -55,13 +56,20 @@ class Program:
 
     def words(self, values: Mapping[str, object]) -> list[str]:
         """Return the command line. What is filled in is never read again, by mpido or by a shell."""
+        command = self.settings.command
+        words = [PLACEHOLDER.sub(lambda found: str(values[found[1]]), word) for word in command]
+        if LAUNCH not in command:
+            return [*self._launch(), *words]
+        at = command.index(LAUNCH)
+        return [*words[:at], *self._launch(), *words[at + 1 :]]
+
+    def _launch(self) -> list[str]:
         settings = self.settings
-        words = [PLACEHOLDER.sub(lambda found: str(values[found[1]]), word) for word in settings.command]
         if settings.ranks == 1 and not settings.launcher:
-            return words
+            return []
         if launcher := settings.launcher or ("SLURM_JOB_ID" in os.environ and JOB_STEP):
-            return [*launcher, "-n", str(settings.ranks), *words]
-        return [*local_launch(settings.ranks)[0], *words]
+            return [*launcher, "-n", str(settings.ranks)]
+        return local_launch(settings.ranks)[0]
 
     def call(self, values: Mapping[str, object], limit: Callable[[], float]) -> Call:
         """Run the command to its end, or for `limit()` seconds. Raises Stopped once the run must stop."""

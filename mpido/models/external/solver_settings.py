@@ -16,7 +16,8 @@ class SolverSettings(Section):
     command: list[str] = setting(
         ...,
         "The program and its arguments, run in the case's folder without a shell. {state}, {parameters}, "
-        "{start}, {end}, {folder} and {member} are filled in.",
+        "{start}, {end}, {folder} and {member} are filled in. The launcher goes first, or where the word "
+        "{launch} stands.",
         min_length=1,
         max_length=1000,
     )
