@@ -104,6 +104,10 @@ class Analysis(ABC):
         """Whether it adds the model's random forcing, and so must meet the state once a time scale."""
         return False
 
+    def maps(self, estimate: FilterState) -> dict[str, Array] | None:
+        """Return the variables' means and standard deviations, if they are not the expansion's."""
+        return None
+
     @abstractmethod
     def assimilate(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator

@@ -43,7 +43,7 @@ def measure(
         offset = Formula(0)
     if model.map_projection and model.vectors_follow_map:
         formula = _turned(formula, Formula(NORTH))
-    return Measure(formula, *_footprint(quantity), offset, lognormal)
+    return Measure(formula, *_footprint(quantity), offset, lognormal, variable, name)
 
 
 def fields_read(settings: ExperimentSettings, model: Model, variable: str) -> list[str]:

@@ -12,6 +12,11 @@ from mpido.models.model import Model
 
 
 def method_of(model: Model, stepper: Stepper, seed: int) -> tuple[Forecast, Analysis]:
+    if model.method == "stored":
+        from mpido.assimilation.misfit.analysis import MisfitAnalysis  # brings in xarray
+
+        misfits = MisfitAnalysis(model, stepper.dynamics, seed)
+        return misfits, misfits
     if model.method == "particles":
         particles = ParticleFilter(model, stepper, seed)
         return particles, particles

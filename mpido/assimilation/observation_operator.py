@@ -21,6 +21,8 @@ class Measure(NamedTuple):
     length: float | None  # of the line to integrate along
     offset: Formula  # the instrument's, added afterwards
     lognormal: bool  # the logarithm is what has a Gaussian error
+    variable: str = ""  # as the readings name it
+    instrument: str = ""
 
 
 class SensorGroup:
@@ -39,6 +41,7 @@ class SensorGroup:
         self.is_linear = not measure.lognormal and all(f.is_linear_in(uncertain) for f in formulas)
         names = {"x", *dynamics.space.coordinates}
         points = {name: np.broadcast_to(self.known[name], x.shape).ravel() for name in names}
+        self.points = points
         self.centres = {name: values.reshape(x.shape).mean(axis=1) for name, values in points.items()}
         probes = [dynamics.space.interpolation(name, points) for name in self.fields]
         probe = sparse.vstack(probes, format="csr") if probes else sparse.csr_array((0, 1))
@@ -53,6 +56,8 @@ class SensorGroup:
 
     def inputs(self, rows: Array, parameters: Array) -> Array:
         """Return, for each row, the fields at the points and then the parameters: a linear map."""
+        if (stored := self.dynamics.space.look_up(rows, self.fields, self.points)) is not None:
+            return np.hstack([stored, parameters])
         fields = self.dynamics.space.communicator.sum(self.probe @ rows[:, self.entries].T)
         return np.hstack([fields.T, parameters])
 

@@ -138,6 +138,11 @@ class Case(Experiment):
         experiment = name, checker.folder, settings, candidates, truth, is_twin
         return cls(*experiment, tables, tuple(candidates), true_name, checker.families)
 
+    def check_equations(self, command: str) -> None:
+        """Refuse a command that must run the models, if one is only stored."""
+        for name in (name for name, model in self.running.items() if model.method == "stored"):
+            raise self.error(f"mpido {command} must run each model, and {name} is only stored")
+
     def only(self, names: Sequence[str]) -> Self:
         """Return the case with just these candidates to run. A family's name stands for its members."""
         if not names:

@@ -163,7 +163,10 @@ class Checker:
             check_magnitudes(settings)
             time, model = settings.time, self._as_written(recipe)
             model = _with_true_values(model, settings.truth.parameters) if true else model
-            model = resolve(model, CaseContext(self.folder, self.origin, time.start, self.first, true))
+            has_start = "start" in time.model_fields_set
+            model = resolve(
+                model, CaseContext(self.folder, self.origin, time.start, self.first, true, has_start)
+            )
             check_pace(model, None if time.end is None else time.end - time.start)
             if recipe.sets and not true and model.method != "particles":
                 check_products(model)

@@ -6,12 +6,13 @@ from typing import Any
 
 from mpido.models.equations.model import EquationsModel, SystemModel
 from mpido.models.external.solver_model import SolverModel
+from mpido.models.external.stored_model import StoredModel
 from mpido.models.flow.model import FlowModel
 from mpido.models.model import Model
 from mpido.models.ocean.model import OceanModel
 from mpido.settings.mistakes import Mistake
 
-KINDS: list[type[Model]] = [FlowModel, OceanModel, EquationsModel, SystemModel, SolverModel]
+KINDS: list[type[Model]] = [FlowModel, OceanModel, EquationsModel, SystemModel, SolverModel, StoredModel]
 
 
 def register(kind: type[Model]) -> type[Model]:

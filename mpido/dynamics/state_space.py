@@ -82,6 +82,10 @@ class StateSpace(ABC):
         `points` have the space's coordinates, and may have others.
         """
 
+    def look_up(self, rows: Array, variables: Sequence[str], points: Points) -> Array | None:
+        """Return each variable in turn at the points (row, value), if rows only name what files hold."""
+        return None
+
     @abstractmethod
     def to_output(self, rows: Array, variable: str) -> Array:
         """Return a variable as (row, x, y), on this rank's window of the output grid.

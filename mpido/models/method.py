@@ -11,7 +11,7 @@ MAX_LINEAR_MODES = 400  # an ocean without advection needs no third moments
 LOCAL_MEMBERS, FEWEST_LOCAL_MEMBERS = 24, 4  # besides one for each parameter
 LOCAL_SAMPLES = 1000
 MAX_SAMPLES = 1_000_000
-Method = Literal["do", "members", "particles"]
+Method = Literal["do", "members", "particles", "stored"]
 
 
 class PriorSettings(Section):

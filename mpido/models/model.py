@@ -88,6 +88,7 @@ class CaseContext(NamedTuple):
     start: float
     first: "Model | None"  # the case's first model, whose map the others share
     is_truth: bool  # of a twin, whose uncertain parameters are drawn as the user states them
+    has_start: bool = True  # or else the origin is that of the first reading
 
 
 class Workplace(NamedTuple):

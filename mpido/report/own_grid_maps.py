@@ -110,7 +110,7 @@ class OwnGridFigures:
             pane.set(xlabel="km", ylabel="km", aspect="equal")
             lon, lat = self.cells.x[shown], self.cells.y[shown]
             lon = near(lon, float(lon[lon.shape[0] // 2, lon.shape[1] // 2]))
-            for degrees, form in ((lon, "%g°E"), (lat, "%g°N"))[np.nanmax(np.abs(lat)) > 88 :]:
+            for degrees, form in ((lon, "%g°E"), (lat, "%g°N"))[int(np.nanmax(np.abs(lat)) > 88) :]:
                 lines = pane.contour(x, y, degrees, MaxNLocator(4).tick_values(degrees.min(), degrees.max()),
                                      colors="black", linewidths=0.3, linestyles="solid")  # fmt: skip
                 pane.clabel(lines, fmt=form, fontsize=6)

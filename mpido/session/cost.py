@@ -34,6 +34,7 @@ FILTER_SECONDS = 3e-7  # a sample and pair of modes
 LOCAL_CYCLE_SECONDS = 5e-3
 LOCAL_ENTRY_SECONDS, LOCAL_READING_SECONDS = 5e-9, 7e-8  # in a cycle, for each pair of rows
 LOCAL_COPIES = 12  # more of the rows, for the members' stages or the nodes' transforms
+LOOK_UP_SECONDS, MAP_SECONDS = 0.03, 5e-7  # for a stored member: a cycle, and a value of a map
 SPIN_UP_SCALES = 25.0  # on the model's own grid, or their worth on coarser ones
 EFFICIENCY = 0.7  # of ranks that share a grid
 LONGEST_GAP, LONGEST_LEAD_IN = 1e6, 1e4  # in time scales
@@ -56,7 +57,7 @@ class Estimate(NamedTuple):
 
 
 def _entries(model: Model) -> int:
-    return model.points * len(model.variables)
+    return 1 if model.method == "stored" else model.points * len(model.variables)
 
 
 def _rows(model: Model) -> int:
@@ -95,6 +96,9 @@ def candidate_costs(case: Case) -> dict[str, float]:
 
 def run_seconds(model: Model, span: float, cycles: int, readings: int) -> float:
     """Return one rank's time for one candidate."""
+    if model.method == "stored":
+        maps = min(cycles, model.most_maps) * model.map_values
+        return (LOOK_UP_SECONDS * cycles + MAP_SECONDS * maps) * model.ensemble_size + 3e-4 * readings
     prior, spin_up = model.prior, 0.0
     if model.prior_kind == "spun_up":
         given = math.inf if prior.spin_up is None else prior.spin_up + (prior.window or 0)
@@ -109,6 +113,8 @@ def run_seconds(model: Model, span: float, cycles: int, readings: int) -> float:
 
 def _memory(model: Model) -> tuple[float, float]:
     """Return the bytes that a candidate keeps, and those that it takes for a while on top."""
+    if model.method == "stored":  # its mask and a few blocks, and for a while one time's maps
+        return 2.0 * model.points * len(model.variables) + 5e7, 16.0 * model.points + 60.0 * model.map_values
     row, prior, load = 8.0 * _entries(model), model.prior, model.workload()
     if model.is_local:
         kept, shapes = (

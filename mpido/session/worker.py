@@ -149,7 +149,8 @@ class Worker:
             record = replace(record, solver_failures=files.failures_until(estimate.time))
         with self.watch("write"):
             is_kept = is_mapped(assimilator.model, schedule, cycle, self.case.settings.maps)
-            maps = output_maps(assimilator.dynamics, estimate.state.fields) if is_kept else {}
+            maps = assimilator.analysis.maps(estimate) if is_kept else {}
+            maps = output_maps(assimilator.dynamics, estimate.state.fields) if maps is None else maps
             checkpointer.history.add(cycle, maps, record, details)
         self.estimates[name] = estimate
         checkpointer.keep_analysis(assimilator.dynamics, estimate)

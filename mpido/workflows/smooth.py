@@ -29,6 +29,8 @@ def smooth_run(work: FinishedRun, case: Case | None = None) -> None:
         files = {name: SmoothingFiles(folder, name, posterior.manifest.informed) for name in shares}
         names = on_root(world, lambda: [name for name in files if not files[name].is_finished()])
         cases = work.cases(posterior.manifest, files if case else names, case)
+        for own in cases.values():
+            own.check_equations("smooth")
         if cases := {name: cases[name] for name in names}:
             schedule = on_root(world, lambda: stored_schedule(cases[names[0]], folder, posterior.manifest))
 

@@ -1,7 +1,7 @@
 """One variable of a model's file: what it is, how it is laid out, and where its cells lie."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +29,7 @@ from mpido.observations.quantities import ALIASES, QUANTITIES
 
 KNOWN = ("temperature", "salinity", "u", "v", "eta", "chlorophyll")  # these take mpido's names and units
 OTHER_NAMES = {"theta": "temperature", "so": "salinity"}
-WHOLE = (slice(None), slice(None))
+BLOCK_VALUES = 2**16  # that are worth a call to read
 TIME_DIMENSIONS = "t|.*time.*"
 
 
@@ -70,23 +70,40 @@ class FileField:
     def has_depth(self) -> bool:
         return self.cells.levels is not SURFACE
 
-    def read(
-        self,
-        data: xr.Dataset,
-        record: int,
-        member: int,
-        level: int,
-        window: tuple[slice, slice] = WHOLE,
-    ) -> Array:
-        """Return one level (y, x) from an open file, in mpido's units and with NaN for fill values."""
-        layout, variable = self.layout, data.variables[self.label]
-        level = len(self.cells.wet) - 1 - level if layout.is_bottom_first else level
-        picked = {layout.member: member, layout.time: record, layout.level: level}
-        at = {dim: slice(index, index + 1) for dim, index in picked.items()}
-        at[layout.y], at[layout.x] = window
-        part = variable[tuple(at.get(dim, slice(1)) for dim in layout.dims)]
-        values = layout.view(part.values)[0].astype(float)
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.cells.wet), *self.cells.nodes.shape
+
+    def block_shape(self, data: xr.Dataset) -> tuple[int, int, int]:
+        """Return the levels, lines and columns to read at a time: whole chunks, as each is packed as one."""
+        layout, (levels, lines, columns) = self.layout, self.shape
+        chunks = dict(zip(layout.dims, data[self.label].encoding.get("chunksizes") or (), strict=False))
+        deep, high, wide = chunks.get(layout.level, 1), chunks.get(layout.y, 1), chunks.get(layout.x, columns)
+        wide = min(wide * max(BLOCK_VALUES // (deep * high * wide), 1), columns)
+        high = min(high * max(BLOCK_VALUES // (deep * high * wide), 1), lines)
+        return min(deep * max(BLOCK_VALUES // (deep * high * wide), 1), levels), high, wide
+
+    def read(self, data: xr.Dataset, record: int, member: int, window: tuple[slice, ...]) -> Array:
+        """Return a window (level, y, x) of an open file, in mpido's units and with NaN for fill values.
+
+        The window's levels count as the file's do, and come back in that order.
+        """
+        layout = self.layout._replace(is_bottom_first=False)
+        at = {layout.member: slice(member, member + 1), layout.time: slice(record, record + 1)}
+        at |= dict(zip((layout.level, layout.y, layout.x), window, strict=False))
+        at = dict.fromkeys((layout.y, layout.x), slice(None)) | at
+        part = data.variables[self.label][tuple(at.get(dim, slice(1)) for dim in layout.dims)]
+        values = layout.view(part.values).astype(float)
         return np.where(np.abs(values) < UNMARKED_FILL, values * self.scale + self.offset, np.nan)
+
+    def each_level(self, data: xr.Dataset, record: int, member: int) -> Iterator[tuple[int, Array]]:
+        """Yield each level's number from the top, and its values (column,)."""
+        count, at_once = self.shape[0], self.block_shape(data)[0]
+        for first in range(0, count, at_once):
+            for level, values in enumerate(
+                self.read(data, record, member, (slice(first, first + at_once),)), first
+            ):
+                yield count - 1 - level if self.layout.is_bottom_first else level, values.ravel()
 
 
 def quantity_in(variable: xr.DataArray) -> tuple[int, str] | None:
@@ -230,11 +247,15 @@ def _units(like: xr.DataArray, name: str, source: AsWritten) -> tuple[str, float
 
 
 def _mark_land(field: FileField, data: xr.Dataset, name: str) -> None:
-    """Land is where the values are missing. If none is missing at the top, the file's mask tells."""
+    """Land is where the values are missing. If none is missing at the top, a mask or zeros tell."""
     wet, like = field.cells.wet, data[field.label]
-    for level in range(len(wet)):
-        wet[level] = np.isfinite(field.read(data, 0, 0, level)).ravel()
-    if wet[0].all() and (found := land.water_mask(data, like, name)):
+    is_zero = np.zeros_like(wet)
+    for level, values in field.each_level(data, 0, 0):
+        wet[level], is_zero[level] = np.isfinite(values), values == field.offset
+    is_unmarked = wet[0].all()
+    if is_unmarked and name in ("temperature", "salinity"):
+        wet &= ~land.zeros_on_the_floor(is_zero)
+    if is_unmarked and (found := land.water_mask(data, like, name)):
         mask, marks_land = found
         points = like if set(mask.dims) <= set(like.dims) else at_centres(data, like)
         is_water = (np.nan_to_num(aligned(mask, points)) > 1e-3) != marks_land

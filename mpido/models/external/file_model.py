@@ -42,6 +42,13 @@ class FileModel(Model):
         return self.geometry.centres.wet.size if self.geometry else 1
 
     @property
+    def map_values(self) -> int:
+        if not (geometry := self.geometry):
+            return super().map_values
+        levels = (len(geometry.centres.wet) if own.has_depth else 1 for own in geometry.fields.values())
+        return geometry.shown.size * sum(levels)
+
+    @property
     def counts_seconds(self) -> bool:
         return bool(self.geometry and self.geometry.geographic)
 

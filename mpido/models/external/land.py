@@ -46,7 +46,7 @@ def sea_floor(data: xr.Dataset, like: xr.DataArray) -> xr.DataArray | None:
     return floor if re.fullmatch("(sea_floor_depth.*|depth)?", attribute(floor, "standard_name")) else None
 
 
-def without_zeros_on_the_floor(wet: Array, is_zero: Array) -> Array:
-    """Take runs of zeros up from the bottom (level, column) for land, as MITgcm and NEMO write it."""
+def zeros_on_the_floor(is_zero: Array) -> Array:
+    """Return the runs of zeros up from the bottom (level, column), which is how MITgcm writes land."""
     is_land = np.logical_and.accumulate(is_zero[::-1], axis=0)[::-1]
-    return wet if is_land.all() else wet & ~is_land
+    return is_land & ~is_land.all()

@@ -75,6 +75,7 @@ def measure(
     clock: Callable[[], float] = time.perf_counter,
 ) -> Point:
     """Measure the case's first candidate on all the ranks. Its checkpoint is left in `scratch`."""
+    case.only(case.chosen[:1]).check_equations("scale")
     compile_once(world)
     model, idle, watch = case.candidates[case.chosen[0]], peak_memory(), Meter(clock)
     model = model.model_copy(update={k: getattr(model, k).model_copy(update=v) for k, v in STEADY.items()})

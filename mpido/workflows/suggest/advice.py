@@ -47,6 +47,8 @@ def make_plan(
     posterior: RunPosterior, question: Question, cases: Mapping[str, Case], taken: pd.DataFrame
 ) -> Plan:
     """Settle a question's subject and leads, and the sensors on offer. `taken` are the readings so far."""
+    for case in cases.values():
+        case.check_equations("suggest")
     about, shares, _ = subject = find_subject(question, posterior)
     models, cycles = [cases[name] for name in shares], posterior.manifest.informed
     times = [models[0].settings.time.start, *posterior.manifest.times[:cycles]]

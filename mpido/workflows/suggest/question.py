@@ -97,6 +97,7 @@ def _lattice(
     model, frame = cases[0].truth, cases[0].truth.frame
     x, y = _places(model, box, count)
     table = kinds.merge(pd.DataFrame({"x": x, "y": y}), how="cross").assign(time=0.0, instrument="")
+    table = table.assign(depth=0.0) if model.has_depth and "depth" not in table else table
     readings, models = Readings(table, geographic=bool(model.map_projection)), [case.truth for case in cases]
     try:
         readings = screened(replace(cases[0], settings=CaseSettings()), models, readings, frame)
