@@ -96,6 +96,8 @@ def _filter_plots(run: Findings) -> Iterator[Plot]:
         chart = LineChart.over_time(run, setting)
         chart.candidates(run, run.times, values)
         yield chart.finish(f"learned-{number + 1}", f"The filter's {setting}, given the readings so far.")
+    if not any(record.modes for records in run.posterior.records.values() for record in records):
+        return  # stored runs have no expansion
     chart = recorded("modes", lambda record: record.modes)
     chart.whole_numbers()
     yield chart.finish("modes", "The rank of the expansion.")

@@ -48,6 +48,8 @@ class OwnGridFigures:
         )
         for name in sorted(manifest.variables, key=lambda name: name not in manifest.observed)[:MOST_FIELDS]:
             views = dict(zip(("mean", "spread"), self.grid.average(name, self.cycle), strict=True))
+            if not (views["spread"] > 1e-6 * np.abs(views["mean"])).any():  # as for one stored run
+                del views["spread"]
             if run.truth:
                 views["error"] = views["mean"] - self.grid.read(run.histories[None], name, "mean", self.cycle)
             if min(self.nodes.shape) > 1:
@@ -89,7 +91,7 @@ class OwnGridFigures:
         x, y = self._on_page(self.cells.x[shown], self.cells.y[shown])
         sensors = self.readings[self.readings["variable"] == name].drop_duplicates(["x", "y"])
         dots = self._on_page(*self._places(sensors.iloc[evenly(len(sensors), MOST_SENSORS)]))
-        figure = new_figure(9, 0.6 + 2.5 * len(titles))
+        figure = new_figure(1 + 8 * len(views) / 3 + (len(views) < 3), 0.6 + 2.5 * len(titles))
         panes = figure.subplots(len(titles), len(views), sharex=True, sharey=True, squeeze=False)
         for level, (row, title) in enumerate(zip(panes, titles, strict=True)):
             own = {view: values[level : level + 1, *shown] for view, values in views.items()}
@@ -140,7 +142,7 @@ class OwnGridFigures:
             on_path = np.isin(columns, path)
             dots = readings[on_path].assign(along=along[0, np.searchsorted(path, columns[on_path])])
             for pane, (view, values) in zip(row, own.items(), strict=True):
-                _shade(pane, along, np.nan_to_num(depth), values[0], own, view, dots.tail(MOST_SENSORS))
+                _shade(pane, along, depth, values[0], own, view, dots.tail(MOST_SENSORS))
                 pane.set(title=TITLES[view], xlabel=self._path_label(path))
             row[0].set_ylabel("depth (m)")
         wet = np.isfinite(views["mean"]).reshape(len(self.cells.depth), -1)[:, np.concatenate(paths)]
@@ -162,11 +164,18 @@ class OwnGridFigures:
         return f"km from {x:.4g}°E {y:.4g}°N" if self.cells.geographic else f"distance from ({x:g}, {y:g})"
 
 
+def _corners(centres: Array) -> Array:
+    """Return the corners of cells that may be curved. Land without a position takes a neighbour's."""
+    centres = pd.DataFrame(centres).ffill().bfill().ffill(axis=1).bfill(axis=1).to_numpy()
+    around = np.pad(centres, 1, "reflect", reflect_type="odd")
+    return (around[:-1, :-1] + around[1:, :-1] + around[:-1, 1:] + around[1:, 1:]) / 4
+
+
 def _shade(
     pane: Axes, x: Array, y: Array, values: Array, views: Views, view: str, dots: pd.DataFrame | None = None
 ) -> None:
     colours, low, high = scales_of(views)[view][0]
-    image = pane.pcolormesh(x, y, values, cmap=colours, vmin=low, vmax=high, shading="nearest")
+    image = pane.pcolormesh(_corners(x), _corners(y), values, cmap=colours, vmin=low, vmax=high)
     pane.figure.colorbar(image, cax=pane.inset_axes((1.03, 0, 0.04, 1)))
     pane.set_facecolor(LAND)
     if dots is not None and view == "mean":

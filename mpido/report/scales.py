@@ -48,7 +48,7 @@ def scales_of(views: Views) -> dict[str, list[ColourScale]]:
     doubts = [views[view] for view in ("spread", "error") if view in views]
     sizes = [_rounded_up(np.abs(_ends(frames, 5_000)).max()) for frames in zip(*doubts, strict=True)]
     return {
-        "mean": [steady] * len(sizes),
+        "mean": [steady] * len(views["mean"]),
         "truth": [steady] * len(sizes),
         "spread": [ColourScale("magma_r", 0, size) for size in sizes],
         "error": [ColourScale("RdBu_r", -size, size) for size in sizes],

@@ -49,7 +49,11 @@ def learned_rows(
 ) -> list[list[str]]:
     """Return a row for each setting that any candidate has learned, with a column for each candidate."""
     settings = dict.fromkeys(setting for own in learned.values() for setting in own)
-    return [[key, *(show(*own[key]) if key in own else "" for own in learned.values())] for key in settings]
+
+    def cell(value: float, deviation: float) -> str:
+        return show(value, deviation) if deviation else f"{value:.3g}"
+
+    return [[key, *(cell(*own[key]) if key in own else "" for own in learned.values())] for key in settings]
 
 
 def with_error(mean: float, deviation: float) -> str:

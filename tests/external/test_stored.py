@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from external.model_files import DAY, eastward, s_levels, temperature, written, z_levels
+from external.model_files import DAY, eastward, northward, s_levels, temperature, written, z_levels
 from scipy.ndimage import map_coordinates
 from scipy.stats import norm
 from support import SHARED, mpido, needs_shared
@@ -207,6 +207,45 @@ def test_a_twin_on_ranks_with_its_report(command, rivals, tmp_path):
     assert found["models"]["eddy"]["probability"][-1] > 0.9 and found["twin"]["rmse"][-1] < 0.05
     page = (tmp_path / "four" / "report.html").read_text()
     assert all(words in page for words in ("Maps of temperature", "Sections of", "A profile of"))
+
+
+THREE_KINDS = """
+observations = { files = ["currents.csv"], errors = { u = 0.02, v = 0.02 } }
+[candidates.stored]
+stored = "currents.nc"
+[candidates.program]
+do.max_modes = 4
+solver = { command = ["touch", "{state}"], state = "restart.nc", variables = ["u", "v"] }
+[candidates.slab]
+mesh = { box = [4, 7, 59, 61], resolution = 20000 }
+ocean = { layer = "slab", advection = false, random.drift = { kind = "current", size = 0.3, length = 5e4 } }
+prior.kind = "kl"
+do.samples = 200
+"""
+
+
+@pytest.mark.slow
+def test_stored_external_and_built_in_candidates_meet_in_one_case(command, tmp_path):
+    data = xr.merge(
+        z_levels(field=lambda *at, own=own: own(*at[:3]), island=False).rename(thetao=name)
+        for name, own in {"u": eastward, "v": northward}.items()
+    )
+    data.u.attrs = data.v.attrs = {"units": "m s-1"}
+    written(data, tmp_path / "currents.nc")
+    written(data.isel(time=[0]).map(lambda own: own.copy(data=1.5 * own)), tmp_path / "restart.nc")
+    table = profiles(tmp_path, days=(0.25, 0.3, 0.35)).query("depth == 5")[["time", "lon", "lat"]]
+    noise = 0.02 * np.random.default_rng(1).standard_normal((2, len(table)))
+    table["u (m/s)"], table["v (m/s)"] = noise + [
+        own(table.lon, table.lat, 0) for own in (eastward, northward)
+    ]
+    table.to_csv(tmp_path / "currents.csv", index=False)
+    (tmp_path / "case.toml").write_text(THREE_KINDS)
+    mpido("run", "case.toml", "--out", "out", "-n", 2, "--allow-commands", cwd=tmp_path)
+    models, found = summary(tmp_path / "out")["models"], results(tmp_path / "out")
+    assert not any(own["failed"] for own in models.values()) and models["stored"]["probability"][-1] > 0.9
+    tops = found.model_u_mean.isel(time=-1, depth=0)
+    assert (np.abs(tops.median(["x", "y"]) - 0.3) < 0.2).all()
+    assert "Maps of u" in (tmp_path / "out" / "report.html").read_text()
 
 
 def shifted_in_time(data):

@@ -132,7 +132,7 @@ class MisfitAnalysis(Forecast, Analysis):
 
     def _learned(self, explanation: Explanation, raw: dict[str, Array]) -> dict[str, tuple[float, float]]:
         """Return the error's settings, beside the uncorrected run's bias and root mean square misfit."""
-        learned = {}
+        learned: dict[str, tuple[float, float]] = {}
         for key, series in explanation.series.items():
             count, total, squares = raw[key]
             bias, misfit = -total / max(count, 1), np.sqrt(squares / max(count, 1))

@@ -93,6 +93,6 @@ def _between(values: Array, lines: Array, columns: Array) -> Array:
     """Interpolate (level, line, column) linearly from some lines and columns to all."""
     for axis, known in ((2, columns), (1, lines)):
         index = np.interp(np.arange(known[-1] + 1), known, np.arange(len(known)))
-        low, share = index.astype(int), np.expand_dims(index % 1, [0, 3 - axis]).astype("f4")
+        low, share = index.astype(int), np.expand_dims(index % 1, (0, 3 - axis)).astype("f4")
         values = (1 - share) * values.take(low, axis) + share * values.take(low + 1, axis, mode="clip")
     return values

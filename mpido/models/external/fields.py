@@ -72,7 +72,8 @@ class FileField:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.cells.wet), *self.cells.nodes.shape
+        lines, columns = self.cells.nodes.shape
+        return len(self.cells.wet), lines, columns
 
     def block_shape(self, data: xr.Dataset) -> tuple[int, int, int]:
         """Return the levels, lines and columns to read at a time: whole chunks, as each is packed as one."""

@@ -34,11 +34,10 @@ class PlaybackSpace(StateSpace):
     def look_up(self, rows: Array, variables: Sequence[str], points: Points) -> Array:
         """The rows are of one time. The ranks read some members each, and fail together."""
         members = rows[self.communicator.share(len(rows)), MEMBER].astype(int).tolist()
-        own: Array | MpidoError = np.zeros((len(members), 0))
+        own: Array | MpidoError
         try:
-            own = np.hstack(
-                [own, *(self.reader.at(name, points, rows[0, TIME], members) for name in variables)]
-            )
+            parts = [self.reader.at(name, points, rows[0, TIME], members) for name in variables]
+            own = np.hstack([np.zeros((len(members), 0)), *parts])
         except MpidoError as error:
             own = Diverged(str(error))
         shares = self.communicator.each(own)

@@ -111,7 +111,8 @@ def _read_runs(entries: tuple[Path, ...], labels: tuple[str, ...] | None, stamps
             else "it has no temperature, salinity, u, v, sea level or chlorophyll on a grid"
         )
         raise InputError(f"{entries[0]}: {cause}" + "; name its variables in `fields`" * (not labels))
-    members, clocks = [], {}
+    members: list[dict[str, Records]] = []
+    clocks: dict[Clock, Path] = {}
     for entry, files in zip(entries, contents, strict=True):
         found = {name: _records(entry, files, name, geometry, clocks) for name in geometry.fields}
         count = max(len(own) for own in found.values())
@@ -194,8 +195,8 @@ def _records(
             )
         places |= {time: (path, record) for record, time in enumerate(times.tolist())}
         clocks |= {clock: path} if clock else {}
-    times, where = zip(*sorted(places.items()), strict=True)
-    return [Records(field, np.array(times), where, k) for k in range(sizes.get(field.layout.member, 1))]
+    in_order, where = zip(*sorted(places.items()), strict=True)
+    return [Records(field, np.array(in_order), where, k) for k in range(sizes.get(field.layout.member, 1))]
 
 
 def _on_same_grid(path: Path, name: str, first: FileField) -> FileField:

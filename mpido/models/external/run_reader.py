@@ -64,10 +64,9 @@ class RunReader:
         """Return the weights for terrain-following levels as they lie at this time."""
 
         def cells_of(own: str) -> Cells:
-            cells, surface = self.geometry.fields[own].cells, self._surface_of(own)
-            if not surface or np.isnan(
-                (records := self.runs.members[member][surface]).around(np.array([time]))[1][0]
-            ):
+            cells, surface = self.geometry.fields[own].cells, self._surface_of(own) or ""
+            records = self.runs.members[member].get(surface)
+            if not (records and any(_in_time(records, time))):
                 return cells
             columns, heights = np.unique(usual[own].columns), np.zeros(cells.nodes.size)
             x, y = (
@@ -76,18 +75,12 @@ class RunReader:
             heights[columns] = self._weighted(records, records.field.cells.weights_at(x, y, 0 * x), time)
             return cells.with_surface_at(heights)
 
-        moved = self.geometry.weights_at(name, points, self.projection, cells_of)
         # A reading at the very floor may fall out of the water as the surface moves.
-        return {
-            own: CellWeights(
-                *(
-                    np.where(found.faults[:, None] > 0, old, new)
-                    for old, new in zip(usual[own][:3], found[:3], strict=True)
-                ),
-                usual[own].faults,
-            )
-            for own, found in moved.items()
-        }
+        moved = self.geometry.weights_at(name, points, self.projection, cells_of)
+        for own, found in moved.items():
+            for new, old in zip(found[:3], usual[own], strict=False):
+                new[found.faults > 0] = old[found.faults > 0]
+        return moved
 
     def _weighted(self, records: Records, found: CellWeights, time: float) -> Array:
         places, terms = np.nonzero(found.weights)
@@ -112,7 +105,7 @@ class RunReader:
                 self._shapes[path, field.label] = field.block_shape(self._file(path))
             shape = self._shapes[path, field.label]
             blocks, within = np.divmod(index, np.array(shape)[:, None])
-            order = np.argsort(keys := np.ravel_multi_index(blocks, field.shape))
+            order = np.argsort(keys := np.array(np.ravel_multi_index(blocks, field.shape)))
             for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
                 key = path, field.label, number, records.member, keys[rows[0]]
                 if key not in self._blocks:
@@ -158,7 +151,7 @@ class RunReader:
                 level = len(wet) // 3 if wet[len(wet) // 3].any() else int(wet.any(axis=1).argmax())
                 water = np.flatnonzero(wet[level])
                 columns = water[len(water) // 2 :][:16]
-                last = max(np.count_nonzero(~(records.times > until)) - 1, 0)
+                last = max(int(np.count_nonzero(~(records.times > until))) - 1, 0)
                 for record in np.unique(np.linspace(0, last, count).astype(int)):
                     found += [
                         records.times[[record]],
