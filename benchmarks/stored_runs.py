@@ -36,7 +36,7 @@ def rank(folder, candidates, *words):
     (case := folder / "case.toml").write_text(
         tomli_w.dumps({"observations": observations, "candidates": stored})
     )
-    process = subprocess.Popen(command("stored", case, "--quiet", *words, ranks=1))
+    process = subprocess.Popen(command("stored", case, *words, ranks=1), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     return summary("stored"), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
