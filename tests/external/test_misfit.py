@@ -14,7 +14,7 @@ from mpido.assimilation.misfit.process import DEPTH, SETTINGS, Misfits, Process
 from mpido.assimilation.misfit.series import Gaussian, Hypothesis, Series
 
 SIZE, FINE, DECAY, SPREAD, REACHES = 0.6, 0.1, 0.3, 0.8, np.array([0.15, 0.4, 1.5])
-TRUE = np.r_[np.log([SIZE, FINE]), DECAY, np.log(SPREAD), np.log(REACHES)]
+TRUE = np.r_[np.log([SIZE, FINE]), DECAY, 0, np.log(SPREAD), np.log(REACHES)]
 UNBOUNDED = np.full(3, 1e9)
 
 
@@ -101,9 +101,9 @@ def test_each_density_sums_to_one_and_no_reading_changes_an_earlier_one():
 
 def test_it_learns_the_error_and_comes_near_the_exact_evidence():
     misfits, covariance = simulated(1500, 3)
-    series, found = scored(misfits, TRUE + np.array([-1, 1, -0.3, 0, 1, -1, 1]))
+    series, found = scored(misfits, TRUE + np.array([-1, 1, -0.3, 0.3, 0, 1, -1, 1]))
     doubts = np.sqrt(np.linalg.inv(series.precision).diagonal())
-    assert (np.abs(series.posterior.mean - TRUE) < 3 * doubts).all() and (doubts[[0, 4, 5, 6]] < 0.3).all()
+    assert (np.abs(series.posterior.mean - TRUE) < 3 * doubts).all() and (doubts[[0, 5, 6, 7]] < 0.3).all()
     assert found.white.std() == pytest.approx(1, abs=0.05)
     factor = np.linalg.cholesky(2 * np.pi * covariance)
     exact = -np.log(factor.diagonal()).sum() - np.pi * (np.linalg.solve(factor, misfits.values) ** 2).sum()

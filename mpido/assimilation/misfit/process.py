@@ -15,17 +15,22 @@ import numpy as np
 
 from mpido.arrays import Array
 
-# The settings are logarithms, but for DECAY. The normal scores of the model's parameters follow them.
-SIZE, FINE, DECAY, SPREAD, LENGTH, THICKNESS, MEMORY, SETTINGS = range(8)
+# The settings are logarithms, but for DECAY and BULGE. The parameters' normal scores follow them.
+SIZE, FINE, DECAY, BULGE, SPREAD, LENGTH, THICKNESS, MEMORY, SETTINGS = range(9)
 REACHES = slice(LENGTH, SETTINGS)
 DEPTH = 3  # among the places
 UPPER_OCEAN = 50.0  # metres, below which thicknesses grow in proportion to the depth
-AT_ONCE = 96  # readings, whose matrices stay in cache
+AT_ONCE = 32  # readings, whose matrices stay in cache
 NUDGE = 1e-4
 
 
 def stretched(depth: Array) -> Array:
     return np.log1p(np.maximum(depth, 0) / UPPER_OCEAN)
+
+
+def _shapes(depths: Array) -> Array:
+    """Return (..., 2): what DECAY and BULGE add to the size's logarithm. The second peaks at 86 m."""
+    return np.stack([-depths, depths * np.exp(1 - depths)], axis=-1)
 
 
 class Misfits(NamedTuple):
@@ -77,7 +82,7 @@ class Process(NamedTuple):
 
     def sizes(self, depths: Array) -> Array:
         """Return the smooth error's standard deviation at stretched depths."""
-        return self.has_error * np.exp(self.settings[SIZE] - self.settings[DECAY] * depths)
+        return self.has_error * np.exp(self.settings[SIZE] + _shapes(depths) @ self.settings[[DECAY, BULGE]])
 
     def conditionals(
         self, known: Misfits, targets: Misfits, neighbours: Array, slopes: bool = True
@@ -111,11 +116,12 @@ class Process(NamedTuple):
         # An error that is learned already stands for what is too fine for the run.
         fine = (sizes * np.exp(settings[FINE] - settings[SIZE])) ** 2 * ~sets.error_slopes.any(axis=2)
 
-        along = np.ascontiguousarray(places.transpose(2, 0, 1))
-        apart = along[..., None] - along[..., None, :]
-        apart *= apart
-        squares = apart[0] + apart[1] + apart[2], apart[3], apart[4]
-        distances = np.sqrt(squares[0] + squares[1] + squares[2])
+        across, down, later = places[..., :DEPTH], places[..., DEPTH], places[..., DEPTH + 1]
+        norms = np.einsum("ijk,ijk->ij", across, across)
+        squares = [np.abs(norms[..., None] + norms[:, None] - 2 * across @ across.mT.copy())]
+        squares[0] *= squares[0] > 1e-14 * norms[..., None]  # which is rounding
+        squares += [np.square(own[..., None] - own[:, None]) for own in (down, later)]
+        distances = np.sqrt(squares[0] + squares[1] + squares[2] + 1e-100)
         correlations = np.exp(-distances)
         smooth = (loadings @ loadings.mT) * correlations
         diagonal = np.arange(values.shape[1])
@@ -133,23 +139,22 @@ class Process(NamedTuple):
         if rates is None:
             return
 
-        def form(left: Array, matrices: Array, right: Array) -> Array:
-            return (left[:, None] @ matrices @ right)[:, 0]
-
-        def on_diagonal(changes: Array) -> Array:
-            return ((u * changes)[:, None] @ both)[:, 0]
+        def form(changes: Array) -> Array:
+            return (u[:, None] @ changes @ both)[:, 0]
 
         forms = np.zeros((len(values), len(settings), 2))
-        sized, depths = sizes[..., None] * both, sets.places[..., DEPTH]
-        forms[:, SIZE] = 2 * form(sized[..., 0], correlations, sized)
-        forms[:, FINE] = 2 * on_diagonal(fine)
-        forms[:, DECAY] = -form(depths * sized[..., 0], correlations, sized) - 2 * on_diagonal(fine * depths)
-        forms[:, DECAY] -= form(sized[..., 0], correlations, depths[..., None] * sized)
+        sized, shapes = sizes[..., None] * both, _shapes(sets.places[..., DEPTH])
+        spread_out = correlations @ sized
+        # How each reading's own size bears on both forms.
+        of_sizes = sized[..., :1] * spread_out + spread_out[..., :1] * sized
+        of_fine = 2 * (u * fine)[..., None] * both
+        forms[:, SIZE], forms[:, FINE] = of_sizes.sum(axis=1), of_fine.sum(axis=1)
+        forms[:, [DECAY, BULGE]] = shapes.mT @ (of_sizes + of_fine)
         if sets.departures.shape[2]:
-            forms[:, SPREAD] = 2 * form(u, smooth, both) - forms[:, SIZE]
-        steepness = smooth / np.maximum(distances, 1e-300)
+            forms[:, SPREAD] = 2 * form(smooth) - forms[:, SIZE]
+        steepness = smooth / distances
         for setting, (own, slope) in enumerate(zip(squares, self.reach_slopes, strict=True), LENGTH):
-            forms[:, setting] = slope * form(u, steepness * own, both)
+            forms[:, setting] = slope * form(steepness * own)
         of_errors = 2 * (u * stated)[..., None] * sets.error_slopes * rates[1]
         forms[:, SETTINGS:] = of_errors.mT @ both
         out.log_variance_slopes[:] = forms[..., 0] / out.variances[:, None]

@@ -24,7 +24,7 @@ MOST_STEPS, LONGEST_STEP, ENOUGH = 12, 1.5, 0.1  # the last in nats that a step 
 ORDER_NOISE = (
     0.25  # nats by which another order of the readings moves the evidence, over the root of their number
 )
-LONGEST_SHARE = 0.2  # of the readings' span, beyond which an error that stays alike is the run's bias
+LONGEST_SHARE = 0.1  # of the readings' span, beyond which an error that stays alike is the run's bias
 
 
 class Gaussian(NamedTuple):

@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from mpido.arrays import Array
 from mpido.assimilation.misfit.process import (
+    BULGE,
     DECAY,
     FINE,
     LENGTH,
@@ -30,7 +31,7 @@ USUAL_LENGTH, USUAL_THICKNESS = 50e3, 0.7
 # Times the usual length, thickness and memory. Without bounds, a run that is wrong everywhere by the same
 # amount would lose almost nothing.
 LONGEST = np.array([2, 1.5, 2])
-DOUBTS = {FINE: 1.5, DECAY: 0.3, SPREAD: 0.7, LENGTH: 1.0, THICKNESS: 0.8, MEMORY: 1.3}
+DOUBTS = {FINE: 1.5, DECAY: 0.3, BULGE: 0.6, SPREAD: 0.7, LENGTH: 1.0, THICKNESS: 0.8, MEMORY: 1.3}
 
 
 def places_at(x: Array, y: Array, depth: Array, time: float, geographic: bool) -> Array:
@@ -95,5 +96,6 @@ class ErrorSettings:
             names |= {MEMORY: "memory"}
         found = {name: (float(values[k]), float(values[k] * deviations[k])) for k, name in names.items()}
         if has_error and self.thickness:
-            found["decay"] = float(series.settings[DECAY]), float(deviations[DECAY])
+            shapes = {"decay": DECAY, "bulge": BULGE}
+            found |= {name: (float(series.settings[k]), float(deviations[k])) for name, k in shapes.items()}
         return found if has_error else {"size": (0.0, 0.0)} | found
