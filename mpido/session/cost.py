@@ -35,6 +35,7 @@ LOCAL_CYCLE_SECONDS = 5e-3
 LOCAL_ENTRY_SECONDS, LOCAL_READING_SECONDS = 5e-9, 7e-8  # in a cycle, for each pair of rows
 LOCAL_COPIES = 12  # more of the rows, for the members' stages or the nodes' transforms
 LOOK_UP_SECONDS, MAP_SECONDS = 0.03, 5e-7  # for a stored member: a cycle, and a value of a map
+MISFIT_SECONDS = 3e-4  # a reading
 SPIN_UP_SCALES = 25.0  # on the model's own grid, or their worth on coarser ones
 EFFICIENCY = 0.7  # of ranks that share a grid
 LONGEST_GAP, LONGEST_LEAD_IN = 1e6, 1e4  # in time scales
@@ -98,7 +99,9 @@ def run_seconds(model: Model, span: float, cycles: int, readings: int) -> float:
     """Return one rank's time for one candidate."""
     if model.method == "stored":
         maps = min(cycles, model.most_maps) * model.map_values
-        return (LOOK_UP_SECONDS * cycles + MAP_SECONDS * maps) * model.ensemble_size + 3e-4 * readings
+        return (
+            LOOK_UP_SECONDS * cycles + MAP_SECONDS * maps
+        ) * model.ensemble_size + MISFIT_SECONDS * readings
     prior, spin_up = model.prior, 0.0
     if model.prior_kind == "spun_up":
         given = math.inf if prior.spin_up is None else prior.spin_up + (prior.window or 0)

@@ -1,7 +1,7 @@
 """One variable of a model's file: what it is, how it is laid out, and where its cells lie."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -97,14 +97,11 @@ class FileField:
         values = layout.view(part.values).astype(float)
         return np.where(np.abs(values) < UNMARKED_FILL, values * self.scale + self.offset, np.nan)
 
-    def each_level(self, data: xr.Dataset, record: int, member: int) -> Iterator[tuple[int, Array]]:
-        """Yield each level's number from the top, and its values (column,)."""
-        count, at_once = self.shape[0], self.block_shape(data)[0]
-        for first in range(0, count, at_once):
-            for level, values in enumerate(
-                self.read(data, record, member, (slice(first, first + at_once),)), first
-            ):
-                yield count - 1 - level if self.layout.is_bottom_first else level, values.ravel()
+    def each_level(self, read: Callable[[slice], Array], at_once: int) -> Iterator[Array]:
+        """Yield the levels (column,) from the top, given what reads some in the file's order."""
+        order = -1 if self.layout.is_bottom_first else 1
+        for first in range(0, self.shape[0], at_once)[::order]:
+            yield from (values.ravel() for values in read(slice(first, first + at_once))[::order])
 
 
 def quantity_in(variable: xr.DataArray) -> tuple[int, str] | None:
@@ -250,12 +247,14 @@ def _units(like: xr.DataArray, name: str, source: AsWritten) -> tuple[str, float
 def _mark_land(field: FileField, data: xr.Dataset, name: str) -> None:
     """Land is where the values are missing. If none is missing at the top, a mask or zeros tell."""
     wet, like = field.cells.wet, data[field.label]
-    is_zero = np.zeros_like(wet)
-    for level, values in field.each_level(data, 0, 0):
-        wet[level], is_zero[level] = np.isfinite(values), values == field.offset
+    filled = np.zeros(wet.shape[1], np.int32)  # the levels down to the last that is not zero
+    levels = field.each_level(lambda some: field.read(data, 0, 0, (some,)), field.block_shape(data)[0])
+    for level, values in enumerate(levels):
+        wet[level], filled[values != field.offset] = np.isfinite(values), level + 1
     is_unmarked = wet[0].all()
-    if is_unmarked and name in ("temperature", "salinity"):
-        wet &= ~land.zeros_on_the_floor(is_zero)
+    if is_unmarked and name in ("temperature", "salinity") and filled.any():  # MITgcm writes zeros on land
+        for level, own in enumerate(wet):
+            own &= level < filled
     if is_unmarked and (found := land.water_mask(data, like, name)):
         mask, marks_land = found
         points = like if set(mask.dims) <= set(like.dims) else at_centres(data, like)

@@ -124,7 +124,7 @@ class Geometry:
     def at_centres(self, name: str, level_of: Callable[[str, int], Array]) -> Array:
         """Return a variable as (row, level, y, x) for results, with NaN where there is no water.
 
-        `level_of` gives one level (row, column) of a field. A face on land has no flow through it.
+        `level_of` gives a field's levels (row, column) in turn. A face on land has no flow through it.
         """
         cells, shown = self.fields[name].cells, self.shown.ravel()
         levels = []

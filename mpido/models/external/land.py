@@ -2,10 +2,8 @@
 
 import re
 
-import numpy as np
 import xarray as xr
 
-from mpido.arrays import Array
 from mpido.io.netcdf import attribute, fits
 from mpido.io.staggering import at_centres
 
@@ -44,9 +42,3 @@ def sea_floor(data: xr.Dataset, like: xr.DataArray) -> xr.DataArray | None:
     if floor is None or floor.ndim != 2:  # MOM's h is a layer's thickness
         return None
     return floor if re.fullmatch("(sea_floor_depth.*|depth)?", attribute(floor, "standard_name")) else None
-
-
-def zeros_on_the_floor(is_zero: Array) -> Array:
-    """Return the runs of zeros up from the bottom (level, column), which is how MITgcm writes land."""
-    is_land = np.logical_and.accumulate(is_zero[::-1], axis=0)[::-1]
-    return is_land & ~is_land.all()

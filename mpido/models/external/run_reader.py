@@ -13,6 +13,7 @@ from mpido.errors import Diverged
 from mpido.io.netcdf import lazy_dataset, reading_netcdf
 from mpido.mesh.map_projection import MapProjection
 from mpido.models.external.cells import Cells, CellWeights
+from mpido.models.external.fields import FileField
 from mpido.models.external.run_files import Records, StoredRuns
 
 KEPT_BYTES = 2**25  # of blocks, for the readings that follow before the next record
@@ -101,9 +102,7 @@ class RunReader:
         levels = field.shape[0] - 1 - levels if field.layout.is_bottom_first else levels
         index, out = np.array([levels, *np.divmod(columns, field.shape[2])]), np.empty(len(levels))
         with reading_netcdf(path):
-            if (path, field.label) not in self._shapes:
-                self._shapes[path, field.label] = field.block_shape(self._file(path))
-            shape = self._shapes[path, field.label]
+            shape = self._block_shape(field, path)
             blocks, within = np.divmod(index, np.array(shape)[:, None])
             order = np.argsort(keys := np.array(np.ravel_multi_index(blocks, field.shape)))
             for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
@@ -117,6 +116,12 @@ class RunReader:
                 out[rows] = self._blocks[key][*within[:, rows]]
         return out
 
+    def _block_shape(self, field: FileField, path: Path) -> tuple[int, int, int]:
+        if (path, field.label) not in self._shapes:
+            with reading_netcdf(path):
+                self._shapes[path, field.label] = field.block_shape(self._file(path))
+        return self._shapes[path, field.label]
+
     def _keep(self, key: tuple, block: Array) -> None:
         while self._blocks and self._kept + block.nbytes > KEPT_BYTES:
             self._kept -= self._blocks.popitem(last=False)[1].nbytes
@@ -125,22 +130,32 @@ class RunReader:
 
     def map_of(self, name: str, time: float, member: int) -> Array:
         """Return a variable as results hold it: (level, y, x), with NaN where or when the run has none."""
-        whole = {
-            own: self._whole(self.runs.members[member][own], time)
+        levels = {
+            own: self._levels(self.runs.members[member][own], time)
             for own, _ in self.geometry.components(name)
         }
-        return self.geometry.at_centres(name, lambda own, level: whole[own][level][None])[0]
+        return self.geometry.at_centres(name, lambda own, level: next(levels[own])[None])[0]
 
-    def _whole(self, records: Records, time: float) -> Array:
-        parts = list(_in_time(records, time))
-        out = np.full(records.field.cells.wet.shape, 0 if parts else np.nan, "f4")
-        for record, share in parts:
-            path, number = records.places[record]
+    def _levels(self, records: Records, time: float) -> Iterator[Array]:
+        """Yield a field's levels (column,) from the top."""
+        field, parts = records.field, list(_in_time(records, time))
+        each = [self._record_levels(records, record) for record, _ in parts]
+        for _ in range(field.shape[0]):
+            values = np.full(field.cells.nodes.size, 0.0 if parts else np.nan)
+            for (_, share), levels in zip(parts, each, strict=True):
+                values += share * next(levels)
+            yield values
+
+    def _record_levels(self, records: Records, record: int) -> Iterator[Array]:
+        field, (path, number) = records.field, records.places[record]
+
+        def read(levels: slice) -> Array:
             with reading_netcdf(path):
-                for level, values in records.field.each_level(self._file(path), number, records.member):
-                    out[level] += share * values
-            self._mapped += out.nbytes
-        return out
+                block = field.read(self._file(path), number, records.member, (levels,))
+            self._mapped += block.nbytes
+            return block
+
+        return field.each_level(read, self._block_shape(field, path)[0])
 
     def spot_checks(self, until: float, count: int = 8) -> Array:
         """Return a few values of each field, from records all through the runs up to a time."""
