@@ -3,7 +3,7 @@
 # Results go to runs/job-NUMBER, or to $OUT. Set $LAUNCHER if the default does not suit your MPI.
 #SBATCH --job-name=mpido
 #SBATCH --mem-per-cpu=2G
-#SBATCH --signal=USR1@180
+#SBATCH --signal=B:USR1@180
 #SBATCH --open-mode=append
 #SBATCH --requeue
 set -e

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from mpido.cli import commands
 from mpido.errors import InputError, MpidoError
-from mpido.parallel.launch import launcher_rank
+from mpido.parallel.launch import launcher_rank, leave_interactive_step
 from mpido.parallel.permission import commands_allowed
 from mpido.version import VERSION
 
@@ -39,6 +39,7 @@ def build_parser() -> Parser:
 def main(words: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     words = list(sys.argv[1:] if words is None else words)
+    leave_interactive_step()
     try:
         arguments = build_parser().parse_args(words)
         arguments.words = words

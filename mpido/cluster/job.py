@@ -1,6 +1,7 @@
 """Writing a SLURM script, and submitting it. Nothing here starts MPI."""
 
 import math
+import os
 import re
 import shlex
 import subprocess
@@ -21,6 +22,8 @@ from mpido.session.cost import cells, cores_per_rank, estimate, fits
 CELLS_PER_RANK = 20_000  # below which a rank mostly waits
 MEMORY_MARGIN, TIME_MARGIN, START_UP_SECONDS = 1.3, 2.0, 900.0
 WARNING_SECONDS = 180
+ROOT_BYTES = 400e6  # that the first rank takes on top, to compile the kernels and to draw the report
+OF_A_JOB = re.compile(r"SLURM_(?!(CONF.*|CLUSTERS|JWT|MPI_TYPE)$).*|SLURMD_.*|PMIX?_(?!MCA_).*")
 
 
 class SlurmJob(NamedTuple):
@@ -53,7 +56,7 @@ def time_limit(seconds: float, site: Site) -> float:
 
 def _directives(job: SlurmJob, site: Site) -> list[str]:
     minutes = max(math.ceil(job.seconds / 60), 1)
-    megabytes = math.ceil(MEMORY_MARGIN * job.rank_bytes / 2**20)
+    megabytes = math.ceil(MEMORY_MARGIN * (job.rank_bytes + ROOT_BYTES) / 2**20)
     options = {
         "job-name": job.name,
         "account": site.account,
@@ -62,8 +65,8 @@ def _directives(job: SlurmJob, site: Site) -> list[str]:
         "cpus-per-task": "1",
         "mem-per-cpu": "" if "mem" in site.sbatch else f"{megabytes}M",
         "time": f"{minutes // 60}:{minutes % 60:02d}:00",
-        # SLURM may send it a minute early. A shorter job has SLURM_JOB_END_TIME alone to go by.
-        "signal": f"USR1@{WARNING_SECONDS}" if job.seconds >= 4 * WARNING_SECONDS else "",
+        # To the script, as mpirun may make no step. It may come a minute early, so a short job has none.
+        "signal": f"B:USR1@{WARNING_SECONDS}" if job.seconds >= 4 * WARNING_SECONDS else "",
         "output": f"{str(job.folder.absolute()).replace('%', '%%')}/slurm-%j.out",
         "open-mode": "append",
     }
@@ -101,6 +104,13 @@ def script(job: SlurmJob, site: Site, body: str) -> str:
     return "\n".join([shell, *_directives(job, site), "set -e", "", *filter(None, setup), "", body, ""])
 
 
+def _outside_any_job() -> dict[str, str]:
+    """Return our variables without those of a job that we are in, which srun would take for options."""
+    if "SLURM_JOB_ID" not in os.environ:
+        return dict(os.environ)
+    return {name: value for name, value in os.environ.items() if not OF_A_JOB.fullmatch(name)}
+
+
 def submit(folder: Path, text: str) -> tuple[Path, str]:
     """Write a script beside any earlier ones, submit it, and return it with the job's number."""
     names = (folder / f"job{f'-{number}' * (number > 1)}.sh" for number in count(1))
@@ -112,7 +122,9 @@ def submit(folder: Path, text: str) -> tuple[Path, str]:
     except OSError as error:
         raise InputError(f"{folder}: cannot write there ({error.strerror})") from None
     try:
-        done = subprocess.run(["sbatch", "--parsable", path], capture_output=True, text=True)
+        done = subprocess.run(
+            ["sbatch", "--parsable", path], capture_output=True, text=True, env=_outside_any_job()
+        )
     except OSError as error:
         raise MpidoError(f"cannot run sbatch ({error.strerror}); the script is {path}") from None
     if done.returncode or not (number := re.search(r"^(\d+)(;.*)?$", done.stdout, re.MULTILINE)):

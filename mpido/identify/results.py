@@ -93,7 +93,7 @@ def predictions(outcomes: Sequence[TrialOutcome], fit: Fit) -> xr.DataTree:
 def write_tree(tree: xr.DataTree, path: Path) -> None:
     tree.attrs |= {"format": FORMAT, "source": f"mpido {VERSION}"}
     with atomically(path) as draft:
-        tree.to_netcdf(draft, engine="h5netcdf")
+        draft.write_bytes(tree.to_netcdf(engine="h5netcdf"))
 
 
 def _dataset(outcome: TrialOutcome) -> xr.Dataset:

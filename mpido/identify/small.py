@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from mpido.arrays import Array
 from mpido.identify.compiling import compiled_in_place
+from mpido.kernels.compiling import LANES
 
 SETTLED = 1e-14
-ROWS, LANES = 4, 8 if binding.get_host_cpu_features().get("avx512f") else 4
+ROWS = 4
 
 
 @intrinsic

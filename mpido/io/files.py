@@ -1,9 +1,20 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, also on a file system without locks."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def has_locks(path: Path) -> bool:
+    """Say whether a file's file system grants locks. HDF5 and MPI-IO fail where it does not."""
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return True
 
 
 def draft_of(path: Path) -> Path:

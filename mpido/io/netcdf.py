@@ -12,6 +12,7 @@ import xarray as xr
 
 from mpido.arrays import Array
 from mpido.errors import InputError
+from mpido.io.files import has_locks
 from mpido.io.settings import FileSettings, setting_for
 from mpido.io.times import counts_from_date
 from mpido.io.units import tidy
@@ -48,7 +49,10 @@ def reading_netcdf(path: Path | str) -> Iterator[None]:
 
 def lazy_dataset(path: Path) -> xr.Dataset:
     """Open a file, for a caller that closes it and that reads it within `reading_netcdf`."""
-    raw = xr.open_dataset(path.resolve(strict=True), decode_cf=False, cache=False)
+    path, options = path.resolve(strict=True), {}
+    if not has_locks(path) and xr.backends.H5netcdfBackendEntrypoint().guess_can_open(path):
+        options = {"engine": "h5netcdf", "driver_kwds": {"locking": False}}
+    raw = xr.open_dataset(path, decode_cf=False, cache=False, **options)  # type: ignore[arg-type]
     try:
         for name, variable in raw.variables.items():
             _mend_attributes(str(name), variable)

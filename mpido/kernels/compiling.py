@@ -7,14 +7,21 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import binding
 
 DOUBLE = np.dtype(float)
 HERE = Path(__file__).parent
+# The processor that numba compiles for: this one, unless NUMBA_CPU_NAME or NUMBA_CPU_FEATURES names another.
+CPU_NAME = numba.config.CPU_NAME or binding.get_host_cpu_name()
+CPU_FEATURES = numba.config.CPU_FEATURES
+CPU_FEATURES = binding.get_host_cpu_features().flatten() if CPU_FEATURES is None else CPU_FEATURES
+LANES = 8 if "+avx512f" in CPU_FEATURES.split(",") else 4  # doubles in a vector
 
 
 def cache_for(sources: Iterable[Path]) -> Path:
-    """Return a folder for kernels that hold code from these files. numba checks only a kernel's own."""
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()[:16]
+    """Return a folder for this processor's kernels with code from these files. numba checks only one."""
+    content = b"".join(path.read_bytes() for path in sorted(sources))
+    digest = hashlib.sha256(content + f"{CPU_NAME} {CPU_FEATURES} {LANES}".encode()).hexdigest()[:16]
     return Path(numba.config.CACHE_DIR or HERE / "__pycache__") / f"mpido-{digest}"
 
 

@@ -10,15 +10,16 @@ import operator
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 from mpido.arrays import Array
+from mpido.kernels.compiling import LANES as LANES
 from mpido.kernels.compiling import inlined
 
 # Five tiles of sums and one of operands must fit in the register file.
-LANES, PARTS = (8, 4) if binding.get_host_cpu_features().get("avx512f") else (4, 2)
+PARTS = LANES // 2
 TILE = LANES * PARTS
 
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)

@@ -71,7 +71,7 @@ def _opened(path: Path) -> Iterator[h5netcdf.File]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        with h5netcdf.File(path.resolve(), "r") as file:
+        with path.open("rb") as stream, h5netcdf.File(stream, "r") as file:
             if (found := file.attrs["mpido_mesh_format"]) != FORMAT:
                 raise InputError(f"{path}: its mesh format is {found}, and this mpido reads {FORMAT}")
             yield file
@@ -82,7 +82,7 @@ def _opened(path: Path) -> Iterator[h5netcdf.File]:
 def write_mesh(mesh: Mesh, path: str | Path, overwrite: bool = False) -> None:
     path = Path(path)
     lon, lat = mesh.to_lonlat(mesh.x, mesh.y[:, None])
-    with new_file(path, overwrite) as draft, h5netcdf.File(draft, "w") as file:
+    with new_file(path, overwrite) as draft, h5netcdf.File(draft, "w", locking=False) as file:
         file.attrs.update(
             Conventions="CF-1.8",
             title="An ocean domain for mpido",

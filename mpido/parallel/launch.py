@@ -1,9 +1,11 @@
 """Starting ranks. Nothing here starts MPI."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mpido.errors import InputError
@@ -13,6 +15,12 @@ from mpido.parallel.machine import core_numbers
 RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID")
 TERMINAL_VARIABLE = "MPIDO_TERMINAL_COLUMNS"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Open MPI 4 and 5 have a slot for each core, or each of SLURM's tasks, where we count hardware threads.
+OVERSUBSCRIBE = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
+OF_A_LAUNCH = re.compile(r"PMIX?_(?!MCA_).*|OMPI_COMM_WORLD_.*|PALS_.*|SLURM_STEP_NUM_TASKS")
 MAX_LOCAL_RANKS, MAX_RANKS = 1024, 100_000
 
 
@@ -21,6 +29,24 @@ def launcher_rank() -> int | None:
     # A batch script has SLURM_PROCID too, but only a step has SLURM_STEP_NUM_TASKS.
     under_srun = ("SLURM_PROCID",) if "SLURM_STEP_NUM_TASKS" in os.environ else ()
     return next((int(os.environ[name]) for name in RANK_VARIABLES + under_srun if name in os.environ), None)
+
+
+def leave_interactive_step() -> None:
+    """Forget the launch of a shell from `srun --pty`, which every command typed there inherits."""
+    task, tasks = os.environ.get("SLURM_TASK_PID", "none"), os.environ.get("SLURM_STEP_NUM_TASKS")
+    if "SLURM_PTY_PORT" not in os.environ or task == str(os.getpid()):
+        return
+    entries = [f"SLURM_STEP_NUM_TASKS={tasks}"]
+    with suppress(OSError):
+        # An srun that is typed there passes SLURM_PTY_PORT on, but gives its own tasks no terminal.
+        if tasks != "1" and not Path("/proc", task, "fd/0").readlink().is_relative_to("/dev/pts"):
+            return
+        entries = os.fsdecode(Path("/proc", task, "environ").read_bytes()).split("\0")
+    ours = {name: value for name, value in os.environ.items() if OF_A_LAUNCH.fullmatch(name)}
+    if all(f"{name}={value}" in entries for name, value in ours.items()):  # or mpiexec was typed
+        for name in ours:
+            del os.environ[name]
+        os.environ.setdefault("SLURM_OVERLAP", "1")  # the shell's step holds the cores that mpiexec asks for
 
 
 def cores() -> int:
@@ -60,8 +86,7 @@ def local_launch(ranks: int) -> tuple[list[str], dict[str, str]]:
     variables = {**os.environ, **dict.fromkeys(THREAD_VARIABLES, "1")}
     if ranks > cores():
         variables.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
-        variables.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
-    return [mpiexec, "-n", str(ranks)], variables
+    return [mpiexec, "-n", str(ranks)], OVERSUBSCRIBE | variables
 
 
 def start_ranks(ranks: int | None, words: Sequence[str]) -> None:

@@ -1,4 +1,7 @@
-"""Compiling the kernels on one rank while the others wait, since numba's cache has no lock."""
+"""Compiling the kernels on one rank for each kind of processor while the others wait.
+
+numba's cache has no lock.
+"""
 
 import contextlib
 
@@ -51,4 +54,6 @@ def compile_once(world: MPI.Comm) -> None:
             done.touch()
 
     if world.size > 1 and HAS_PETSC:
-        on_root(world, rehearse)
+        alike = world.Split(world.allgather(CACHE).index(CACHE))  # nodes may differ in their processors
+        on_root(alike, rehearse)
+        alike.Free()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.io.files import draft_of, publish
+from mpido.io.files import draft_of, has_locks, publish
 from mpido.storage.formats import RESULTS_FORMAT, check_format, reading, writing
 
 if TYPE_CHECKING:
@@ -78,12 +78,11 @@ def write_together(
             path.parent.mkdir(parents=True, exist_ok=True)
             with DraftFile(draft, "w+") as stream:
                 define(stream)
-        if comm.size > 1 and h5py.get_config().mpi:
-            comm.Barrier()
+        if comm.size > 1 and h5py.get_config().mpi and comm.bcast(comm.rank == 0 and has_locks(draft)):
             file = h5py.File(draft, "r+", driver="mpio", comm=comm)
             fill(file)
             file.close()  # collective, so not on the way out of one rank's exception
-        else:  # an h5py from a wheel has no MPI, and the ranks take turns
+        else:  # an h5py from a wheel has no MPI, and MPI-IO needs locks: the ranks take turns
             for turn in range(comm.size):
                 comm.Barrier()
                 if turn == comm.rank:

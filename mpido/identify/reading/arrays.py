@@ -44,7 +44,7 @@ def read_npz(path: Path, selection: Selection) -> DataFile:
 
 def read_mat(path: Path, selection: Selection) -> DataFile:
     if h5py.is_hdf5(path):  # version 7.3, which stores each array transposed
-        with h5py.File(path) as file:
+        with path.open("rb") as stream, h5py.File(stream) as file:
             found = {name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset)}
     else:
         found = {}
