@@ -1,4 +1,4 @@
-"""The built-in ocean cases at full size: python benchmarks/oceans.py [NAME...] [OPTIONS OF mpido run]"""
+"""The built-in tidal twin at full size: python benchmarks/oceans.py [NAME...] [OPTIONS OF mpido run]"""
 
 import resource
 import subprocess
@@ -11,8 +11,6 @@ ORESUND = DATA / "coast" / "gebco_2020_n56.3_s55.2_w12.2_e13.1.nc"
 RUNS = {
     "salish": ["salish"],
     "oresund": ["salish", f"--set=mesh.relief={ORESUND}", "--set=grid.spacing=2000"],
-    "monterey": ["monterey", f"--observations={DATA}/observations/Monterey_Small_2km_Hourly_2017_01.nc"],
-    "washington": ["washington", f"--observations={DATA}/observations/wa_RTOFS_global.nc"],
 }
 
 

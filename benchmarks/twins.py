@@ -12,10 +12,10 @@ from mpido.assimilation.filter import Assimilator
 from mpido.assimilation.schedule import plan_schedule
 from mpido.assimilation.twin import simulate
 from mpido.case.case import Case
+from mpido.dynamics.output_maps import output_maps
 from mpido.errors import Diverged
 from mpido.randomness import generator
 from mpido.selection.posterior import model_probabilities
-from mpido.session.worker import output_maps
 from mpido.storage.maps import average_maps
 
 SPACING = 0.2

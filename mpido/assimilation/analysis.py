@@ -40,7 +40,8 @@ class CycleReadings(NamedTuple):
     errors: Array = np.zeros(0)  # the standard deviations of their independent part
     superobs: Superobservations | None = None  # the means that stand in for them, where they are dense
     error_formulas: Callable[[Array], Array] | None = None  # see `factors`
-    earlier: "Callable[[], list[tuple[float, CycleReadings]]]" = list  # those assimilated, with their times
+    # Those that were assimilated from some time on, with their times.
+    earlier: "Callable[[float], list[tuple[float, CycleReadings]]]" = lambda since: []
     error_parameters: tuple[int, ...] = ()  # the numbers of those that any error's formula holds
 
     def factors(self, parameters: Array) -> Array:
@@ -74,6 +75,7 @@ class EarlierState(NamedTuple):
 
     fields: Array  # its rows
     ties: Array = np.zeros(0)  # what the analysis keeps of its errors' covariance with the present ones
+    maps: Callable[[], dict[str, Array]] | None = None  # as `Analysis.maps` gives them
 
 
 class Update(NamedTuple):
@@ -107,6 +109,10 @@ class Analysis(ABC):
     def maps(self, estimate: FilterState) -> dict[str, Array] | None:
         """Return the variables' means and standard deviations, if they are not the expansion's."""
         return None
+
+    def to_revise(self, estimate: FilterState) -> EarlierState:
+        """Return an analysis in the form in which `Update.revise` takes it."""
+        return EarlierState(estimate.state.fields)
 
     @abstractmethod
     def assimilate(

@@ -13,14 +13,23 @@ import pandas as pd
 from mpido.arrays import Array
 from mpido.assimilation.experiment import Experiment, ExperimentSettings
 from mpido.assimilation.measures import needs_of
-from mpido.assimilation.settings import ObservationSettings
+from mpido.assimilation.settings import ObservationSettings, error_parameter
 from mpido.errors import InputError
 from mpido.io.tables import plain_name
 from mpido.models.model import Model
 from mpido.observations.merge import bin_in_time
 from mpido.observations.quantities import ALIASES
 from mpido.observations.read import read_observations
-from mpido.observations.readings import COLUMNS, WITHHELD, Readings, Stamp, error_columns
+from mpido.observations.readings import (
+    AUTO,
+    COLUMNS,
+    ERROR_FORMULA,
+    WITHHELD,
+    Readings,
+    Stamp,
+    error_columns,
+    formula_number,
+)
 from mpido.observations.wildcards import file_stamps
 from mpido.settings.mistakes import suggestion
 
@@ -95,10 +104,21 @@ def _read(entries: str, folder: Path, reader: Reader, stamps: tuple) -> Readings
         errors |= {other: errors[one]} if one in errors and other not in errors else {}
     unusual = {old: new for old, new in reader.aliases if plain_name(old) not in ALIASES}
     readings = read_observations(sources, errors, (*reader.wanted, *unusual), reader.at, reader.in_formulas)
-    if not unusual:
+    if unusual:
+        table = readings.table.assign(variable=readings.table["variable"].astype(str).replace(unusual))
+        readings = replace(readings, table=table).in_order()
+    return _with_error_parameters(readings)
+
+
+def _with_error_parameters(readings: Readings) -> Readings:
+    """Make each error that is to be learned a formula of its own variable's parameter."""
+    table = readings.table
+    if ERROR_FORMULA not in table or not (is_auto := table[ERROR_FORMULA] == formula_number(AUTO)).any():
         return readings
-    table = readings.table.assign(variable=readings.table["variable"].astype(str).replace(unusual))
-    return replace(readings, table=table).in_order()
+    codes, names = pd.factorize(table["variable"])
+    numbers = np.array([formula_number(error_parameter(name)) for name in names])
+    table = table.assign(**{ERROR_FORMULA: np.where(is_auto, numbers[codes], table[ERROR_FORMULA])})
+    return replace(readings, table=table)
 
 
 def twin_readings(experiment: Experiment, times: Array) -> Readings:

@@ -7,6 +7,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.experiment import ExperimentSettings, QuantitySettings
 from mpido.assimilation.observation_operator import Measure
+from mpido.assimilation.settings import error_parameter
 from mpido.do.parameters import stratified
 from mpido.formulas import Formula
 from mpido.models.model import Model
@@ -63,6 +64,9 @@ def error_formulas(settings: ExperimentSettings, model: Model, numbers: Array) -
     }
     stated |= {
         ("observations", "error_formulas", k): e for k, e in enumerate(settings.observations.error_formulas)
+    }
+    stated |= {
+        ("observations", "error_guesses", v): error_parameter(v) for v in settings.observations.error_guesses
     }
     for k, source in enumerate(settings.observations.files):
         errors = source.error if isinstance(source.error, dict) else {"": source.error}

@@ -4,6 +4,7 @@ from mpido.assimilation.analysis import Analysis
 from mpido.assimilation.forecast import DOForecast, Forecast, MemberForecast
 from mpido.assimilation.local.analysis import LocalAnalysis
 from mpido.assimilation.local.forecast import LocalForecast
+from mpido.assimilation.maps.filter import MapFilter
 from mpido.assimilation.mixture_analysis import MixtureAnalysis
 from mpido.assimilation.particles.filter import ParticleFilter
 from mpido.assimilation.prior import rank_rule
@@ -20,6 +21,9 @@ def method_of(model: Model, stepper: Stepper, seed: int) -> tuple[Forecast, Anal
     if model.method == "particles":
         particles = ParticleFilter(model, stepper, seed)
         return particles, particles
+    if waves := stepper.dynamics.plane_waves:
+        maps = MapFilter(model, stepper, waves, seed)
+        return maps, maps
     if model.is_local:
         return LocalForecast(model, seed), LocalAnalysis(model, stepper.dynamics)
     forecast = DOForecast if model.method == "do" else MemberForecast

@@ -67,10 +67,11 @@ class ObservationModel(ScheduledReadings):
         operator, earlier = self.operator(cycle), partial(self.record, cycle)
         return CycleReadings(operator, values, errors, superobs, factors, earlier, self.error_parameters)
 
-    def record(self, cycles: int) -> list[tuple[float, CycleReadings]]:
-        """Return the times of the first cycles, and what is assimilated at each."""
+    def record(self, cycles: int, since: float = -np.inf) -> list[tuple[float, CycleReadings]]:
+        """Return the times of the first cycles from some time on, and what is assimilated at each."""
         learns, times = self.schedule.settings.observations.assimilate, self.schedule.times[:cycles].tolist()
-        return [(time, self.readings(k) if learns else CycleReadings()) for k, time in enumerate(times)]
+        chosen = ((k, time) for k, time in enumerate(times) if time >= since)
+        return [(time, self.readings(k) if learns else CycleReadings()) for k, time in chosen]
 
     def error_factors(self, cycle: int, parameters: Array) -> Array:
         """Return (row, reading): the value of each error's formula for rows of parameters, or else 1."""

@@ -122,6 +122,8 @@ def error_scales(experiment: Experiment) -> Scales:
     models = [model for model in experiment.candidates.values() if model.domain]
     if experiment.is_twin or not observations.correlation:  # a twin draws its errors independently
         return Scales()
+    if any(model.takes_maps for model in models):  # it carries what neighbours share
+        return Scales()
     if not models:
         return Scales(time=observations.correlation_time or 0.0)
     cell, patch, time_scale = np.max([_resolved(model) for model in models], axis=0).tolist()

@@ -8,11 +8,25 @@ from mpido.observations.source import Error, Source
 from mpido.settings.sections import ZERO, Duration, Expression, Section, setting
 
 
+def error_parameter(variable: str) -> str:
+    """Return the name of the parameter that is a variable's learned error."""
+    return f"{variable}_error"
+
+
 class ObservationSettings(Section):
     files: list[Source] = setting([], "Files of readings. A path alone may stand for a table.")
     errors: dict[str, Error] = setting(
         {},
-        "Standard deviations by variable, where a file gives none: numbers, or formulas of the parameters.",
+        "Standard deviations by variable, where a file gives none: numbers, formulas of the parameters, or "
+        '"auto", the default, which learns each as a parameter such as u_error.',
+    )
+    error_guesses: dict[str, PositiveFloat] = setting(
+        {},
+        "The median of each learned error's prior. By default, about a tenth of its first readings' scatter.",
+    )
+    mapped: list[str] = setting(
+        [],
+        "An ocean's variables that come in dense maps, among u, v and eta. By default, as the files have it.",
     )
     error_formulas: list[str] = setting(
         [],
@@ -30,7 +44,7 @@ class ObservationSettings(Section):
         lt=1,
     )
     patch: PositiveFloat | None = setting(
-        None, "The side of the squares over which maps are averaged; by default, what the models resolve."
+        None, "The squares over which a global analysis averages maps; by default, what models resolve."
     )
     correlation_time: Duration | None = setting(
         None, "How long an error lasts; by default a quarter of the time scale, or no time without a grid."

@@ -2,7 +2,8 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from importlib import resources
 from pathlib import Path
@@ -92,6 +93,7 @@ class Case(Experiment):
     families: dict[str, Family]  # whose members are among the candidates
     changes: tuple[tuple[str, Any], ...] = ()  # those that were made to the case as written, by dotted key
     lent: tuple[str, ...] = ()  # candidates that the tables lack, and that a stored run was given later
+    implied: Changes = field(default_factory=dict)  # the tables that its readings add
 
     @property
     def running(self) -> dict[str, Model]:
@@ -126,6 +128,19 @@ class Case(Experiment):
         """
         if _depth(tables) > MAX_DEPTH:
             raise InputError(f"{name}: tables and lists may nest {MAX_DEPTH} deep at most")
+        case, implied = cls._checked(tables, name, folder, families := list(families)), {}
+        if case.settings.observations.files:
+            from mpido.assimilation.implied import implied_settings  # brings in pandas
+
+            with suppress(InputError):  # which is raised when the readings are needed
+                implied = implied_settings(case)
+        if not implied:
+            return case
+        case = cls._checked(merged(tables, {"observations": implied}), name, folder, families)
+        return replace(case, tables=tables, implied={"observations": implied})
+
+    @classmethod
+    def _checked(cls, tables: Changes, name: str, folder: Path | None, families: Iterable[Family]) -> Self:
         shared = {key: value for key, value in tables.items() if key in model_keys()}
         own = {key: value for key, value in tables.items() if key not in shared}
         checker = Checker(name, folder or Path.cwd(), shared, {family.name: family for family in families})

@@ -13,19 +13,21 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from mpido.assimilation.experiment import Changes
+from mpido.assimilation.settings import error_parameter
 from mpido.case.blending import Choices, blended, check_products
 from mpido.case.kinds import KINDS, kind_of, model_keys
 from mpido.case.settings import MAX_CANDIDATES, CaseSettings
 from mpido.errors import InputError
 from mpido.formulas.formula import Formula
 from mpido.models.magnitudes import check_magnitudes
-from mpido.models.model import CaseContext, Listing, Model
+from mpido.models.model import CaseContext, Listing, Model, Prior
 from mpido.models.resolving import check_pace, resolve
 from mpido.randomness import generator
 from mpido.selection.family import Family
 from mpido.settings.mistakes import Key, Mistake, complaint, dotted, suggestion
 from mpido.settings.sections import YEARS, as_date
 
+ERROR_DOUBT = 1.5  # in the logarithm of the guess at a learned error
 Checked = TypeVar("Checked", bound=BaseModel)
 Layer = tuple[Key, Changes]  # changes, and where in the case they stand
 
@@ -59,6 +61,12 @@ def _model_tables(tables: Changes) -> tuple[type[Model], Changes]:
         tables = with_numbers(tables, tables.get("family") or (), known_values)
     kind = kind_of(tables)
     return kind, {key: value for key, value in tables.items() if key in kind.model_fields}
+
+
+def _with_learned_errors(model: Model, guesses: Mapping[str, float]) -> Model:
+    priors = {error_parameter(name): Prior(lognormal=(guess, ERROR_DOUBT)) for name, guess in guesses.items()}
+    priors = {name: prior for name, prior in priors.items() if name not in model.definitions}
+    return model.model_copy(update={"parameters": priors | model.parameters}) if priors else model
 
 
 def _with_true_values(model: Model, values: Mapping[str, float]) -> Model:
@@ -162,10 +170,12 @@ class Checker:
         try:
             check_magnitudes(settings)
             time, model = settings.time, self._as_written(recipe)
+            model = _with_learned_errors(model, settings.observations.error_guesses)
+            mapped = () if true else tuple(settings.observations.mapped)  # a truth draws its own processes
             model = _with_true_values(model, settings.truth.parameters) if true else model
             has_start = "start" in time.model_fields_set
             model = resolve(
-                model, CaseContext(self.folder, self.origin, time.start, self.first, true, has_start)
+                model, CaseContext(self.folder, self.origin, time.start, self.first, true, has_start, mapped)
             )
             check_pace(model, None if time.end is None else time.end - time.start)
             if recipe.sets and not true and model.method != "particles":

@@ -116,7 +116,7 @@ class GridDynamics(Dynamics):
 
     def _decay(self, batch: Batch, time: float) -> float:
         damping = self._damping.copy()
-        by_field = dict(zip(self.variables, damping, strict=True))
+        by_field = dict(zip(self.layout.fields, damping, strict=True))
         for term in self.pointwise:
             term.add_stiffness(batch, time, self.ensemble_ranks, by_field)
         return float(damping.max())

@@ -11,6 +11,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.dynamics.collocation_samples import CollocationSamples
 from mpido.dynamics.member_files import MemberFiles
+from mpido.dynamics.plane_waves import PlaneWaves
 from mpido.dynamics.state_space import StateSpace
 from mpido.kernels.simd import aligned_zeros
 from mpido.kernels.thin import multiply
@@ -57,6 +58,7 @@ class Dynamics(ABC):
     carries_members: bool = False  # by `carry`, in place of steps of Runge-Kutta
     member_files: MemberFiles | None = None  # the rest of carried members' states, if rows are not all
     members_at_once: int | None = None  # if a step is quicker for taking them a few at a time
+    plane_waves: PlaneWaves | None = None  # for the filter of maps
     ensemble_ranks: Communicator = SOLO  # in the ensemble-parallel layout, those that hold the other members
 
     @abstractmethod
@@ -99,8 +101,8 @@ class Dynamics(ABC):
         """Return how often carried members must meet their random forcing, for it to act as if unbroken."""
         return self.time_scale
 
-    def constrain(self, batch: Batch, time: float) -> None:  # noqa: B027
-        """Impose boundary values and constraints on the rows, in place."""
+    def constrain(self, batch: Batch, time: float | None) -> None:  # noqa: B027
+        """Impose boundary values, or zeros without a time, and constraints on the rows, in place."""
 
     def review(self, batch: Batch, time: float) -> None:  # noqa: B027
         """Choose how to treat an expansion for the next few steps."""

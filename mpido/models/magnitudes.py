@@ -42,7 +42,7 @@ def _magnitudes(value: Any, key: Key) -> Iterator[tuple[Key, float]]:
             yield from _magnitudes(inner, (*key, name))
     elif isinstance(value, Section):
         for name, inner in value:
-            if name in MAGNITUDES and inner is not None:
+            if name in MAGNITUDES and inner is not None and not isinstance(inner, str):
                 yield from (((*key, name), number) for number in np.ravel(inner))
             else:
                 yield from _magnitudes(inner, (*key, name))

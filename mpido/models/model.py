@@ -89,6 +89,7 @@ class CaseContext(NamedTuple):
     first: "Model | None"  # the case's first model, whose map the others share
     is_truth: bool  # of a twin, whose uncertain parameters are drawn as the user states them
     has_start: bool = True  # or else the origin is that of the first reading
+    mapped: tuple[str, ...] = ()
 
 
 class Workplace(NamedTuple):
@@ -136,6 +137,7 @@ class Model(Listing):
     _sets_rank: bool = PrivateAttr(False)
     _origin: datetime | None = PrivateAttr(None)
     _map_projection: "MapProjection | None" = PrivateAttr(None)
+    _mapped: tuple[str, ...] = PrivateAttr(())
     _phases: tuple[Phase, ...] = PrivateAttr(())
 
     @property
@@ -266,6 +268,25 @@ class Model(Listing):
         return (
             self.needs_local_analysis if self.filter.analysis == "auto" else self.filter.analysis == "local"
         )
+
+    @property
+    def mappable(self) -> tuple[str, ...]:
+        """The variables of which its `Dynamics.plane_waves` can take dense maps."""
+        return ()
+
+    @property
+    def mapped(self) -> tuple[str, ...]:
+        """The variables of which its case has dense maps."""
+        return self._mapped
+
+    @property
+    def takes_maps(self) -> bool:
+        """Whether it takes the filter for maps. A stated rank asks for modes instead."""
+        is_wanted = self.filter.analysis == "local" or (
+            self.filter.analysis == "auto" and not self._sets_rank
+        )
+        is_wanted &= not self.phases and not any(prior.mixes for prior in self.distributions.values())
+        return is_wanted and bool(self.mapped) and set(self.mapped) <= set(self.mappable)
 
     @property
     def needs_local_analysis(self) -> bool:

@@ -17,7 +17,7 @@ MOST_STEPS = 1e9  # in a run or a spin-up
 def resolve(model: Model, context: CaseContext) -> Model:
     """Return the model with its definitions and known parameters written into its formulas."""
     check_magnitudes(model)
-    model._origin = context.origin
+    model._origin, model._mapped = context.origin, context.mapped
     model = model.prepared(context)
     if context.first and context.first.map_projection and not model.map_projection:
         raise Mistake(("mesh",), "all candidates must share one map")

@@ -30,7 +30,7 @@ def overview(readings: PackedReadings) -> list[str]:
     if readings.dated and unplaced:
         lines.append(f"{unplaced:,} readings have no position, which a run needs: give --position LON LAT")
     if count := readings.lacking("error").sum():
-        lines.append(f"{count:,} readings have no error, which a run needs: give --error NAME=SIGMA")
+        lines.append(f"{count:,} readings have no error: a run learns it, unless you give --error NAME=SIGMA")
     return lines
 
 

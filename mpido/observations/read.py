@@ -10,7 +10,7 @@ from mpido.observations.compact import coded, either, repeats
 from mpido.observations.file_groups import file_groups
 from mpido.observations.packed import PackedReadings, merged
 from mpido.observations.read_files import Request, Wanted, read_group
-from mpido.observations.readings import Readings, Stamp, error_columns
+from mpido.observations.readings import AUTO, Readings, Stamp, error_columns
 from mpido.observations.source import Source
 from mpido.observations.write import write_table
 
@@ -26,7 +26,8 @@ def read_observations(
 ) -> Readings:
     """Read files into one table that is ready to assimilate: every reading has an error.
 
-    `wanted` are the model's variables. `default_errors` apply where neither file nor source gives one.
+    `wanted` are the model's variables. `default_errors` apply where neither file nor source gives one,
+    and else it is to be learned.
     `at` says when in its leg a drifter's velocity is stamped. A further column whose name is
     `in_formulas` is theirs, though it be named like a depth or a flag.
     """
@@ -87,27 +88,23 @@ def _with_positions(readings: PackedReadings) -> PackedReadings:
 def _with_default_errors(
     readings: PackedReadings, defaults: Mapping[str, float | str], typed: bool
 ) -> PackedReadings:
+    readings = _with_errors_where_lacking(readings, defaults)
+    table, unknown = readings.table, readings.lacking("error")
+    variable = table.columns["variable"]
+    if unknown.any() and not typed:  # an instrument that reports errors could not find these
+        reporting = np.isin(variable.values, list(set(table["variable"][~unknown])))
+        readings = readings.without(unknown & variable.standing_for(reporting).at(slice(None)), "no_error")
+    return _with_errors_where_lacking(readings, dict.fromkeys(variable.values, AUTO))
+
+
+def _with_errors_where_lacking(readings: PackedReadings, errors: Mapping[str, float | str]) -> PackedReadings:
     table, lacking = readings.table, readings.lacking("error")
     if not lacking.any():
         return readings
     variable = table.columns["variable"]
-    by_variable = {name: error_columns(error) for name, error in defaults.items()}
+    by_variable = {name: error_columns(error) for name, error in errors.items()}
     for column in {column for own in by_variable.values() for column in own}:
         usual = np.array([by_variable.get(name, {}).get(column, np.nan) for name in variable.values], float)
         default = coded(usual[0]) if len(np.unique(usual)) == 1 else variable.standing_for(usual)
         table = table.assign(**{column: either(lacking, default, table.columns.get(column, coded(np.nan)))})
-    readings = replace(readings, table=table)
-    unknown = readings.lacking("error")
-    if unknown.any() and not typed:  # an instrument that reports errors could not find these
-        reporting = np.isin(variable.values, list(set(table["variable"][~unknown])))
-        readings = readings.without(unknown & variable.standing_for(reporting).at(slice(None)), "no_error")
-        unknown = readings.lacking("error")
-    if unknown.any():
-        first = readings.rows(unknown.argmax(keepdims=True))
-        name = first.table["variable"][0]
-        raise InputError(
-            f"{first.origin(0)}: {name} has no error (its standard deviation); "
-            f'give the file a column "error", or set error = {{ {name} = 0.1 }} '
-            "in its [[observations.files]] entry"
-        )
-    return readings
+    return replace(readings, table=table)

@@ -14,6 +14,7 @@ from mpido.observations.compact import CodedTable, coded, sort_order
 
 COLUMNS = ["time", "x", "y", "variable", "value", "error", "instrument", "lognormal"]
 WITHHELD = "withheld"  # the column that is 1 for readings that are only scored
+AUTO = "auto"  # the formula of an error that is to be learned
 ERROR_FORMULA = "error_formula"  # the column with the number of a formula that multiplies a reading's error
 Stamp = Literal["centre", "end"]  # the time that a mean over some span is given
 

@@ -7,12 +7,12 @@ import numpy as np
 from mpido.report.charts import PALETTE, LineChart, style_of
 from mpido.report.findings import Findings
 from mpido.report.page import Block, PageSection, PageTable, Panels, Plot
-from mpido.report.wording import listed, percent
+from mpido.report.wording import BASELINES, baselines, error_of, listed, percent
 
-BASELINES = {"persistence": "persistence", "training_mean": "the training mean"}
 CAPTION = (
     "Root-mean-square errors of the forecast averaged over the candidates; for u and v, of the vector. "
-    "Persistence repeats each sensor's last reading, and the training mean is its mean over the early ones."
+    "Persistence repeats each sensor's last reading, and the training mean is its mean over the early ones. "
+    "Damped persistence is the best mix of those two. The ± is a standard error."
 )
 
 
@@ -25,13 +25,17 @@ def skill_in_words(run: Findings) -> list[str]:
     if not (forecast := run.summary.get("forecast")):
         return []
     (leads, unit), clauses = _leads(forecast), []
-    for key, name in BASELINES.items():
+    for key in baselines(forecast):
         each = zip(leads, forecast["rmse"], forecast[key], strict=True)
         if wins := {lead: ours < theirs for lead, ours, theirs in each if None not in (ours, theirs)}:
             some = listed([f"{lead:g}{unit}" for lead, won in wins.items() if won])
             extent = "every lead" if all(wins.values()) else f"{some} only" if some else "no lead"
-            clauses.append(f"{name} at {extent}")
-    return [f"Forecasts beat {', and '.join(clauses)}."] if clauses else []
+            clauses.append(f"{BASELINES[key]} at {extent}")
+    return (
+        [f"Forecasts beat {', '.join(clauses[:-1])}{', and ' * (len(clauses) > 1)}{clauses[-1]}."]
+        if clauses
+        else []
+    )
 
 
 def skill_sections(run: Findings) -> list[PageSection]:
@@ -44,12 +48,21 @@ def skill_sections(run: Findings) -> list[PageSection]:
 
 
 def _forecasts(forecast: dict[str, Any]) -> PageTable:
-    (leads, unit), keys = _leads(forecast), ("rmse", "spread", *BASELINES)
+    (leads, unit), keys = _leads(forecast), ("spread", *baselines(forecast))
     rows = []
     for k, (lead, count) in enumerate(zip(leads, forecast["count"], strict=True)):
         errors = (forecast[key][k] for key in keys)
-        rows.append([f"{lead:g}{unit}", *errors, percent(forecast["coverage"][k]), f"{count:,}"])
-    header = ["Lead", "Error", "Expected", "Persistence", "Training mean", "Within 90 %", "Readings"]
+        rows.append(
+            [
+                f"{lead:g}{unit}",
+                error_of(forecast, k),
+                *errors,
+                percent(forecast["coverage"][k]),
+                f"{count:,}",
+            ]
+        )
+    names = (key.replace("_", " ").capitalize() for key in baselines(forecast))
+    header = ["Lead", "Error", "Expected", *names, "Within 90 %", "Readings"]
     return PageTable(header, rows, CAPTION)
 
 
@@ -72,10 +85,12 @@ def _errors(run: Findings, forecast: dict[str, Any]) -> Plot:
     chart.scores(forecast["rmse"], color="black", linewidth=2, label="forecast", zorder=3)
     for name in run.named if len(run.names) > 1 else ():
         chart.scores(forecast["models"][name]["rmse"], **style_of(run, name))
-    for key, dashes in zip(BASELINES, ("--", ":"), strict=True):
+    for key, dashes in zip(baselines(forecast), ("--", "-.", ":"), strict=False):
         chart.scores(forecast[key], color="dimgrey", ls=dashes, label=key.replace("_", " "))
     chart.from_zero()
-    return chart.finish("skill", "The error of forecasts against their lead, beside two that need no model.")
+    return chart.finish(
+        "skill", "The error of forecasts against their lead, beside those that need no model."
+    )
 
 
 def _coverage(forecast: dict[str, Any]) -> Plot:

@@ -10,7 +10,7 @@ from rich.table import Table
 from mpido.report import verdict
 from mpido.report.console import plain_console, plain_table
 from mpido.report.findings import Findings
-from mpido.report.wording import learned_rows, with_error
+from mpido.report.wording import baselines, error_of, learned_rows, with_error
 
 LISTED_OUTLIERS, LISTED_FILTERS = 10, 3
 LISTED_SHARE = 0.001  # of its family's probability, which earns a member a row
@@ -54,14 +54,14 @@ def learned_table(learned: dict[str, dict[str, tuple[float, float]]]) -> Table:
 
 def forecast_table(forecast: dict[str, Any]) -> Table:
     subject = f"forecast of {' and '.join(forecast['variables'])}"
-    table = Table(subject, "error", "expected", "persistence", "training mean", "in 90 % interval", box=None)
+    keys = ["spread", *baselines(forecast)]
+    names = (key.removesuffix("_persistence").replace("_", " ") for key in keys[1:])
+    table = Table(subject, "error", "expected", *names, "in 90 % interval", box=None)
     for k, (lead, hours) in enumerate(zip(forecast["lead"], forecast["lead_hours"], strict=True)):
         if forecast["count"][k]:
-            errors = (forecast[key][k] for key in ("rmse", "spread", "persistence", "training_mean"))
-            cells = ("" if error is None else f"{error:.3g}" for error in errors)
-            table.add_row(
-                f"{hours:g} h" if hours else f"{lead:g}", *cells, f"{forecast['coverage'][k] or 0:.0%}"
-            )
+            cells = ("" if forecast[key][k] is None else f"{forecast[key][k]:.3g}" for key in keys)
+            lead, inside = f"{hours:g} h" if hours else f"{lead:g}", f"{forecast['coverage'][k] or 0:.0%}"
+            table.add_row(lead, error_of(forecast, k), *cells, inside)
     return table
 
 

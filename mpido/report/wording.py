@@ -2,7 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
+BASELINES = {
+    "persistence": "persistence",
+    "damped_persistence": "damped persistence",
+    "training_mean": "the training mean",
+}
 FAULTS = {
     "scatter": "its forecasts miss by more than it expects",
     "bias": "some sensors stay on one side of its forecasts",
@@ -60,3 +66,12 @@ def with_error(mean: float, deviation: float) -> str:
     """Return mean +- deviation, to the digits that mean something."""
     digits = min(max(1 - math.floor(math.log10(deviation)), 0), 12) if deviation > 0 else 3
     return f"{mean:.{digits}f} +- {deviation:.{digits}f}"
+
+
+def baselines(forecast: dict[str, Any]) -> list[str]:
+    return [key for key in BASELINES if key in forecast]
+
+
+def error_of(forecast: dict[str, Any], lead: int) -> str:
+    error, doubt = (forecast[key][lead] if key in forecast else None for key in ("rmse", "rmse_error"))
+    return "" if error is None else with_error(error, doubt) if doubt else f"{error:.3g}"

@@ -11,7 +11,11 @@ from mpido.arrays import Array
 from mpido.selection.posterior import averaged, plain
 
 INTERVAL = 0.9
-BASELINES = ("persistence", "training_mean")
+BASELINES = ("persistence", "damped_persistence", "training_mean")
+BINS, BATCHES = (
+    256,
+    6,
+)  # of the forecasts' starts. The batches are long, so that their errors are independent.
 
 
 def with_average(probabilities: Array, scores: Array) -> Array:
@@ -35,6 +39,29 @@ def figures(sums: Array) -> dict[str, Array]:
     return {"rmse": np.sqrt(squares), "spread": np.sqrt(variances), "coverage": inside}
 
 
+def baseline_errors(sums: Array) -> Array:
+    """Return (baseline, ...) from the count, and the products of persistence's errors p and the mean's m.
+
+    Those are (count, p p, p m, m m). The damping is the best for these very readings, which flatters it.
+    """
+    with np.errstate(invalid="ignore", divide="ignore"):
+        pp, pm, mm = sums[1:] / sums[0]
+        kept = np.clip(np.nan_to_num((mm - pm) / (pp - 2 * pm + mm)), 0, 1)
+    return np.sqrt([pp, np.maximum(kept**2 * pp + 2 * kept * (1 - kept) * pm + (1 - kept) ** 2 * mm, 0), mm])
+
+
+def standard_error(binned: Array) -> float:
+    """Return that of an error's size, from the counts and squares (2, variable, bin) of its components."""
+    binned = binned[:, :, binned[0].any(axis=0)]
+    if (batches := min(BATCHES, binned.shape[2])) < 2 or not binned[1].any():
+        return np.nan
+    counts, squares = np.add.reduceat(binned, np.arange(batches) * binned.shape[2] // batches, axis=2)
+    totals = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    means = squares.sum(axis=1, keepdims=True) / totals
+    departures = ((squares - counts * means) / totals).sum(axis=0)
+    return float(np.sqrt(departures @ departures * batches / (batches - 1) / means.sum()) / 2)
+
+
 class Skill:
     """Sums over the readings, to which each rank adds its own cycles."""
 
@@ -44,9 +71,15 @@ class Skill:
         self.variables = list(names)
         self.is_withheld = np.asarray(table.get("withheld", np.zeros(len(table)))) > 0
         self.forecasts = np.zeros((len(leads), models + 1, 4, len(names)))
-        self.baselines = np.zeros((len(leads), 2, len(BASELINES), len(names)))  # counts, then squares
+        self.baselines = np.zeros((len(leads), 4, len(names)))  # as `baseline_errors` takes them
+        self.binned = np.zeros((len(leads), 2, len(names), BINS))  # as `standard_error` does
         self.withheld = np.zeros((models + 1, 4, len(names)))
-        self.sums = self.forecasts, self.baselines, self.withheld  # all that the ranks must add up
+        self.sums = (
+            self.forecasts,
+            self.baselines,
+            self.binned,
+            self.withheld,
+        )  # all that the ranks must add up
 
     def _by_variable(self, values: Array, codes: Array) -> Array:
         return values @ np.equal.outer(codes, np.arange(len(self.variables))).astype(float)
@@ -60,7 +93,9 @@ class Skill:
             sums = with_average(weights[:, chosen], scores[:, :, chosen])
             self.withheld += self._by_variable(sums, self.codes[rows][chosen])
 
-    def add_forecasts(self, probabilities: Array, forecasts: Sequence[Sequence[Array]]) -> None:
+    def add_forecasts(
+        self, cycles: range, probabilities: Array, forecasts: Sequence[Sequence[Array]]
+    ) -> None:
         """Add each model's forecasts from some cycles, weighed by the probabilities (model, cycle) then.
 
         A model that has failed, or that joined later and was scored on other readings, takes no part.
@@ -73,18 +108,20 @@ class Skill:
         first, *others = np.concatenate(by_cycle, axis=2)
         scores = np.array(others)[:, 4:]
         weights = np.repeat(probabilities, [own.shape[2] for own in by_cycle], axis=1)
+        bins = np.array(cycles[: len(by_cycle)]) * BINS // len(self.starts)
+        bins = np.repeat(bins, [own.shape[2] for own in by_cycle])
         for lead in np.unique(first[0]).astype(int):
             chosen = first[0] == lead
             codes, misses = first[1, chosen], first[2:4, chosen]
             sums = with_average(weights[:, chosen], scores[:, :, chosen])
             self.forecasts[lead] += self._by_variable(sums, codes)
-            self.baselines[lead] += self._by_variable(np.nan_to_num([np.isfinite(misses), misses**2]), codes)
+            np.add.at(self.binned[lead].T, (bins[chosen], codes.astype(int)), sums[-1, :2].T)
+            products = [np.isfinite(misses[0]), *(misses[[0, 0, 1]] * misses[[0, 1, 1]])]
+            self.baselines[lead] += self._by_variable(np.nan_to_num(products), codes)
 
     def forecast_figures(self) -> dict[str, Array]:
         """Return (lead, model + 1, variable) for the models' figures, and (lead, variable) for the others."""
-        with np.errstate(invalid="ignore"):
-            misses = np.sqrt(self.baselines[:, 1] / self.baselines[:, 0]).swapaxes(0, 1)
-        baselines = dict(zip(BASELINES, misses, strict=True))
+        baselines = dict(zip(BASELINES, baseline_errors(self.baselines.swapaxes(0, 1)), strict=True))
         return {**figures(self.forecasts), **baselines, "count": self.forecasts[:, -1, 0]}
 
     def summary(self, models: Sequence[str], in_seconds: bool) -> dict[str, Any]:
@@ -119,6 +156,7 @@ class Skill:
             "variables": names,
             "count": plain(found["count"][:, chosen].sum(axis=1), int),
             **of_model(-1),
+            "rmse_error": plain([standard_error(own[:, chosen]) for own in self.binned]),
             **{key: plain(joint[key]) for key in BASELINES},
             "models": {name: of_model(k) for k, name in enumerate(models)},
         }

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.analysis import FilterState, Update
+from mpido.assimilation.analysis import EarlierState, FilterState, Update
 from mpido.assimilation.filter import Assimilator
 from mpido.assimilation.local.smoother import LaggedStates
 from mpido.assimilation.observation_model import ObservationModel
@@ -17,6 +17,7 @@ from mpido.assimilation.particles.smoother import smoothed
 from mpido.assimilation.records import moments_of
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.output_maps import output_maps
 from mpido.errors import Diverged, Stopped
 from mpido.mixture.backward import Link
 from mpido.mixture.mixture import square_root
@@ -24,7 +25,6 @@ from mpido.models.phases import as_given
 from mpido.parallel.mpi import MPI
 from mpido.randomness import generator
 from mpido.session import checkpoint
-from mpido.session.worker import output_maps
 from mpido.storage.history import History
 from mpido.storage.history_writer import HistoryWriter
 from mpido.storage.schemas import CheckpointHeader
@@ -130,10 +130,14 @@ def _over_a_lag(
         first, estimate = 0, assimilator.prior(observations.schedule.settings.time.start)
     assert isinstance(estimate, FilterState)
     history.go_back(first)
-    lag = LaggedStates(first, lambda cycle, rows: history.add(cycle, output_maps(dynamics, rows)))
+
+    def keep(cycle: int, past: EarlierState) -> None:
+        history.add(cycle, past.maps() if past.maps else output_maps(dynamics, past.fields))
+
+    lag = LaggedStates(first, keep)
     for cycle in range(first, files.cycles):
         estimate, _, details = assimilator.cycle(estimate, observations, cycle, lag.revise)
-        lag.add(estimate.state.fields)
+        lag.add(assimilator.analysis.to_revise(estimate))
         if (cycle + 1) % KEPT_EVERY == 0:
             checkpoint.save(comm, files.estimate(cycle), dynamics, estimate)
         watcher(cycle + 1)

@@ -36,6 +36,11 @@ LOCAL_ENTRY_SECONDS, LOCAL_READING_SECONDS = 5e-9, 7e-8  # in a cycle, for each 
 LOCAL_COPIES = 12  # more of the rows, for the members' stages or the nodes' transforms
 LOOK_UP_SECONDS, MAP_SECONDS = 0.03, 5e-7  # for a stored member: a cycle, and a value of a map
 MISFIT_SECONDS = 3e-4  # a reading
+MAP_READING_SECONDS, MAP_ENTRY_SECONDS = (
+    7e-5,
+    3e-6,
+)  # the latter in a cycle; both with the analyses made again
+MAP_FIELDS, MAP_PASSES = 10, 4  # the filter's own, and the times that the model covers the run
 SPIN_UP_SCALES = 25.0  # on the model's own grid, or their worth on coarser ones
 EFFICIENCY = 0.7  # of ranks that share a grid
 LONGEST_GAP, LONGEST_LEAD_IN = 1e6, 1e4  # in time scales
@@ -58,7 +63,11 @@ class Estimate(NamedTuple):
 
 
 def _entries(model: Model) -> int:
-    return 1 if model.method == "stored" else model.points * len(model.variables)
+    return (
+        1
+        if model.method == "stored"
+        else model.points * len(model.variables) + model.points * MAP_FIELDS * model.takes_maps
+    )
 
 
 def _rows(model: Model) -> int:
@@ -84,6 +93,8 @@ def _row_seconds(model: Model) -> float:
 
 def step_seconds(model: Model) -> float:
     rows, curved = _rows(model), model.has_third_moments
+    if model.takes_maps:
+        return MAP_PASSES * (STEP_SECONDS + _row_seconds(model))
     if model.is_local:  # the DO equations take a member on either side of the mean
         return STEP_SECONDS + rows * (2 if model.method == "do" else 1) * _row_seconds(model)
     pairs = (PAIR_SECONDS * _entries(model) + SAMPLE_SECONDS * model.samples * rows) * rows**2
@@ -108,7 +119,9 @@ def run_seconds(model: Model, span: float, cycles: int, readings: int) -> float:
         members = _rows(model) if model.is_local else prior.members
         spin_up = min(given, SPIN_UP_SCALES * model.typical_time.length) * members * _row_seconds(model)
     filtering = cycles * FILTER_SECONDS * model.samples * _rows(model) ** 2
-    if model.is_local:
+    if model.takes_maps:
+        filtering = MAP_READING_SECONDS * readings + MAP_ENTRY_SECONDS * cycles * _entries(model)
+    elif model.is_local:
         work = cycles * LOCAL_ENTRY_SECONDS * _entries(model) + LOCAL_READING_SECONDS * readings
         filtering = cycles * LOCAL_CYCLE_SECONDS + work * _rows(model) ** 2
     return (spin_up + (span + prior.settle) * step_seconds(model)) / time_step(model) + filtering
@@ -122,7 +135,7 @@ def _memory(model: Model) -> tuple[float, float]:
     if model.is_local:
         kept, shapes = (
             GRID_BYTES * cells(model) + row * COPIES * _rows(model),
-            load.perturbations * load.noisy_fields,
+            load.perturbations * load.noisy_fields * (not model.takes_maps),
         )
         return kept, row * max(LOCAL_COPIES * _rows(model), 2 * shapes)
     noise = model.filter.noise_shapes * model.filter.process_noise * load.noisy_fields

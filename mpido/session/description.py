@@ -11,6 +11,7 @@ from mpido.assimilation.schedule import Schedule
 from mpido.assimilation.twin import true_parameters
 from mpido.case.blending import blends_of
 from mpido.case.case import Case
+from mpido.case.checker import merged
 from mpido.errors import InputError
 from mpido.models.equations.system import System
 from mpido.selection.rival.lineup import line_up
@@ -27,7 +28,8 @@ METHOD = 2
 
 
 def record_of(case: Case) -> CaseRecord:
-    return CaseRecord(case.name, as_json(case.tables), str(case.folder.absolute()), as_json(case.changes))
+    tables = merged(case.implied, case.tables)
+    return CaseRecord(case.name, as_json(tables), str(case.folder.absolute()), as_json(case.changes))
 
 
 def as_json(value: Any) -> Any:

@@ -16,6 +16,7 @@ from mpido.assimilation.twin import simulate
 from mpido.assimilation.verification import scored_cycle
 from mpido.case.case import Case
 from mpido.dynamics.interface import Dynamics
+from mpido.dynamics.output_maps import output_maps
 from mpido.errors import Diverged, MpidoError, Stopped
 from mpido.session.checkpointer import CheckpointPolicy, DiskCheckpointer
 from mpido.session.mapped_cycles import is_mapped
@@ -30,17 +31,6 @@ class Outcome(NamedTuple):
     cycles: int  # that it has now finished
     result: CycleRecord | Failure | None  # None: it stands at its prior or at a checkpoint
     seconds: float = 0.0
-
-
-def output_maps(dynamics: Dynamics, rows: Array) -> dict[str, Array]:
-    """Return each variable's mean, and its standard deviation if there are modes."""
-    maps = {}
-    for name in dynamics.variables:
-        gridded = dynamics.space.to_output(rows, name)
-        maps[f"{name}_mean"] = np.maximum(gridded[0], 0) if name in dynamics.non_negative else gridded[0]
-        if len(rows) > 1:
-            maps[f"{name}_std"] = np.sqrt(np.einsum("i...,i...->...", gridded[1:], gridded[1:]))
-    return maps
 
 
 class Worker:

@@ -138,7 +138,7 @@ class ResultsAssembly(Assembly):
         probabilities = self.probabilities[:, cycles]
         self.skill.add_withheld(cycles, probabilities, scores)
         if self.skill.leads:
-            self.skill.add_forecasts(probabilities, self._by_reading("forecasts", cycles))
+            self.skill.add_forecasts(cycles, probabilities, self._by_reading("forecasts", cycles))
 
     def _fill_samples(self, dataset: h5py.Dataset, cycles: range) -> None:
         samples = np.full((len(self.histories), len(cycles), len(self.parameters), self.samples), np.nan)

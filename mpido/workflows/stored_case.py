@@ -10,6 +10,7 @@ import numpy as np
 from mpido.assimilation.experiment import Changes
 from mpido.assimilation.schedule import Schedule, schedule_of
 from mpido.case.case import Case, with_changes
+from mpido.case.checker import merged
 from mpido.errors import InputError
 from mpido.observations.readings import WITHHELD
 from mpido.observations.superobservations import Scales
@@ -24,6 +25,7 @@ from mpido.storage.readings import stored_readings
 
 # What all the candidates of a run share, whichever case brought them.
 OF_THE_RUN = ("seed", "time", "observations", "forecast", "quantities", "instruments")
+IMPLIED = ("error_guesses", "mapped")
 OF_ITS_FIRST_CASE = ("truth", "retire", "data_driven")
 
 
@@ -113,13 +115,16 @@ def whole_case(folder: Folder, run: Manifest, given: Case | None = None) -> Case
 def as_stored(case: Case, folder: Folder, run: Manifest) -> Case:
     """Return a case that is to be resumed, with what only the run knows.
 
-    That is its date for t = 0, the candidates and members that it was given later, and any prior that it
-    took from results which it then replaced.
+    That is its date for t = 0, what its first readings implied, the candidates and members that it was given
+    later, and any prior that it took from results which it then replaced.
     """
     record = record_of(case)._replace(tables=case.tables, inputs=own_results(folder, run.case))
     tables = relocated(folder, record).tables
     if run.frame["origin"] and "start" not in tables.get("time", {}):
         tables = with_changes(tables, [("time.start", run.frame["origin"])])
+    before: Changes = {"mapped": []} if "mapped" in case.implied.get("observations", {}) else {}
+    before |= {key: value for key, value in run.case.tables.get("observations", {}).items() if key in IMPLIED}
+    tables = merged(implied := {"observations": before} if before else {}, tables)
     stated = {name: family.members.keys() for name, family in case.families.items()}
     grown = [
         own for name, own in run.families.items() if name in stated and stated[name] < own.members.keys()
@@ -129,7 +134,8 @@ def as_stored(case: Case, folder: Folder, run: Manifest) -> Case:
     later = [name for name in dict.fromkeys([*members, *run.added]) if name not in case.chosen]
     lent = candidate_cases(folder, run, [name for name in later if name not in new.candidates], None)
     candidates = new.candidates | {name: own.candidates[name] for name, own in lent.items()}
-    new = replace(new, tables=case.tables, changes=case.changes, is_twin=case.is_twin)
+    new = replace(new, tables=case.tables, implied=merged(new.implied, implied))
+    new = replace(new, changes=case.changes, is_twin=case.is_twin)
     return replace(new, candidates=candidates, chosen=(*case.chosen, *later), lent=tuple(lent))
 
 

@@ -70,7 +70,6 @@ def test_dated_positions_are_geographic_unless_said_otherwise(read):
     [
         (HEADER + ROWS[0] + "1,7,2,rhoo,1,1\n", {"wanted": ["u", "rho"]}, "line 3.*'rhoo'.*mean 'rho'"),
         (HEADER + "1,7,2,u,1,0\n", {}, "line 2: error '0' must be positive"),
-        (HEADER + ROWS[0] + "1,7,2,u,1,\n", {"defaults": {}}, "line 3: u has no error.*set error"),
         (HEADER + "1,7,2,,1,1\n", {}, "line 2: variable '' is empty"),
         (HEADER + "1,7,2,u,,1\n", {}, "no reading can be used .1 missing"),
         (HEADER, {}, "no readings"),

@@ -58,6 +58,13 @@ def test_evidence_forecasts_and_withheld_readings_match_a_gaussian_process(tmp_p
         assert forecast["spread"][k] == rms(np.sqrt(variances[starts] + 0.05**2))
         assert forecast["persistence"][k] == rms(values[3:] - values[starts])
         assert forecast["training_mean"][k] == rms(values[3:] - values[:3].mean(axis=0))
+        usual = values[:3].mean(axis=0)
+        mixes = (usual + kept * (values[starts] - usual) - values[3:] for kept in np.linspace(0, 1, 101))
+        assert forecast["damped_persistence"][k] == rms(min(mixes, key=np.linalg.norm))
+        squares = ((values[3:] - means[starts, None]) ** 2).mean(axis=1)
+        assert forecast["rmse_error"][k] == pytest.approx(
+            stats.sem(squares) / 2 / forecast["rmse"][k], rel=0.1
+        )
 
     assert results.time[-1] == np.datetime64("2021-03-01T06:00")
     np.testing.assert_allclose(results.u_mean[-1], means[-1], rtol=0.01)
@@ -101,12 +108,7 @@ def test_a_small_salish_finds_the_drag_law(tmp_path):
 
 @needs_shared
 def test_a_small_washington_feels_the_rotation(tmp_path):
-    changes = ["time.end=18 h", "forecast.training=5", "grid.spacing=30000", "do.modes=50", "do.samples=250"]
-    changes += [
-        "filter.noise_shapes=10",
-        "ocean.random.eddies.shapes=10",
-        "observations.errors={u=0.1,v=0.1}",
-    ]
+    changes = ["time.end=30 h", "forecast.training=8", "mesh.box=[-126.85, -125.3, 46.5, 48]"]
     file = SHARED / "data/observations/wa_RTOFS_global.nc"
     summary, _ = run(tmp_path, "washington", "--observations", file, *(f"--set={c}" for c in changes))
     assert summary["models"]["rotating"]["probability"][-1] > 0.99

@@ -96,7 +96,7 @@ def test_sensors_coast_and_ticks_are_where_the_projection_puts_them(page):
 def test_forecasts_are_set_against_both_baselines_even_where_they_lose(page):
     assert "Forecasts beat persistence at 2 h only, and the training mean at every lead." in page.answer
     table, panels, withheld = blocks(page, "Skill")
-    assert table.rows[0] == ["1 h", 0.2, 0.2, 0.1, 0.5, "75 %", "4"]
+    assert table.rows[0] == ["1 h", "0.2", 0.2, 0.1, 0.5, "75 %", "4"]
     curves = {
         line.get_label(): line.get_ydata()[:2].tolist() for line in panels.plots[0].figure.axes[0].lines
     }

@@ -1,6 +1,6 @@
 """Which readings lie near which places. Distances are in units of the localisation's half-widths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -72,21 +72,27 @@ class ReadingPlaces:
 
 
 def tapered_factor(modes: Array, readings: ReadingPlaces) -> tuple[Array, Array]:
-    """Return a factor (reading, column) of the modes' tapered covariance, and the variances that it leaves.
+    """Return `pivoted_factor` of the modes' tapered covariance."""
+
+    def column(pivot: int) -> Array:
+        distances = np.linalg.norm(readings.shortest(readings.positions - readings.positions[pivot]), axis=1)
+        return gaspari_cohn(distances) * (modes @ modes[pivot])
+
+    return pivoted_factor(np.vecdot(modes, modes), column)
+
+
+def pivoted_factor(variances: Array, column_of: Callable[[int], Array]) -> tuple[Array, Array]:
+    """Return a factor (reading, column) of a covariance, and the variances that it leaves.
 
     It is Cholesky's with pivots, which needs only the columns that it takes.
     """
-    variances = np.vecdot(modes, modes)
-    rest, factor = variances.copy(), np.zeros((min(len(modes), MOST_COLUMNS), len(modes)))
+    rest, factor = variances.copy(), np.zeros((min(len(variances), MOST_COLUMNS), len(variances)))
     for number, column in enumerate(factor):
-        pivot = np.argmax(shares := rest / np.maximum(variances, 1e-300))
+        pivot = int(np.argmax(shares := rest / np.maximum(variances, 1e-300)))
         if shares[pivot] < LEAST_SHARE:
             return factor[:number].T, rest
-        distances = np.linalg.norm(readings.shortest(readings.positions - readings.positions[pivot]), axis=1)
-        column[:] = (
-            gaspari_cohn(distances) * (modes @ modes[pivot]) - factor[:number, pivot] @ factor[:number]
-        )
-        # A taper that reaches right round a period is not quite a covariance.
+        column[:] = column_of(pivot) - factor[:number, pivot] @ factor[:number]
+        # A taper that reaches right round a period, or a table that ends, is not quite a covariance.
         column[:] = np.clip(column / np.sqrt(rest[pivot]), -np.sqrt(rest), np.sqrt(rest))
         rest = np.maximum(rest - column**2, 0)
     return factor.T, rest

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 
-from mpido.arrays import Array
 from mpido.assimilation.analysis import EarlierState, Update
 from mpido.do.expansion import Expansion
 
@@ -13,12 +12,12 @@ LONGEST_LAG = 40  # cycles, each of which holds all its rows in memory
 class LaggedStates:
     """The analyses from cycle `first` on. Each is handed to `keep`, in order, when it will change no more."""
 
-    def __init__(self, first: int, keep: Callable[[int, Array], None]) -> None:
+    def __init__(self, first: int, keep: Callable[[int, EarlierState], None]) -> None:
         self.first, self.keep = first, keep
         self.states: deque[EarlierState] = deque()
 
-    def add(self, rows: Array) -> None:
-        self.states.append(EarlierState(rows))
+    def add(self, state: EarlierState) -> None:
+        self.states.append(state)
         if len(self.states) > LONGEST_LAG:
             self._release()
 
@@ -37,5 +36,5 @@ class LaggedStates:
             self._release()
 
     def _release(self) -> None:
-        self.keep(self.first, self.states.popleft().fields)
+        self.keep(self.first, self.states.popleft())
         self.first += 1

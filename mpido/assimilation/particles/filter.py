@@ -74,7 +74,7 @@ class ParticleFilter(Forecast, Analysis):
         def rerun(scores: Array) -> Moved:
             self.stepper.checkpointer.check_stop()
             if not record:
-                record.extend([*readings.earlier(), (forecast.time, readings)])
+                record.extend([*readings.earlier(-np.inf), (forecast.time, readings)])
             return Moved(*self.paths.rerun(scores, progress.start, record)[:2])
 
         with np.errstate(all="ignore"):

@@ -17,6 +17,7 @@ from mpido.models.ocean.basin import Basin, reciprocal
 from mpido.models.ocean.dynamics import OceanDynamics, RigidLid
 from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.momentum import Flow
+from mpido.models.ocean.plane_waves import process_fields
 from mpido.models.ocean.processes import random_process, smooth_shapes
 from mpido.models.ocean.settings import GRAVITY, Harmonic
 from mpido.models.ocean.signals import Constituent, Signal, feed_vector
@@ -58,8 +59,11 @@ class OceanBuilder:
         tracers = self.tracers()
         for field in equations.fields + tracers.fields:
             equations.shapes.append(partial(smooth_shapes, basin, field, basin.error_length))
-        for name, process in self.ocean.random.items():
-            equations += random_process(basin, flow, name, process, self.ocean.density)
+        if self.model.takes_maps:
+            equations += process_fields(basin, flow, self.model)
+        else:
+            for name, process in self.ocean.random.items():
+                equations += random_process(basin, flow, name, process, self.model)
         inverse_mass = np.array([field.inverse_mass for field in flow])
         lid = RigidLid(basin, inverse_mass, self.anchors()) if self.rigid else None
         return OceanDynamics(self.model, basin, equations + tracers, lid)

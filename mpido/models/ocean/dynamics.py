@@ -1,9 +1,10 @@
 """A layer's equations behind the dynamics interface."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.blas import daxpy
 
 from mpido.arrays import Array
 from mpido.discretisation.compiled import RowLayout
@@ -16,6 +17,7 @@ from mpido.dynamics.interface import Batch
 from mpido.dynamics.state_space import Points
 from mpido.models.ocean.basin import Basin, reciprocal
 from mpido.models.ocean.model import OceanModel
+from mpido.models.ocean.plane_waves import HIDDEN, plane_waves
 
 
 class RigidLid:
@@ -36,12 +38,14 @@ class RigidLid:
 class OceanSpace(GridSpace):
     """The state's vectors lie along the grid's axes, and maps show them eastward and northward.
 
-    `currents` name the random processes that add to u and v wherever those are read.
+    `parts` are the fields that add up to a variable wherever that is read.
     """
 
-    def __init__(self, basin: Basin, layout: RowLayout, weights: Array, currents: Sequence[str]) -> None:
+    def __init__(
+        self, basin: Basin, layout: RowLayout, weights: Array, parts: Mapping[str, Sequence[str]]
+    ) -> None:
         super().__init__(basin.grid, layout, weights, basin.wet)
-        self.parts = {name: [name, *(f"{current}_{name}" for current in currents)] for name in "uv"}
+        self.parts = parts
         along_x, along_y = ([f.name for f in layout.fields.values() if f.stagger is p] for p in FACES)
         self.vectors = {name: pair for pair in zip(along_x, along_y, strict=True) for name in pair}
         x, y, (across, up), *_ = self.output_grid
@@ -55,12 +59,15 @@ class OceanSpace(GridSpace):
         return sum(others, first)
 
     def to_output(self, rows: Array, variable: str) -> Array:
+        def whole(variable: str) -> Array:
+            first, *others = (
+                GridSpace.to_output(self, rows, name) for name in self.parts.get(variable, [variable])
+            )
+            return sum(others, first)
+
         if variable not in self.vectors:
-            return super().to_output(rows, variable)
-        along_x, along_y = (
-            sum(GridSpace.to_output(self, rows, name) for name in self.parts.get(component, [component]))
-            for component in self.vectors[variable]
-        )
+            return whole(variable)
+        along_x, along_y = map(whole, self.vectors[variable])
         turned = (along_x + 1j * along_y) * self.turn
         return np.real(turned) if variable == self.vectors[variable][0] else np.imag(turned)
 
@@ -70,10 +77,24 @@ class OceanDynamics(GridDynamics):
 
     def __init__(self, model: OceanModel, basin: Basin, equations: Equations, lid: RigidLid | None) -> None:
         self.model, self.basin, self.lid = model, basin, lid
+        self.plane_waves = plane_waves(model, equations) if model.takes_maps else None
         super().__init__(basin.grid, lambda _: equations, list(model.uncertain), model.typical_time.length)
+        self.variables = tuple(name for name in self.variables if not name.startswith(HIDDEN))
 
     def _space(self, weights: Array, wet: Array) -> GridSpace:
-        return OceanSpace(self.basin, self.layout, weights, self.model.ocean.currents)
+        parts = {name: [name, *(f"{own}_{name}" for own in self.model.ocean.currents)] for name in "uv"}
+        if waves := self.plane_waves:
+            parts = {name: [name] for name in waves.flow}
+            for process in waves.processes:
+                for variable, component in np.argwhere(process.shows):
+                    parts[waves.flow[variable]].append(process.fields[component][0])
+        return OceanSpace(self.basin, self.layout, weights, parts)
+
+    def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
+        super().euler_step(start, batch, time, step, out)
+        for changed, source, rate in self.plane_waves.couplings if self.plane_waves else ():
+            for row, new in zip(batch.fields, out, strict=True):
+                daxpy(row[self.layout.whole(source)], new[self.layout.whole(changed)], a=step * rate)
 
     def _pressure(self) -> tuple[RigidLid | None, Array]:
         return self.lid, self.basin.wet
@@ -81,7 +102,8 @@ class OceanDynamics(GridDynamics):
     def stable_step(self, batch: Batch, time: float) -> float:
         """Without waves the drag may set the step, and a decay at the limit of stability is far too slow."""
         step = super().stable_step(batch, time) / (1 if self.equations.waves else 2)
-        return min(step, TURN_PER_STEP * self.time_scale)
+        fadings = [-rate for *_, rate in self.plane_waves.couplings] if self.plane_waves else []
+        return min(step, TURN_PER_STEP * self.time_scale, 1 / max([1e-300, *fadings]))
 
     def perturbations(self) -> Array:
         """Random processes start at their own full size, though the prior multiplies these by its spread."""

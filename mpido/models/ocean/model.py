@@ -15,7 +15,7 @@ from mpido.models.fluid import FluidModel
 from mpido.models.magnitudes import TimeScale, check_size
 from mpido.models.model import CaseContext, Workload
 from mpido.models.ocean.preparing import with_mesh, with_phases
-from mpido.models.ocean.settings import GRAVITY, OceanSettings, OceanSide
+from mpido.models.ocean.settings import AUTO, DAY, GRAVITY, OceanSettings, OceanSide, RandomProcess
 from mpido.models.ocean.waters import check_ocean, depth_of, error_length, wet_cells
 from mpido.parallel.installed import require_petsc
 from mpido.settings.mistakes import Key, Mistake, dotted
@@ -164,11 +164,41 @@ class OceanModel(FluidModel):
         return max([self.filter.noise_shapes, *of_currents])
 
     @property
+    def mappable(self) -> tuple[str, ...]:
+        is_uniform = not self.tracers and all(own.kind != "sea_level" for own in self.ocean.random.values())
+        return self.ocean.variables[: 2 + self.ocean.has_surface] if is_uniform else ()
+
+    @property
+    def needs_local_analysis(self) -> bool:
+        return self.takes_maps
+
+    @property
+    def ensemble_size(self) -> int:
+        return 1 + len(self.uncertain) if self.takes_maps else super().ensemble_size
+
+    def guessed(self, process: RandomProcess) -> dict[str, float]:
+        """Return a process's size, length and memory, with first guesses for those that are to be learned."""
+        size, memory = {
+            "stress": (0.1, DAY),
+            "current": (self.ocean.speed / 2, 30 * DAY),
+            "sea_level": (0.1, 2 * DAY),
+        }[process.kind]
+        guesses = {
+            "size": size,
+            "length": error_length(self),
+            "memory": 3 * process.period if process.period else memory,
+        }
+        return {
+            key: guess if (own := getattr(process, key)) == AUTO else own or math.inf
+            for key, guess in guesses.items()
+        }
+
+    @property
     def has_third_moments(self) -> bool:
         return self.ocean.advection
 
     def own_time_scale(self) -> TimeScale:
-        memories = [process.memory / 2 for process in self.ocean.random.values() if process.memory]
+        memories = [own.memory / 2 for own in self.ocean.random.values() if own.memory and own.memory != AUTO]
         scale = min(error_length(self) / self.ocean.speed, LONGEST_TIME_SCALE, *memories)
         meaning = "the time scale, from ocean.length, ocean.speed and the memories,"
         return TimeScale(scale, ("ocean",), meaning)

@@ -15,6 +15,7 @@ from mpido.discretisation.smooth import red_fields
 from mpido.discretisation.stencil import Stencil
 from mpido.discretisation.terms import Equations, Field, Linear, RandomField
 from mpido.models.ocean.basin import Basin, reciprocal
+from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.momentum import Flow, stress_weights
 from mpido.models.ocean.open_sides import level_weights
 from mpido.models.ocean.settings import RandomProcess
@@ -25,9 +26,11 @@ def smooth_shapes(basin: Basin, field: Field, length: float, count: int) -> Mapp
     return {field.name: red_fields(basin.grid, field.stagger, count, length) * reciprocal(field.inverse_mass)}
 
 
-def random_process(basin: Basin, flow: Flow, name: str, process: RandomProcess, density: float) -> Equations:
+def random_process(
+    basin: Basin, flow: Flow, name: str, process: RandomProcess, model: OceanModel
+) -> Equations:
     """Return a process's fields, and how they drive the flow. A current only adds to what is read."""
-    grid, out = basin.grid, Equations()
+    grid, out, numbers = basin.grid, Equations(), model.guessed(process)
     if process.kind == "sea_level":
         level, beside = Stencil.of(grid, name), np.zeros(grid.size)
         for where, faces in basin.openings.items():
@@ -36,27 +39,34 @@ def random_process(basin: Basin, flow: Flow, name: str, process: RandomProcess, 
             beside[faces + inward * grid.offset(side.axis)] = 1
             push = level_weights(basin, where) * level.shifted(side.axis, inward)
             out.terms.append(Linear(flow[side.axis].name, push, oscillates=True))
-        return out + _wandering(basin, process, name, Stagger.CENTRE, beside)
+        return out + _wandering(basin, process, numbers, name, Stagger.CENTRE, beside)
     for axis, field in enumerate(flow):
         component = f"{name}_{field.name}"
         if process.kind == "stress":
-            push = stress_weights(basin, axis, density) * Stencil.of(grid, component)
+            push = stress_weights(basin, axis, model.ocean.density) * Stencil.of(grid, component)
             out.terms.append(Linear(field.name, push, oscillates=True))
         free = basin.beside_water[axis] if process.kind == "current" else basin.face_depth[axis] > 0
-        out += _wandering(basin, process, component, FACES[axis], free.astype(float))
+        out += _wandering(basin, process, numbers, component, FACES[axis], free.astype(float))
     return out
 
 
-def _wandering(basin: Basin, process: RandomProcess, name: str, stagger: Stagger, free: Array) -> Equations:
+def _wandering(
+    basin: Basin,
+    process: RandomProcess,
+    numbers: Mapping[str, float],
+    name: str,
+    stagger: Stagger,
+    free: Array,
+) -> Equations:
     """Return a field that varies where `free` is 1. With a period, a second lags it by a quarter."""
     out, names = Equations(), [name, f"{name}_lag"] if process.period else [name]
-    grid, memory = basin.grid, process.memory or np.inf
+    grid, memory = basin.grid, numbers["memory"]
     share = grid.communicator.sum(np.array([free[grid.owned].sum()]))[0] / np.prod(grid.cells)
     for own in names:
-        field = basin.field(own, stagger, free, process.size)._replace(weight=1 / (share or 1))
+        field = basin.field(own, stagger, free, numbers["size"])._replace(weight=1 / (share or 1))
         out.fields.append(field)
         out.terms.append(Linear(own, Stencil.of(grid, own) * (-1 / memory)))
-        shapes = partial(smooth_shapes, basin, field, process.length or basin.error_length, process.shapes)
+        shapes = partial(smooth_shapes, basin, field, numbers["length"], process.shapes)
         out.random.append(RandomField(shapes, np.sqrt(2 / memory)))
     if process.period:
         frequency = 2 * np.pi / process.period

@@ -1,6 +1,6 @@
 """The settings of an ocean model. Units are metres, seconds and pascals, and angles are in degrees."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, PositiveFloat, field_validator, model_validator
 
@@ -10,7 +10,8 @@ from mpido.observations.source import Source
 from mpido.settings.mistakes import suggestion
 from mpido.settings.sections import ZERO, Duration, Expression, Name, Section, setting
 
-GRAVITY = 9.81
+GRAVITY, DAY = 9.81, 86_400.0
+AUTO: Final = "auto"
 
 
 def _constituent(name: str) -> str:
@@ -116,13 +117,13 @@ class RandomProcess(Section):
     kind: Literal["stress", "current", "sea_level"] = setting(
         ..., "A stress on the surface, a current that adds to the flow, or the level beyond the open sides."
     )
-    size: PositiveFloat = setting(..., "The standard deviation of each component.")
-    memory: Duration | None = setting(None, "The time over which it forgets. By default it never does.")
-    period: Duration | None = setting(None, "Makes it an oscillation whose amplitude and phase wander.")
-    length: PositiveFloat | None = setting(
-        None, "The distance over which it is alike; by default ocean.length."
+    size: PositiveFloat | Literal["auto"] = setting(AUTO, "The standard deviation of each component.")
+    memory: Duration | Literal["auto"] | None = setting(
+        None, "The time over which it forgets. By default it never does."
     )
-    shapes: int = setting(20, "Smooth shapes that span each component.", ge=1, le=1000)
+    period: Duration | None = setting(None, "Makes it an oscillation whose amplitude and phase wander.")
+    length: PositiveFloat | Literal["auto"] = setting(AUTO, "The distance over which it is alike.")
+    shapes: int = setting(20, "Without maps: smooth shapes that span each component.", ge=1, le=1000)
 
     def variables(self, name: str) -> list[str]:
         names = [name] if self.kind == "sea_level" else [f"{name}_u", f"{name}_v"]

@@ -12,10 +12,12 @@ import xarray as xr
 
 from mpido.assimilation.analysis import FilterState
 from mpido.assimilation.filter import Assimilator
+from mpido.assimilation.settings import error_parameter
 from mpido.assimilation.stopwatch import Stopwatch
 from mpido.case.case import Case
 from mpido.errors import Diverged, InputError, MpidoError, Stopped
 from mpido.mixture.information import Rival
+from mpido.observations.readings import ERROR_FORMULA, formula_number
 from mpido.parallel.mpi import MPI
 from mpido.parallel.stopping import StopSignal
 from mpido.parallel.world import on_root
@@ -56,10 +58,25 @@ def make_plan(
     leads = sorted({*question.leads}) or [usual * (k + 1) for k in range(USUAL_LEADS)]
     question = replace(question, about=about, leads=leads)
     others = [case for name, case in cases.items() if name not in shares and name not in posterior.failures]
-    offer = make_offer(question, [*models, *others], taken)
+    if any(case.truth.takes_maps and about in case.truth.uncertain for case in models):
+        raise InputError(f"--about: {about} is fitted to whole maps, so no one sensor's worth to it is known")
+    offer = make_offer(
+        question, [*models, *others], _with_learned_errors(taken, posterior, next(iter(shares)))
+    )
     if about in posterior.manifest.variables and offer.sensors == len(offer.readings):
         raise InputError(f"--about: not every candidate has {about}")
     return Plan(question, subject, offer, cycles, times[-1])
+
+
+def _with_learned_errors(taken: pd.DataFrame, posterior: RunPosterior, leader: str) -> pd.DataFrame:
+    """Return the readings, with the leader's estimate for each error that was left to be learned."""
+    estimates = posterior.records[leader][-1].parameters
+    for name in map(error_parameter, taken["variable"].unique() if ERROR_FORMULA in taken else ()):
+        if name in estimates:
+            is_own = taken[ERROR_FORMULA] == formula_number(name)
+            errors = taken["error"].mask(is_own, taken["error"] * estimates[name][0])
+            taken = taken.assign(error=errors, **{ERROR_FORMULA: taken[ERROR_FORMULA].mask(is_own)})
+    return taken
 
 
 def expectations(

@@ -1,0 +1,53 @@
+"""The settings that a case's readings imply: which errors are to be learned, and what is seen in maps."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mpido.assimilation.experiment import Experiment
+from mpido.assimilation.gathering import binned, file_readings
+from mpido.assimilation.measures import fields_read
+from mpido.assimilation.settings import error_parameter
+from mpido.observations.readings import ERROR_FORMULA, formula_number, gaussian_values
+
+FIRST_READINGS, FIRST_MAPS = 100, 8  # that are looked at, so that later ones change nothing
+MAP_SENSORS = 200
+
+
+def implied_settings(experiment: Experiment) -> dict[str, Any]:
+    """Return those that `[observations]` does not state, by their keys there."""
+    settings, models = experiment.settings, list(experiment.candidates.values())
+    stated, readings = settings.observations, file_readings(settings, models, experiment.folder)
+    guesses = {}
+    if ERROR_FORMULA in (table := readings.table):
+        for name, own in table.groupby("variable", observed=True):
+            is_learned = (own[ERROR_FORMULA] == formula_number(error_parameter(str(name)))).any()
+            if is_learned and name not in stated.error_guesses:
+                guesses[str(name)] = _error_guess(own)
+    mapped = []
+    if "mapped" not in stated.model_fields_set and (model := next((m for m in models if m.mappable), None)):
+        by_variable = dict(list(binned(settings, models, readings).table.groupby("variable", observed=True)))
+        if all(set(fields_read(settings, model, str(name))) <= {*model.mappable} for name in by_variable):
+            mapped = [
+                name for name in model.mappable if name in by_variable and _is_mapped(by_variable[name])
+            ]
+            mapped = [name for name in mapped if name not in "uv" or {"u", "v"} <= {*mapped}]
+    return {key: value for key, value in {"error_guesses": guesses, "mapped": mapped}.items() if value}
+
+
+def _error_guess(table: pd.DataFrame) -> float:
+    """Return the power of ten nearest to a tenth of the first readings' scatter."""
+    last = table["time"].iloc[min(FIRST_READINGS, len(table)) - 1]
+    values = gaussian_values(table[table["time"] <= last])
+    return float(10 ** np.round(np.log10((values.std() or abs(values.mean()) or 1) / 10)))
+
+
+def _is_mapped(table: pd.DataFrame) -> bool:
+    """Say whether one variable's readings come many at a time, mostly from the same places each time."""
+    counts = table["time"].value_counts(sort=False).sort_index()
+    times = counts.index[counts >= MAP_SENSORS][:FIRST_MAPS]
+    first = table.loc[table["time"].isin(times), ["time", "x", "y"]].drop_duplicates()
+    if len(first) < max(MAP_SENSORS * len(times), 1):
+        return False
+    return len(times) == 1 or bool(first.duplicated(["x", "y"], keep=False).mean() > 0.5)

@@ -1,0 +1,165 @@
+"""The statistics of a sea's errors: random processes, and the flow that they drive."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import scipy  # which loads each part on first use, and so shortens the start-up
+
+from mpido.arrays import Array
+from mpido.assimilation.maps.bands import WAVENUMBERS, matern_shares
+from mpido.do.parameters import Distribution
+from mpido.dynamics.plane_waves import ErrorProcess, PlaneWaves
+
+DOUBT = {"size": 2.0, "length": 1.5, "memory": 2.0, "onset": 2.0}  # in the logarithm of each first guess
+SHAPE = {"smoothness": Distribution("lognormal", 1.0, 0.5), "divergent": Distribution("uniform", 0.0, 1.0)}
+QUICKEST = 0.25  # of the time between maps: a shorter memory could not be told from none
+LEAST_DECAY = 1e-4  # from one map to the next, so that every error has a finite variance
+
+
+class Sampling(NamedTuple):
+    spacing: float  # between sensors
+    interval: float  # between maps
+
+
+class ErrorSpace:
+    """The fields that have errors, and the unknown numbers: the model's parameters, then the processes'."""
+
+    def __init__(self, waves: PlaneWaves, parameters: Mapping[str, Distribution]) -> None:
+        self.waves, self.parameters = waves, tuple(parameters)
+        pairs, scalars = [waves.flow[:2]], list(waves.flow[2:])
+        self.priors = dict(parameters)
+        for process in waves.processes:
+            if is_vector := len(process.fields) == 2:
+                pairs += zip(*process.fields, strict=True)
+            else:
+                scalars += process.fields[0]
+            own = {
+                key: Distribution("lognormal", process.guesses[key], DOUBT[key]) for key in process.learned
+            }
+            own |= SHAPE if is_vector else {"smoothness": SHAPE["smoothness"]}
+            self.priors |= {f"{process.name}.{key}": own[key] for key in sorted(own)}
+        self.fields = (*(pair[0] for pair in pairs), *(pair[1] for pair in pairs), *scalars)
+        self.vectors = len(pairs)
+        self.flow = [self.fields.index(name) for name in waves.flow]
+        self.shown = np.eye(len(self.fields))[self.flow]  # (flow, field): what readings see
+        for process in waves.processes:
+            self.shown[:, self.places(process)[:, 0]] = process.shows
+        self.read = np.eye(len(self.fields))  # the same for every field
+        self.read[self.flow] = self.shown
+        self.response = lru_cache(maxsize=8 * len(self.priors))(self._response)
+
+    def places(self, process: ErrorProcess) -> Array:
+        """Return the numbers (component, stage) of a process's fields."""
+        return np.array([[self.fields.index(name) for name in stages] for stages in process.fields])
+
+    def values(self, scores: Array) -> Array:
+        """Return the unknown numbers (unknown, ...) from their normal scores under the priors."""
+        shares = scipy.special.ndtr(np.clip(scores, -7, 7))
+        pairs = zip(self.priors.values(), shares, strict=False)
+        return np.reshape([prior.quantile(share) for prior, share in pairs], scores.shape)
+
+    def _response(self, number: int, times: tuple, parameters: tuple, sampling: Sampling) -> "Response":
+        process = self.waves.processes[number]
+        known = dict(zip(self.parameters, parameters, strict=False))
+        flow = self.waves.rates(WAVENUMBERS / sampling.spacing, known) if process.feels_parameters else None
+        return Response(self, process, process.rates(dict(times)), flow, sampling.interval)
+
+
+class Response:
+    """A process of unit size, with the flow that it drives. `rates` has one band if all are alike."""
+
+    def __init__(
+        self, space: ErrorSpace, process: ErrorProcess, stages: Array, flow: Array | None, interval: float
+    ) -> None:
+        own, (components, count) = space.places(process), space.places(process).shape
+        turning = np.zeros((components, components))
+        if flow is not None and process.turns:
+            turning = (flow[0, :2, :2] - flow[0, :2, :2].T) / 2
+        flow = flow if flow is not None and process.push.any() else np.zeros((1, 0, 0))
+        first = flow.shape[1]
+        self.stages, self.interval, size = stages, interval, first + own.size
+        self.places = np.array([*space.flow[:first], *own.ravel()])
+        self.shown = space.shown[:, self.places]
+        rates = np.zeros((len(flow), size, size))
+        rates[:, :first, :first], rates[:, :first, first::count] = flow, process.push[:first]
+        rates[:, first:, first:] = np.kron(np.eye(components), stages) + np.kron(turning, np.eye(count))
+        self.rates = rates - LEAST_DECAY / interval * np.eye(size)
+        noise = np.zeros((components, size))
+        noise[:, first:] = np.kron(np.eye(components), process.driven)
+        # Lyapunov's equation, for the waves along each component in turn.
+        steps, one = self.rates * interval, np.eye(size)
+        system = np.kron(steps, one[None]) + np.kron(one[None], steps)
+        solved = np.linalg.solve(system, -(noise[:, :, None] * one).reshape(components, -1).T)
+        covariances = np.moveaxis(solved, -1, 0).reshape(components, -1, size, size)
+        self.covariances = covariances / covariances[0, 0, first, first]  # (component, band, field, field)
+        self._lagged = np.zeros((0, 0, 0))
+
+    def lagged(self, count: int) -> Array:
+        """Return (component, band, lag, flow, flow): the covariance of what is read with what was read."""
+        if self._lagged.shape[2] != count:
+            step = scipy.linalg.expm(self.rates * self.interval)
+            ahead = np.broadcast_to(self.shown, (len(step), 1, *self.shown.shape))
+            while ahead.shape[1] < count:
+                ahead, step = np.concatenate([ahead, ahead @ step[:, None]], axis=1), step @ step
+            self._lagged = ahead[:, :count] @ (self.covariances @ self.shown.T)[:, :, None]
+        return self._lagged
+
+
+class ErrorModel:
+    """The errors' statistics, for one choice of the unknown numbers."""
+
+    def __init__(self, space: ErrorSpace, scores: Array, sampling: Sampling) -> None:
+        self.space, self.sampling = space, sampling
+        self.values = dict(zip(space.priors, space.values(scores).tolist(), strict=True))
+        self.parameters = np.array([self.values[name] for name in space.parameters])
+        self.responses, self.variances = [], []  # the latter (component, band)
+        for number, process in enumerate(space.waves.processes):
+            own = {**process.guesses}
+            own |= {
+                k: self.values[key] for k in (*own, *SHAPE) if (key := f"{process.name}.{k}") in self.values
+            }
+            least = QUICKEST * sampling.interval
+            times = tuple(
+                (key, float(np.hypot(own[key], least))) for key in ("memory", "onset") if key in own
+            )
+            parameters = tuple(self.parameters.tolist()) if process.feels_parameters else ()
+            self.responses.append(space.response(number, times, parameters, sampling))
+            shares = 2 * np.array([own["divergent"], 1 - own["divergent"]]) if "divergent" in own else [1.0]
+            bands = matern_shares(own["length"] / sampling.spacing, own["smoothness"])
+            self.variances.append(own["size"] ** 2 * np.outer(shares, bands))
+        self.propagator = lru_cache(maxsize=32)(self._propagator)
+
+    def lagged(self, count: int) -> Array:
+        """Return (band, lag, flow, flow) for so many lags, each a time between maps."""
+        pairs = zip(self.variances, self.responses, strict=True)
+        parts = [own[..., None, None, None] * each.lagged(count) for own, each in pairs]
+        return np.concatenate(parts).sum(axis=0)
+
+    @cached_property
+    def climate(self) -> Array:
+        """(band, field, field): the covariance without any reading."""
+        out = np.zeros((len(WAVENUMBERS), *[len(self.space.fields)] * 2))
+        for own, each in zip(self.variances, self.responses, strict=True):
+            out[:, each.places[:, None], each.places] += (own[..., None, None] * each.covariances).sum(axis=0)
+        return out
+
+    def _propagator(self, time: float) -> Array:
+        """Return (band, field, field), which carries a wave on for so long."""
+        space, rates = self.space, np.zeros_like(self.climate)
+        flow = space.waves.rates(WAVENUMBERS / self.sampling.spacing, self.values)
+        rates[:, np.array(space.flow)[:, None], space.flow] = flow
+        for each in self.responses:
+            rates[:, each.places[:, None], each.places] = each.rates
+        return scipy.linalg.expm(rates * time)
+
+    @property
+    def couplings(self) -> list[tuple[str, str, float]]:
+        """How the processes' fields change each other, as `PlaneWaves` has it."""
+        return [
+            (names[i], names[j], float(each.stages[i, j]))
+            for process, each in zip(self.space.waves.processes, self.responses, strict=True)
+            for names in process.fields
+            for i, j in np.argwhere(each.stages)
+        ]

@@ -1,0 +1,235 @@
+"""The cycle of a sea that is seen in maps.
+
+The model carries the best estimate. The errors' covariance is carried wavelength by wavelength, by its linear
+physics, and is the same wherever the maps reach. Each sensor keeps what the grid cannot hold. From time to
+time the errors' statistics are fitted to the earlier maps, and those are then analysed again.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.assimilation.analysis import Analysis, CycleReadings, EarlierState, FilterState, Update
+from mpido.assimilation.forecast import Forecast
+from mpido.assimilation.local.forecast import around_first_guess
+from mpido.assimilation.local.neighbourhoods import pivoted_factor
+from mpido.assimilation.local.parameters import replace_parameters
+from mpido.assimilation.maps.errors import ErrorModel, ErrorSpace, Sampling
+from mpido.assimilation.maps.fitting import Likelihood
+from mpido.assimilation.maps.knowledge import Knowledge
+from mpido.assimilation.maps.on_grid import OnGrid
+from mpido.assimilation.maps.prediction import Correction, Prediction
+from mpido.assimilation.maps.record import spectra_of_record
+from mpido.assimilation.maps.seen import Seen
+from mpido.assimilation.maps.uncertainty import covariance_of, variances_at
+from mpido.assimilation.prior import spin_up_plan
+from mpido.do.parameters import Distribution, stratified
+from mpido.dynamics.interface import Batch
+from mpido.dynamics.output_maps import output_maps
+from mpido.dynamics.plane_waves import PlaneWaves
+from mpido.dynamics.stepping import Stepper
+from mpido.mixture.information import Rival
+from mpido.mixture.mixture import Mixture
+from mpido.mixture.noise_levels import NoiseLevels
+from mpido.models.model import Model
+
+REFITS = {0, *(math.ceil(1.5**power) for power in range(40))}  # the numbers of maps after which it fits
+NUDGE = 0.1  # of a parameter's normal score
+Record = Sequence[tuple[float, CycleReadings]]
+
+
+class MapFilter(Forecast, Analysis):
+    """An expansion holds the mean, and samples of the parameters that move no field."""
+
+    def __init__(self, model: Model, stepper: Stepper, waves: PlaneWaves, seed: int) -> None:
+        assert model.domain
+        self.model, self.stepper, self.waves, self.seed = model, stepper, waves, seed
+        self.dynamics, self.ranks = stepper.dynamics, stepper.dynamics.space.communicator
+        self.space = ErrorSpace(waves, model.distributions)
+        self.grid = OnGrid(self.dynamics, self.space, model.domain)
+        self._errors = lru_cache(maxsize=2)(
+            lambda scores, sampling: ErrorModel(self.space, np.array(scores), sampling)
+        )
+
+    def errors(self, known: Knowledge) -> ErrorModel:
+        return self._errors(tuple(known.scores), Sampling(*known.sampling))
+
+    def prior(self, model: Model, stepper: Stepper, seed: int, time: float) -> FilterState:
+        state = around_first_guess(model, self.dynamics, 0, seed, time)
+        sampling = Sampling(self.grid.cell, self.dynamics.time_scale)
+        known = Knowledge.blank(time, np.zeros(len(self.space.priors)), sampling, len(self.space.fields))
+        state.fields[:1], state.fields[1:] = self._start(self.errors(known).parameters[None], time).fields, 0
+        return FilterState(state, time, NoiseLevels.start(False), learned=known._asdict())
+
+    def _start(self, parameters: Array, time: float) -> Batch:
+        """Return the state before any reading, for each row of parameters."""
+        early = time
+        if self.waves.is_forced and self.model.prior_kind == "spun_up":
+            early -= spin_up_plan(self.model, self.dynamics)[0].duration
+        rows = Batch(self.dynamics.first_guess(parameters, early), parameters)
+        if self.model.prior_kind == "file":
+            from mpido.models.ensemble_file import read_ensemble  # brings in xarray
+
+            members = read_ensemble(self.model, self.dynamics, time)[0]
+            rows.fields[:] = members.reshape(-1, self.dynamics.space.size).mean(axis=0)
+        self._carry(rows, early, time)
+        return rows
+
+    def _carry(self, rows: Batch, time: float, end: float) -> None:
+        before = rows.fields.copy()
+
+        def carry() -> None:
+            rows.fields[:] = before
+            self.dynamics.constrain(rows, time)
+            self.stepper.advance(rows, time, end)
+
+        self.stepper.with_retries(carry)
+
+    def advance(self, stepper: Stepper, estimate: FilterState, end: float) -> FilterState:
+        errors, fields = (
+            self.errors(Knowledge(**estimate.learned)),
+            self.dynamics.copy_of(estimate.state.fields),
+        )
+        self.waves.couplings = errors.couplings
+        mean = Batch(fields[:1], errors.parameters[None])
+        self.dynamics.constrain(mean, estimate.time)
+        stepper.advance(mean, estimate.time, end := stepper.stretch(mean, estimate.time, end))
+        return replace(estimate, state=replace(estimate.state, fields=fields), time=end)
+
+    def _predicted(self, known: Knowledge, readings: CycleReadings, mean: Array, time: float) -> Prediction:
+        errors = self.errors(known)
+        seen = Seen(readings, self.waves.flow, mean[None], errors.parameters[None])
+        return Prediction(errors, self.grid, known, seen, mean, time)
+
+    def _corrected(self, prediction: Prediction) -> Correction:
+        """Correct the prediction's mean in place."""
+        correction = prediction.corrected(self.model.filter.outlier_rate)
+        prediction.mean[:] += correction.change
+        return correction
+
+    def forecast_only(
+        self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
+    ) -> Update:
+        known = Knowledge(**forecast.learned)
+        scores = self._predicted(known, readings, forecast.state.fields[0], forecast.time).scores
+        revise = partial(self._revised, known, elapsed, None)
+        return Update(forecast, scores, revise=revise, learned=self._learned(known))
+
+    def assimilate(
+        self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
+    ) -> Update:
+        known, time = Knowledge(**forecast.learned), forecast.time
+        state = replace(forecast.state.copy(), fields=self.dynamics.copy_of(forecast.state.fields))
+        prediction = self._predicted(known, readings, state.fields[0], time)
+        if is_refitted := bool(prediction.seen.networks) and int(known.maps) in REFITS:
+            known, covariance = self._refitted(known, prediction.seen, state.fields[:1], time)
+            replace_parameters(state, self._parameter_samples(known.scores, covariance), self.ranks)
+            prediction = self._predicted(known, readings, state.fields[0], time)
+        correction = self._corrected(prediction)
+        return Update(
+            replace(forecast, state=state, learned=correction.known._asdict()),
+            prediction.scores,
+            evidence=correction.evidence,
+            # The earlier states' ties are of the old statistics.
+            revise=(lambda _: None) if is_refitted else partial(self._revised, known, elapsed, correction),
+            learned=self._learned(known),
+        )
+
+    def _refitted(self, old: Knowledge, seen: Seen, mean: Array, time: float) -> tuple[Knowledge, Array]:
+        """Return what earlier readings tell, and the covariance of its scores. Set `mean` to its forecast.
+
+        Only the places and the time of the present readings are used, so their density is still a forecast's.
+        """
+        gaps, spacing = np.diff([*old.map_times, time]), min(network.spacing for network in seen.networks)
+        sampling = Sampling(spacing, float(np.median(gaps)) if len(gaps) else old.sampling[1])
+        record = seen.readings.earlier(old.map_times[0] if len(gaps) else -np.inf)
+        count, start = len(self.space.parameters), float(old.start)
+        tried = self.space.values((old.scores[:count] + NUDGE * np.eye(1 + count, count, -1)).T).T
+        spectra = list(
+            spectra_of_record(self._free_run(record, tried, start), np.diag(tried[1:] - tried[0]), sampling)
+        )
+        scores, covariance = old.scores, np.diag(old.doubt**2)
+        if spectra:
+            scores, covariance = self.ranks.once(
+                Likelihood(self.space, sampling, spectra, tried[0]).maximised
+            )
+
+        known, now = Knowledge.blank(start, scores, sampling, len(self.space.fields)), start
+        self.waves.couplings = self.errors(known).couplings
+        rows = self._start(self.errors(known).parameters[None], start)
+        for then, readings in record:
+            self._carry(rows, now, then)
+            known, now = self._corrected(self._predicted(known, readings, rows.fields[0], then)).known, then
+        self._carry(rows, now, time)
+        mean[:] = rows.fields
+        return known._replace(maps=old.maps, doubt=np.sqrt(np.diag(covariance))), covariance
+
+    def _free_run(self, record: Record, parameters: Array, time: float) -> Iterator[tuple[float, Seen]]:
+        rows = self._start(parameters, time)
+        for then, readings in record:
+            if self.waves.is_forced:
+                self._carry(rows, time, then)
+            yield (time := then), Seen(readings, self.waves.flow, rows.fields, parameters)
+
+    def _parameter_samples(self, scores: Array, covariance: Array) -> Array:
+        count, normal = len(self.space.parameters), Distribution("normal", 0.0, 1.0)
+        draws = stratified(
+            dict.fromkeys(self.space.parameters, normal), self.model.samples, self.seed, "sample"
+        )
+        return self.space.values(
+            scores[:count, None] + np.linalg.cholesky(covariance[:count, :count]) @ draws
+        )
+
+    def _learned(self, known: Knowledge) -> dict[str, tuple[float, float]]:
+        low, middle, high = self.space.values(known.scores[:, None] + np.outer(known.doubt, [-1, 0, 1])).T
+        both = zip(self.space.priors, middle.tolist(), ((high - low) / 2).tolist(), strict=True)
+        return {name: (value, doubt) for name, value, doubt in both if name not in self.space.parameters}
+
+    def maps(self, estimate: FilterState) -> dict[str, Array]:
+        known = Knowledge(**estimate.learned)
+        explained = known.carried(self.errors(known), estimate.time).explained
+        return self._maps(known, estimate.state.fields, explained)
+
+    def _maps(self, known: Knowledge, fields: Array, explained: Array) -> dict[str, Array]:
+        x, y, (across, up), *_ = self.dynamics.space.output_grid
+        cells = np.stack(np.meshgrid(x[across], y[up], indexing="ij"), axis=-1)
+        variances = variances_at(self.errors(known), known, explained, cells.reshape(-1, 2))
+        spreads = dict(zip(self.space.fields, np.sqrt(variances.T), strict=True))
+        own = {f"{name}_std": spreads[name].reshape(cells.shape[:2]) for name in self.dynamics.variables}
+        return output_maps(self.dynamics, fields[:1]) | own
+
+    def to_revise(self, estimate: FilterState) -> EarlierState:
+        """Its ties are its covariance with the latest state, and what is explained of it, by band."""
+        known = Knowledge(**estimate.learned)
+        explained = known.carried(self.errors(known), estimate.time).explained
+        ties = np.array([self.errors(known).climate - explained, explained])
+        return EarlierState(estimate.state.fields, ties, partial(self.maps, estimate))
+
+    def _revised(
+        self, known: Knowledge, elapsed: float, correction: Correction | None, earlier: EarlierState
+    ) -> EarlierState:
+        errors, fields = self.errors(known), earlier.fields
+        ties, explained = earlier.ties[0] @ errors.propagator(elapsed).mT, earlier.ties[1]
+        if correction:
+            fields, with_flow = fields.copy(), ties @ self.space.shown.T
+            fields[0] += self.grid.correction(correction.kriging, with_flow, errors.sampling.spacing)
+            explained = explained + ties @ correction.narrowing @ ties.mT
+            ties = ties - ties @ correction.narrowing @ correction.covariance
+        return EarlierState(
+            fields, np.array([ties, explained]), partial(self._maps, known, fields, explained)
+        )
+
+    def expect(self, forecast: FilterState, readings: CycleReadings, parameters: Sequence[int]) -> Rival:
+        known, mean = Knowledge(**forecast.learned), forecast.state.fields[:1]
+        errors = self.errors(known)
+        seen = Seen(readings, self.space.fields, mean, errors.parameters[None])
+        covariance = covariance_of(
+            errors, known.carried(errors, forecast.time), seen.positions[seen.site], seen.slopes
+        )
+        factor, rest = pivoted_factor(*covariance)
+        white = Mixture(np.ones(1), np.zeros((1, factor.shape[1])), np.eye(factor.shape[1])[None])
+        return Rival(1.0, white, seen.predicted[0], factor, np.sqrt(seen.noise(errors.parameters) + rest))
