@@ -36,10 +36,7 @@ LOCAL_ENTRY_SECONDS, LOCAL_READING_SECONDS = 5e-9, 7e-8  # in a cycle, for each 
 LOCAL_COPIES = 12  # more of the rows, for the members' stages or the nodes' transforms
 LOOK_UP_SECONDS, MAP_SECONDS = 0.03, 5e-7  # for a stored member: a cycle, and a value of a map
 MISFIT_SECONDS = 3e-4  # a reading
-MAP_READING_SECONDS, MAP_ENTRY_SECONDS = (
-    7e-5,
-    3e-6,
-)  # the latter in a cycle; both with the analyses made again
+MAP_READING_SECONDS, MAP_ENTRY_SECONDS = 2e-4, 3e-6  # the latter in a cycle
 MAP_FIELDS, MAP_PASSES = 10, 4  # the filter's own, and the times that the model covers the run
 SPIN_UP_SCALES = 25.0  # on the model's own grid, or their worth on coarser ones
 EFFICIENCY = 0.7  # of ranks that share a grid
@@ -63,11 +60,8 @@ class Estimate(NamedTuple):
 
 
 def _entries(model: Model) -> int:
-    return (
-        1
-        if model.method == "stored"
-        else model.points * len(model.variables) + model.points * MAP_FIELDS * model.takes_maps
-    )
+    fields = len(model.variables) + MAP_FIELDS * model.takes_maps
+    return 1 if model.method == "stored" else model.points * fields
 
 
 def _rows(model: Model) -> int:
