@@ -1,6 +1,7 @@
 """What each reading measures, as a formula of one model's fields and parameters."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -103,6 +104,7 @@ def needs_of(settings: ExperimentSettings, models: Sequence[Model]) -> Needs:
     )
 
 
+@lru_cache(maxsize=256)
 def _turned(formula: Formula, degrees: Formula) -> Formula:
     """Return the formula with u and v taken along axes that are turned anticlockwise."""
     u = Formula("u * cos(radians(a)) + v * sin(radians(a))").substitute({"a": degrees})

@@ -116,7 +116,7 @@ class MixtureAnalysis(Analysis):
             readings = readings.with_errors_times(readings.factors(state.parameters[:1])[0])
         linear, gram, fit, _ = self.fit_forecast(state, inflation, readings)
         prior, scores = fit.mixture.marginal(np.arange(state.rank)), _scores(fit.mixture, linear, level)
-        if not (level or self.noise.forced):
+        if not elapsed or not (level or self.noise.forced):
             truncated = TruncatedNoise(inflation.factor @ inflation.factor.T, inflation.life)
             return Update(replace(forecast, truncated=truncated), scores, level, forecast=prior)
         inflated = prior.with_normals(len(self.noise.rows))

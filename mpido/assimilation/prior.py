@@ -9,7 +9,7 @@ from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.stepping import Stepper
 from mpido.models.model import Model
 
-SPIN_UP, ADJUSTMENT, WINDOW = 80.0, 6.0, 10.0  # in time scales
+ADJUSTMENT, WINDOW = 6.0, 10.0  # in time scales
 HAIR = 1e-6  # of the scales: the size of modes that only need a direction
 
 
@@ -17,7 +17,7 @@ def rank_rule(model: Model) -> RankRule:
     """Return how many modes to keep: as the tolerance asks, if there is one, or else a fixed number."""
     do = model.do
     if do.tolerance:
-        return RankRule(1, max(do.modes, do.max_modes), do.tolerance)
+        return RankRule(1, model.most_modes, do.tolerance)
     return RankRule(do.modes, do.modes)
 
 
@@ -26,7 +26,7 @@ def spin_up_plan(model: Model, dynamics: Dynamics) -> tuple[priors.SpinUp, float
     prior, scale = model.prior, dynamics.time_scale
     if model.prior_kind == "given":
         return priors.SpinUp(0.0, 0.0, 0.0), 0.0
-    duration = SPIN_UP * scale if prior.spin_up is None else prior.spin_up
+    duration = model.usual_spin_up * scale if prior.spin_up is None else prior.spin_up
     window = WINDOW * scale if prior.window is None else prior.window
     return priors.SpinUp(duration, ADJUSTMENT * scale, prior.spread), window
 

@@ -173,10 +173,9 @@ class Checker:
             model = _with_learned_errors(model, settings.observations.error_guesses)
             mapped = () if true else tuple(settings.observations.mapped)  # a truth draws its own processes
             model = _with_true_values(model, settings.truth.parameters) if true else model
-            has_start = "start" in time.model_fields_set
-            model = resolve(
-                model, CaseContext(self.folder, self.origin, time.start, self.first, true, has_start, mapped)
-            )
+            has_start, is_twin = "start" in time.model_fields_set, not settings.observations.files
+            place = self.folder, self.origin, time.start, self.first
+            model = resolve(model, CaseContext(*place, true, has_start, mapped, is_twin))
             check_pace(model, None if time.end is None else time.end - time.start)
             if recipe.sets and not true and model.method != "particles":
                 check_products(model)

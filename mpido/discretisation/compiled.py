@@ -9,7 +9,6 @@ from mpido.discretisation.grid import Grid
 from mpido.discretisation.local_quadratics import LocalFormulas, parameter_rows
 from mpido.discretisation.stencil import Stencil, pack
 from mpido.discretisation.terms import Edge, Field, Linear, Pointwise, Product, Term
-from mpido.dynamics.collocation_samples import MISFIT
 from mpido.dynamics.interface import Batch
 from mpido.kernels import fluxes
 from mpido.kernels.compiling import Frequent, kernel
@@ -44,9 +43,14 @@ def _of_products(grid: Grid, products: Sequence[Product], name: str) -> Stencil:
 
 
 class PolynomialTerms:
-    """Linear and product terms in one pass, over the owned points or over those of them that are given."""
+    """Linear and product terms in one pass, over the owned points or over those of them that are given.
 
-    def __init__(self, layout: RowLayout, terms: Sequence[Term], points: Array | None = None) -> None:
+    With a `count`, the pass feeds only so many fields, and the rows that it writes need no more.
+    """
+
+    def __init__(
+        self, layout: RowLayout, terms: Sequence[Term], points: Array | None = None, count: int | None = None
+    ) -> None:
         grid, nothing = layout.grid, Stencil(layout.grid, {})
         run = grid.run
         fed: float | Array = 1.0
@@ -75,7 +79,7 @@ class PolynomialTerms:
             pack(linear, layout.starts),
             pack(divergences, {str(k): k * window for k in range(len(products))}),
             pack(adjoints, layout.starts),
-            palette_of(fed * layout.inverse_mass, run),
+            palette_of(fed * layout.inverse_mass[:count], run),
             grid.size,
             int(run.start),
             int(run.stop - run.start),
@@ -125,7 +129,7 @@ class PointwiseTerm:
     sampling = False
 
     def __init__(self, layout: RowLayout, term: Pointwise, parameters: Sequence[str]) -> None:
-        self.layout, self.into = layout, list(term.into)
+        self.layout, self.into, self.misfit = layout, list(term.into), term.misfit
         needed = frozenset().union(*(formula.names for formula in term.into.values()))
         inputs = {name: stencil for name, stencil in term.inputs.items() if name in needed}
         self.taps, self.stencils = pack(list(inputs.values()), layout.starts), list(inputs.values())
@@ -189,7 +193,7 @@ class PointwiseTerm:
         for span, values, places in self._inputs(batch):
             squares += self.formulas.misfit(values, trial, time, places) @ self.active[span].astype(float)
         error, change = self.layout.grid.communicator.sum(squares)
-        self.sampling = not np.all(error <= MISFIT**2 * change)
+        self.sampling = not np.all(error <= self.misfit**2 * change)
 
     def add_stiffness(
         self, batch: Batch, time: float, ensemble_ranks: Communicator, out: Mapping[str, Array]
@@ -205,7 +209,8 @@ class PointwiseTerm:
                 out[name][span] += self.inverse_mass[k, span] * (ratios @ (slopes[:, k] * norms[:, span]))
 
     def _scale(self, stencil: Stencil) -> float:
-        return max(self.layout.fields[field].scale for field, _, _ in stencil.weights)
+        fields = [self.layout.fields[name] for name, _, _ in stencil.weights]
+        return max(0.0 if field.aloof else field.scale for field in fields)
 
 
 @kernel

@@ -18,6 +18,7 @@ from mpido.discretisation.redistribution import Redistribution
 from mpido.discretisation.stencil import Stencil
 from mpido.discretisation.terms import Equations, Linear, Pointwise, Product
 from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.semi_implicit import SLOW_DECAY, SLOW_RADIUS
 from mpido.dynamics.stepping import STABLE_RADIUS
 
 PERTURBATION_SHAPES = 100
@@ -42,7 +43,7 @@ class GridDynamics(Dynamics):
         self.grid, self.write, self.parameters, self.time_scale = grid, write, tuple(parameters), time_scale
         self.equations = equations = write(grid)
         self.layout = layout = RowLayout(grid, equations.fields)
-        self.variables = tuple(layout.fields)
+        self.variables = tuple(field.name for field in equations.fields if not field.hidden)
         self.non_negative = tuple(field.name for field in equations.fields if field.non_negative)
         self.polynomial, *self.patches = polynomial_passes(layout, equations.terms)
         self.pointwise = [
@@ -61,9 +62,9 @@ class GridDynamics(Dynamics):
         # With the points' masses in the inner product, the projection is orthogonal.
         state_weights = self.rate_weights / np.where(inverse_mass > 0, inverse_mass, 1).ravel()
         self.space: GridSpace = self._space(state_weights, wet)
-        damping = dict.fromkeys(self.variables, Stencil(grid, {}))
+        damping = dict.fromkeys(layout.fields, Stencil(grid, {}))
         for term in equations.terms:
-            if isinstance(term, Linear) and not term.oscillates:
+            if isinstance(term, Linear) and not term.oscillates and not (term.fast and self.split):
                 damping[term.into] += term.stencil
         self._damping = inverse_mass * [stencil.norm() for stencil in damping.values()]
         self._linear_decay = float(self._damping.max())
@@ -115,6 +116,8 @@ class GridDynamics(Dynamics):
             term.review(batch, time)
 
     def _decay(self, batch: Batch, time: float) -> float:
+        if not self.pointwise:
+            return self._linear_decay
         damping = self._damping.copy()
         by_field = dict(zip(self.layout.fields, damping, strict=True))
         for term in self.pointwise:
@@ -126,11 +129,14 @@ class GridDynamics(Dynamics):
         if self.advects:
             u, v = self.ensemble_ranks.maxima(batch.largest(batch.fields[:, : 2 * grid.size])).reshape(2, -1)
             speed = grid.block(np.add(u, v, out=u)).max(initial=speed)
-        decay = self._decay(batch, time) if self.pointwise else self._linear_decay
+        decay = self._decay(batch, time)
         # The waves that travel fastest are twice as long as those that decay fastest.
         pace = max(self.equations.paces, default=0.0)
-        frequency = speed / grid.spacing + sum(self.equations.waves) + pace
-        rate = np.max([decay, np.hypot(frequency, decay / 2), pace * STABLE_RADIUS / TURN_PER_STEP])
+        frequency = speed / grid.spacing + (0 if self.split else sum(self.equations.waves)) + pace
+        rate = np.max([decay, np.hypot(frequency, decay / 2)])
+        if self.split:
+            rate = STABLE_RADIUS * np.max([decay / SLOW_DECAY, np.hypot(frequency, decay / 2) / SLOW_RADIUS])
+        rate = np.maximum(rate, pace * STABLE_RADIUS / TURN_PER_STEP)
         fastest = grid.communicator.max(float(np.nan_to_num(rate, nan=np.inf)))
         return STABLE_RADIUS / self.ensemble_ranks.max(fastest)
 
@@ -184,7 +190,7 @@ class GridDynamics(Dynamics):
             yield self, members
             return
         if count not in self._redistributions:
-            self._redistributions[count] = Redistribution(self.grid, count, len(self.variables))
+            self._redistributions[count] = Redistribution(self.grid, count, len(self.layout.fields))
         spread, alone, share = self._redistributions[count], self._alone, ranks.share(count)
         mine = Batch(alone.zeros(share.stop - share.start), members.parameters[share])
         parts = np.ascontiguousarray(self.space.owned_view(members.fields)[0])

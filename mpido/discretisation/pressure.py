@@ -37,15 +37,19 @@ class PressureProjection:
 
     `inverse_mass` (2, point) is zero on faces whose flow is given. The pressure is zero beyond the others
     on the domain's edge. `anchors` marks one cell in each closed body of water, if there may be several.
+
+    With a `leak`, each cell takes in that times its pressure, as under a free surface: see `relax`.
     """
 
-    def __init__(self, grid: Grid, inverse_mass: Array, anchors: Array | None = None) -> None:
-        self.grid, self.inverse_mass, self.anchors = grid, inverse_mass, anchors
+    def __init__(
+        self, grid: Grid, inverse_mass: Array, anchors: Array | None = None, leak: Array | None = None
+    ) -> None:
+        self.grid, self.inverse_mass, self.anchors, self.leaks = grid, inverse_mass, anchors, leak is not None
         palette = palette_of(inverse_mass * grid.owned, grid.run)
         self.faces = Faces(palette, grid.size, grid.stride, GHOSTS, grid.cells[Y], grid.periodic[Y])
         self.cells = grid.inside(Stagger.CENTRE)
         along_x, along_y = (inverse_mass[axis] + grid.shifted(inverse_mass[axis], axis, 1) for axis in (X, Y))
-        self.diagonal = along_x + along_y
+        self.diagonal = along_x + along_y + (0 if leak is None else leak)
         self.wet = self.cells & (self.diagonal > 0)
         self.open_ends = tuple(
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
@@ -76,7 +80,7 @@ class PressureProjection:
                 values.append(-self.inverse_mass[axis, np.maximum(own, neighbour)] * self.wet[neighbour])
         if self.anchors is not None:
             values[0] += self.anchors[own] * values[0]
-        elif not np.any(self.open_ends):  # fixes the constant
+        elif not (self.leaks or np.any(self.open_ends)):  # fixes the constant
             first = grid.comm.allreduce(columns[0].min(initial=2**31 - 1), op=MPI.MIN)
             values[0] += (columns[0] == first) * values[0]
         real = np.concatenate(values) != 0
@@ -109,6 +113,8 @@ class PressureProjection:
         return behind, ahead, changes
 
     def _transform_solver(self, slabs: bool) -> TransformSolver | None:
+        if self.leaks:
+            return None
         grid, mine = self.grid, self._altered_faces()
         sizes = {"cells": math.prod(grid.cells), "height": grid.cells[Y], "ranks": grid.comm.size}
         sizes["faces"] = grid.comm.allreduce(len(mine[0]))
@@ -159,11 +165,11 @@ class PressureProjection:
             raise InputError(f"PETSc refused its options for the pressure: {cause}") from None
         return ksp
 
-    def _sizes(self, rows: Array) -> Array:
-        """Return the norm of each row's flow, or one where it has none."""
-        flows = (self.grid.block(rows[:, axis * self.grid.size :]) for axis in (X, Y))
-        along_x, along_y = (np.einsum("ijk,ijk->i", flow, flow) for flow in flows)
-        squares = self.grid.communicator.sum(along_x + along_y)
+    def _sizes(self, rows: Array, source: Array | None) -> Array:
+        """Return the norm of each row's flow and source, or one where it has none."""
+        parts = [rows, rows[:, self.grid.size :], *([] if source is None else [source])]
+        own = [np.einsum("ijk,ijk->i", block, block) for block in map(self.grid.block, parts)]
+        squares = self.grid.communicator.sum(np.sum(own, axis=0))
         return np.sqrt(np.where(squares > 0, squares, 1.0))[:, None, None]
 
     def _room_for(self, rows: int) -> tuple:
@@ -190,21 +196,37 @@ class PressureProjection:
         else:
             self._slab.project_slab(rows, self.faces, self.grid.communicator)
 
+    def relax(self, rows: Array, source: Array) -> Array:
+        """Project so that each cell's inflow and source (row, point) leak away, and return the pressure."""
+        TRAFFIC["solves"] += len(rows)
+        self.grid.exchange(rows)
+        self.grid.exchange(pressure := self._solve(self.ksp, rows, source))
+        subtract_gradient(self.faces, pressure, rows)
+        return pressure
+
+    def close(self) -> None:
+        """Free the solver, which PETSc would put off on several ranks. Collective."""
+        if self.ksp:
+            self.ksp.destroy()
+        PETSc.garbage_cleanup(self.grid.comm)
+
     @property
     def at_once(self) -> int | None:
         """The number of members that are best taken together, if not all."""
         return max(CACHED_POINTS // self.grid.size, 1) if self._by_rows else None
 
-    def _solve(self, ksp: PETSc.KSP, rows: Array) -> Array:
+    def _solve(self, ksp: PETSc.KSP, rows: Array, source: Array | None = None) -> Array:
         grid = self.grid
         right, solution, pressure, matrices = self._room_for(len(rows))
         convergence(self.faces, rows, right)
+        if source is not None:
+            right += grid.block(source)
         real = tuple(slice(grid.cells[axis] - grid.ranges[axis][0]) for axis in (X, Y))
         right[:, real[X].stop :] = right[:, :, real[Y].stop :] = 0
         if ksp.getType() == "preonly":
             ksp.matSolve(*matrices)
         else:
-            right /= (sizes := self._sizes(rows))
+            right /= (sizes := self._sizes(rows, source))
             ksp.matSolve(*matrices)
             solution *= sizes
             iterations = len(rows) * ksp.getIterationNumber()  # PETSc tells of the last row only

@@ -1,7 +1,7 @@
 """The parts that a model on a grid is written in. `GridDynamics` compiles them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.discretisation.grid import Grid, Stagger
 from mpido.discretisation.stencil import Stencil
+from mpido.dynamics.collocation_samples import MISFIT
 from mpido.formulas import Formula
 
 # Central advection leaves grid noise undamped, and upwinding is not linear in the modes. This fourth
@@ -28,6 +29,8 @@ class Field(NamedTuple):
     weight: float | Array = 1.0  # of each point in the inner product
     usable: Array | None = None  # the points that sensors may read, if not the usual ones
     maps: Mapping[str, Array] = {}  # what formulas may know of each point, besides x and y
+    hidden: bool = False  # a part of the method, which is neither read nor mapped
+    aloof: bool = False  # only aloof fields feed it, each point its own, and at rates that are uniform
 
 
 class Linear(NamedTuple):
@@ -36,6 +39,7 @@ class Linear(NamedTuple):
     into: str
     stencil: Stencil
     oscillates: bool = False  # it damps nothing, and `Equations.waves` or `paces` bounds its step
+    fast: bool = False  # a semi-implicit step takes it implicitly
 
 
 class Product(NamedTuple):
@@ -58,6 +62,7 @@ class Pointwise(NamedTuple):
     into: Mapping[str, Formula]
     linearise: bool = False
     maps: Mapping[str, Array] = {}  # further values of each point that the formulas may use
+    misfit: float = MISFIT  # that a parabola across the spread may have
 
 
 class Forcing(NamedTuple):
@@ -69,6 +74,7 @@ class Forcing(NamedTuple):
     known: Mapping[str, Array]  # at the points
     weights: Array
     clock: Callable[[float], Array | float] | None = None
+    fast: bool = False  # it balances fast terms, and so must go with them
 
 
 class RandomField(NamedTuple):
@@ -110,6 +116,12 @@ class Equations:
 
     def __add__(self, other: "Equations") -> "Equations":
         return Equations(*(getattr(self, part) + getattr(other, part) for part in self.__dataclass_fields__))
+
+
+def as_fast(equations: Equations) -> Equations:
+    """Return the equations with their linear terms and their forcing marked as fast."""
+    terms = [term._replace(fast=True) if isinstance(term, Linear) else term for term in equations.terms]
+    return replace(equations, terms=terms, forcings=[own._replace(fast=True) for own in equations.forcings])
 
 
 def product_of(a: Formula, b: Formula) -> Formula:

@@ -57,6 +57,8 @@ class Dynamics(ABC):
     linear: bool = False  # in the state and the parameters together, so that the coefficients never move
     carries_members: bool = False  # by `carry`, in place of steps of Runge-Kutta
     member_files: MemberFiles | None = None  # the rest of carried members' states, if rows are not all
+    split: bool = False  # into `slow_rate`, `fast_rate` and `drift`, for semi-implicit steps
+    stepped: int  # of a split state: the first entries, which have those rates
     members_at_once: int | None = None  # if a step is quicker for taking them a few at a time
     plane_waves: PlaneWaves | None = None  # for the filter of maps
     ensemble_ranks: Communicator = SOLO  # in the ensemble-parallel layout, those that hold the other members
@@ -76,7 +78,7 @@ class Dynamics(ABC):
 
     @abstractmethod
     def stable_step(self, batch: Batch, time: float) -> float:
-        """Return the longest step that classical Runge-Kutta can take."""
+        """Return the longest step that is stable: classical Runge-Kutta's, unless the rate is `split`."""
 
     @abstractmethod
     def first_guess(self, parameters: Array, time: float) -> Array:
@@ -89,6 +91,18 @@ class Dynamics(ABC):
     @abstractmethod
     def noise_basis(self, count: int) -> Array:
         """Return about `count` rows a field, whose standard normal sum has each field's typical size."""
+
+    def slow_rate(self, batch: Batch, time: float, out: Array) -> None:
+        """Set `out` to the part of the rate that a semi-implicit step takes explicitly."""
+        raise NotImplementedError
+
+    def fast_rate(self, batch: Batch, time: float, step: float, out: Array) -> None:
+        """Set `out` to the rest, which is linear, as it is at the batch's rows + step * out."""
+        raise NotImplementedError
+
+    def drift(self, batch: Batch, step: float) -> None:
+        """Advance the entries beyond those that are `stepped`, in place. They depend on no others."""
+        raise NotImplementedError
 
     def carry(self, states: Array, parameters: Array, start: float, end: float) -> Array:
         """Return whole states (entry, copy, member) at `end`, with NaN for the members that blow up.

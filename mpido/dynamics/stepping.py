@@ -9,7 +9,9 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.semi_implicit import ROOM, semi_implicit_step
 from mpido.errors import Diverged
+from mpido.kernels.simd import aligned_zeros
 
 # These stages have classical Runge-Kutta's stability and, for linear terms, its accuracy, and keep no sums.
 STAGES = (1 / 4, 1 / 3, 1 / 2, 1.0)
@@ -54,7 +56,7 @@ class Checkpointer:
 
 
 class Stepper:
-    """Advances a batch in place by four-stage Runge-Kutta, in the longest steps that are stable."""
+    """Advances a batch in place by Runge-Kutta, or semi-implicitly, in the longest stable steps."""
 
     def __init__(
         self,
@@ -67,6 +69,7 @@ class Stepper:
         self.checkpointer = checkpointer or Checkpointer()
         self._limits: dict[tuple[int, float], float] = {}  # from `stretch`, for the `plan` that follows it
         self.room = dynamics.zeros(0), dynamics.zeros(0)
+        self._stages = dynamics.zeros(0)
         self._other: Stepper | None = None  # for the ensemble-parallel layout
 
     def with_retries(self, job: Callable[[], T]) -> T:
@@ -133,6 +136,12 @@ class Stepper:
 
     def _step(self, batch: Batch, time: float, end: float) -> None:
         rows = len(batch.fields)
+        if self.dynamics.split:
+            if len(self._stages) < ROOM * rows:
+                self._stages = aligned_zeros(ROOM * rows, self.dynamics.stepped)
+            room = self._stages[: ROOM * rows].reshape(ROOM, rows, -1)
+            semi_implicit_step(self.dynamics, batch, time, end - time, room)
+            return
         if len(self.room[0]) < rows:
             self.room = self.dynamics.zeros(rows), self.dynamics.zeros(rows)
         first, second = (room[:rows] for room in self.room)

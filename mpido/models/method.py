@@ -11,7 +11,7 @@ MAX_LINEAR_MODES = 400  # an ocean without advection needs no third moments
 LOCAL_MEMBERS, FEWEST_LOCAL_MEMBERS = 24, 4  # besides one for each parameter
 LOCAL_SAMPLES = 1000
 MAX_SAMPLES = 1_000_000
-Method = Literal["do", "members", "particles", "stored"]
+Method = Literal["do", "tangents", "members", "particles", "stored"]
 
 
 class PriorSettings(Section):
@@ -28,7 +28,9 @@ class PriorSettings(Section):
         0.15, "The size of the modes, or of the kick that starts a spin-up, as a share of the fields' scales."
     )
     members: int = setting(10, "Members of the spin-up.", ge=1, le=1000)
-    spin_up: Span | None = setting(None, "How long they run before the window; 80 time scales.")
+    spin_up: Span | None = setting(
+        None, "How long they run before the window; 80 time scales, or from 8 for a sea that files drive."
+    )
     window: Span | None = setting(
         None, "The time that snapshots cover, a period or more; 10 time scales, or 0 in an ocean."
     )
@@ -51,7 +53,8 @@ class DOSettings(Section):
     )
     max_modes: int = setting(
         14,
-        "The greatest rank. If it is not given, it is at least modes. A local analysis has this many "
+        "The greatest rank. If it is not given, it is at least modes, and for tangents 19 more than the "
+        "parameters. A local analysis has this many "
         "members: by default 24, and one for each uncertain parameter.",
         ge=1,
         le=MAX_LINEAR_MODES,
@@ -64,7 +67,7 @@ class DOSettings(Section):
     )
     samples: int = setting(
         10_000,
-        "Samples of the coefficients. By default there are 1,000 members, or 4,000 particles, "
+        "Samples of the coefficients. By default there are 1,000 members or tangents, or 4,000 particles, "
         "or 12,000 without process noise.",
         ge=20,
         le=MAX_SAMPLES,
@@ -92,10 +95,11 @@ class DOSettings(Section):
 class FilterSettings(Section):
     """The GMM-DO filter."""
 
-    method: Literal["auto", "do", "members", "particles"] = setting(
+    method: Literal["auto", "do", "tangents", "members", "particles"] = setting(
         "auto",
-        "What carries the uncertainty. A grid takes do. Without one, a given start takes particles for up "
-        "to 12 numbers and members for more, and so does a system's step.",
+        "What carries the uncertainty. A grid takes do, or tangents if it is a sea that gauges drive. "
+        "Without one, a given start takes particles for up to 12 numbers and members "
+        "for more, and so does a system's step.",
     )
     analysis: Literal["auto", "global", "local"] = setting(
         "auto",

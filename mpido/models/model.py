@@ -90,6 +90,7 @@ class CaseContext(NamedTuple):
     is_truth: bool  # of a twin, whose uncertain parameters are drawn as the user states them
     has_start: bool = True  # or else the origin is that of the first reading
     mapped: tuple[str, ...] = ()
+    is_twin: bool = False  # whether the readings are simulated
 
 
 class Workplace(NamedTuple):
@@ -252,6 +253,16 @@ class Model(Listing):
     @property
     def prior_kind(self) -> str:
         return self.prior.kind
+
+    @property
+    def most_modes(self) -> int:
+        """The greatest rank, where a tolerance chooses it."""
+        return max(self.do.modes, self.do.max_modes)
+
+    @property
+    def usual_spin_up(self) -> float:
+        """The time scales in which members reach its own variability."""
+        return 80.0
 
     @property
     def method(self) -> Method:

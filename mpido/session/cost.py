@@ -67,7 +67,7 @@ def _entries(model: Model) -> int:
 def _rows(model: Model) -> int:
     if model.is_local:
         return model.ensemble_size
-    rank = max(model.do.modes, model.do.max_modes) if model.do.tolerance else model.do.modes
+    rank = model.most_modes if model.do.tolerance else model.do.modes
     return 1 + min(rank, _entries(model) + len(model.uncertain))
 
 
@@ -109,7 +109,8 @@ def run_seconds(model: Model, span: float, cycles: int, readings: int) -> float:
         ) * model.ensemble_size + MISFIT_SECONDS * readings
     prior, spin_up = model.prior, 0.0
     if model.prior_kind == "spun_up":
-        given = math.inf if prior.spin_up is None else prior.spin_up + (prior.window or 0)
+        usual = model.usual_spin_up * model.typical_time.length
+        given = usual if prior.spin_up is None else prior.spin_up + (prior.window or 0)
         members = _rows(model) if model.is_local else prior.members
         spin_up = min(given, SPIN_UP_SCALES * model.typical_time.length) * members * _row_seconds(model)
     filtering = cycles * FILTER_SECONDS * model.samples * _rows(model) ** 2

@@ -57,9 +57,10 @@ def _run_from_1(run: dict[str, Any], pieces: Path) -> dict[str, Any]:
 
 
 def _method_of(fingerprint: dict[str, Any] | None) -> int:
-    """Method 2 differs only for files of forcing, some tides, and some models without a grid."""
+    """Method 2 differs only for forcing files, some tides, gravity waves and some models without a grid."""
     models = [fingerprint["truth"] or {}, *fingerprint["candidates"].values()] if fingerprint else []
     is_changed = any(re.search(CHANGED_BY_METHOD_2, key, re.IGNORECASE) for model in models for key in model)
+    is_changed |= any(model.get("ocean.layer") in ("free_surface", "reduced_gravity") for model in models)
     return 1 if is_changed or any(map(_may_now_take_particles, models)) else 2
 
 

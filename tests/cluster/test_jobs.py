@@ -128,6 +128,7 @@ def test_each_built_in_case_has_a_ready_script():
         "salish",
         "monterey",
         "washington",
+        "oresund",
     }:
         assert f"jobs/run.sh {name} " in (ROOT / "jobs" / f"{name}.sh").read_text()
 

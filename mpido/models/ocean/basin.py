@@ -11,10 +11,9 @@ from mpido.discretisation.stencil import Stencil
 from mpido.discretisation.terms import Field
 from mpido.formulas import Formula
 from mpido.models.ocean.model import OceanModel
+from mpido.models.ocean.settings import EARTH_ROTATION
 from mpido.models.ocean.waters import depth_of, error_length
 from mpido.settings.sections import ZERO
-
-EARTH_ROTATION = 7.292115e-5  # radians a second
 
 
 def reciprocal(values: Array) -> Array:

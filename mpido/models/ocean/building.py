@@ -10,17 +10,22 @@ from mpido.arrays import Array
 from mpido.discretisation.boundaries import SIDES
 from mpido.discretisation.grid import FACES, Grid, Stagger, X, Y
 from mpido.discretisation.stencil import Stencil
-from mpido.discretisation.terms import Equations, Field, Pointwise, product_of
+from mpido.discretisation.terms import Equations, Field, Pointwise, as_fast, product_of
 from mpido.formulas import Formula
 from mpido.models.ocean import momentum, open_sides
 from mpido.models.ocean.basin import Basin, reciprocal
 from mpido.models.ocean.dynamics import OceanDynamics, RigidLid
+from mpido.models.ocean.gravity_waves import GravityWaves
+from mpido.models.ocean.held_sides import HeldSides
+from mpido.models.ocean.holding import holds
 from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.momentum import Flow
 from mpido.models.ocean.plane_waves import process_fields
 from mpido.models.ocean.processes import random_process, smooth_shapes
 from mpido.models.ocean.settings import GRAVITY, Harmonic
+from mpido.models.ocean.side_levels import SideLevel, strait_gauges
 from mpido.models.ocean.signals import Constituent, Signal, feed_vector
+from mpido.models.ocean.split_dynamics import SplitOceanDynamics
 from mpido.models.ocean.tides import astronomy
 from mpido.models.ocean.transport import carried
 from mpido.models.ocean.waters import Waters, sets_flow, wet_cells
@@ -52,10 +57,14 @@ class OceanBuilder:
         self.buoyancy = Formula(1)
         if self.ocean.layer == "reduced_gravity" and self.ocean.reduced_gravity is not None:
             self.buoyancy = product_of(Formula(1 / GRAVITY), self.ocean.reduced_gravity)
+        self.held = HeldSides(self.basin, comm.bcast(holds(model) if comm.rank == 0 else None))
+        self.impedance = open_sides.impedance(self.basin) * ~self.held.clamped
+        self.root = Formula("sqrt(b)").substitute({"b": self.buoyancy})
 
     def dynamics(self) -> OceanDynamics:
         basin, flow = self.basin, [self.velocity(X), self.velocity(Y)]
         equations = self.layer(flow) + self.sides(flow)
+        held = as_fast(self.held.equations(flow, self.impedance, self.root))
         tracers = self.tracers()
         for field in equations.fields + tracers.fields:
             equations.shapes.append(partial(smooth_shapes, basin, field, basin.error_length))
@@ -66,7 +75,12 @@ class OceanBuilder:
                 equations += random_process(basin, flow, name, process, self.model)
         inverse_mass = np.array([field.inverse_mass for field in flow])
         lid = RigidLid(basin, inverse_mass, self.anchors()) if self.rigid else None
-        return OceanDynamics(self.model, basin, equations + tracers, lid)
+        equations += tracers + held
+        levels = self.side_levels()
+        if self.model.is_split and (buoyancy := self.buoyancy.constant):
+            waves = GravityWaves(basin, self.held, math.sqrt(buoyancy) * self.impedance, buoyancy)
+            return SplitOceanDynamics(self.model, basin, equations, waves, levels)
+        return OceanDynamics(self.model, basin, equations, lid, levels)
 
     def velocity(self, axis: int) -> Field:
         basin, name = self.basin, "uv"[axis]
@@ -82,7 +96,8 @@ class OceanBuilder:
     def layer(self, flow: Flow) -> Equations:
         ocean, basin = self.ocean, self.basin
         out = Equations(list(flow)) + momentum.rotation(basin, flow, ocean.coriolis)
-        out += momentum.drag(basin, flow, ocean.drag)
+        patches = [name for name, process in ocean.random.items() if process.kind == "roughness"]
+        out += momentum.drag(basin, flow, ocean.drag, patches)
         out += momentum.friction(basin, flow, ocean.viscosity, ocean.coasts == "no_slip")
         if ocean.advection:
             out += momentum.advection(basin, flow)
@@ -90,7 +105,7 @@ class OceanBuilder:
             typical = self.model.typical(self.buoyancy)
             scale = ocean.speed * math.sqrt(typical * basin.mean_depth / GRAVITY)  # of equal energy
             eta = basin.field("eta", Stagger.CENTRE, basin.wet.astype(float), scale, ocean.initial.eta)
-            out += momentum.surface(basin, flow, eta, self.buoyancy, typical, ocean.advection)
+            out += as_fast(momentum.surface(basin, flow, eta, self.buoyancy, typical, ocean.advection))
         stored = self.model.series.get("wind", {})
         east, north = (Signal(getattr(ocean.wind, c), (), stored.get(c), ocean.wind.factor) for c in "uv")
         for axis, field in enumerate(flow):
@@ -104,7 +119,7 @@ class OceanBuilder:
             current = self.signal(side, "u"), self.signal(side, "v")
             outside = open_sides.Outside(current, self.signal(side, "eta"))
             if self.ocean.has_surface:
-                out += open_sides.radiating(basin, flow, side, outside, self.buoyancy)
+                out += as_fast(open_sides.radiating(basin, flow, side, outside, self.impedance, self.root))
             elif self.rigid and sets_flow(self.model, side):
                 out += open_sides.given_flow(basin, flow, side, outside)
             elif self.rigid:
@@ -112,6 +127,12 @@ class OceanBuilder:
                 if self.ocean.advection:
                     out += open_sides.entry_loss(basin, flow, side)
         return out
+
+    def side_levels(self) -> list[SideLevel]:
+        comm, names, advection = self.grid.comm, [side.name for side in self.held.sides], self.ocean.advection
+        gauges = comm.bcast(strait_gauges(self.model, names) if comm.rank == 0 else None)
+        varying = [name for name in names if advection or name in gauges]
+        return [SideLevel(self.basin, name, advection, gauges.get(name)) for name in varying]
 
     def signal(self, name: str, variable: str) -> Signal:
         side = self.model.sides[name]

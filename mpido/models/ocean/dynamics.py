@@ -18,6 +18,7 @@ from mpido.dynamics.state_space import Points
 from mpido.models.ocean.basin import Basin, reciprocal
 from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.plane_waves import HIDDEN, plane_waves
+from mpido.models.ocean.side_levels import SideLevel
 
 
 class RigidLid:
@@ -75,8 +76,15 @@ class OceanSpace(GridSpace):
 class OceanDynamics(GridDynamics):
     """An ocean's equations. The flow is projected only under a rigid `lid`."""
 
-    def __init__(self, model: OceanModel, basin: Basin, equations: Equations, lid: RigidLid | None) -> None:
-        self.model, self.basin, self.lid = model, basin, lid
+    def __init__(
+        self,
+        model: OceanModel,
+        basin: Basin,
+        equations: Equations,
+        lid: RigidLid | None,
+        side_levels: Sequence[SideLevel] = (),
+    ) -> None:
+        self.model, self.basin, self.lid, self.side_levels = model, basin, lid, side_levels
         self.plane_waves = plane_waves(model, equations) if model.takes_maps else None
         super().__init__(basin.grid, lambda _: equations, list(model.uncertain), model.typical_time.length)
         self.variables = tuple(name for name in self.variables if not name.startswith(HIDDEN))
@@ -90,14 +98,23 @@ class OceanDynamics(GridDynamics):
                     parts[waves.flow[variable]].append(process.fields[component][0])
         return OceanSpace(self.basin, self.layout, weights, parts)
 
+    def _pressure(self) -> tuple[RigidLid | None, Array]:
+        return self.lid, self.basin.wet
+
     def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
         super().euler_step(start, batch, time, step, out)
+        self._add_others(batch, time, step, out)
+
+    def _add_others(self, batch: Batch, time: float, step: float, out: Array) -> None:
+        """Add the slow terms that are not stencils."""
+        for level in self.side_levels:
+            level.add(batch, time, step, out)
         for changed, source, rate in self.plane_waves.couplings if self.plane_waves else ():
             for row, new in zip(batch.fields, out, strict=True):
                 daxpy(row[self.layout.whole(source)], new[self.layout.whole(changed)], a=step * rate)
 
-    def _pressure(self) -> tuple[RigidLid | None, Array]:
-        return self.lid, self.basin.wet
+    def _decay(self, batch: Batch, time: float) -> float:
+        return max([super()._decay(batch, time), *(level.decay(batch) for level in self.side_levels)])
 
     def stable_step(self, batch: Batch, time: float) -> float:
         """Without waves the drag may set the step, and a decay at the limit of stability is far too slow."""

@@ -13,13 +13,15 @@ from mpido.formulas.formula import Formula
 from mpido.mesh.settings import MeshSettings
 from mpido.models.fluid import FluidModel
 from mpido.models.magnitudes import TimeScale, check_size
+from mpido.models.method import Method
 from mpido.models.model import CaseContext, Workload
+from mpido.models.ocean.gauged import usual_errors
 from mpido.models.ocean.preparing import with_mesh, with_phases
 from mpido.models.ocean.settings import AUTO, DAY, GRAVITY, OceanSettings, OceanSide, RandomProcess
-from mpido.models.ocean.waters import check_ocean, depth_of, error_length, wet_cells
+from mpido.models.ocean.waters import check_ocean, depth_of, error_length, sets_flow, wet_cells
 from mpido.parallel.installed import require_petsc
 from mpido.settings.mistakes import Key, Mistake, dotted
-from mpido.settings.sections import File, setting
+from mpido.settings.sections import ZERO, File, setting
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -30,12 +32,16 @@ if TYPE_CHECKING:
     from mpido.models.ocean.series import ForcingSeries
 
 LONGEST_TIME_SCALE = 3 * 3600.0  # tides and inertial motions change the flow this quickly
-PROCESS_UNITS = {"stress": "Pa", "current": "m/s", "sea_level": "m"}
+SHORTEST_SPIN_UP = 8.0  # in time scales
+TANGENT_MODES, TANGENT_SAMPLES = 19, 1000
+SPLIT_GAIN = 2.5  # times longer, from which a semi-implicit step is worth its cost
+PROCESS_UNITS = {"stress": "Pa", "current": "m/s", "sea_level": "m", "roughness": "1"}
 
 
 class OceanModel(FluidModel):
     table = "ocean"
     in_si_units = True
+    methods = ("do", "tangents")
 
     mesh: MeshSettings | File | None = setting(
         None, "An ocean's domain: a file from `mpido mesh`, or its options. grid.spacing is its resolution."
@@ -116,7 +122,10 @@ class OceanModel(FluidModel):
         check_size(self._greatest_depth(), ("ocean", "depth"))
         # Snapshots from other times would have the wrong tide and wind.
         prior = self.prior.model_copy(update={"window": self.prior.window or 0.0})
-        return self.model_copy(update={"prior": prior})
+        is_plain = not (context.is_twin or self.prior.file or self.takes_maps)
+        if self.gauged_sides and self.filter.process_noise and is_plain:
+            ocean = ocean.model_copy(update={"random": ocean.random | usual_errors(self)})
+        return self.model_copy(update={"prior": prior, "ocean": ocean})
 
     def check_span(self, start: float, end: float) -> None:
         from mpido.models.ocean.forcing_files import check_coverage
@@ -165,7 +174,9 @@ class OceanModel(FluidModel):
 
     @property
     def mappable(self) -> tuple[str, ...]:
-        is_uniform = not self.tracers and all(own.kind != "sea_level" for own in self.ocean.random.values())
+        is_uniform = not self.tracers and all(
+            own.kind in ("stress", "current") for own in self.ocean.random.values()
+        )
         return self.ocean.variables[: 2 + self.ocean.has_surface] if is_uniform else ()
 
     @property
@@ -182,6 +193,7 @@ class OceanModel(FluidModel):
             "stress": (0.1, DAY),
             "current": (self.ocean.speed / 2, 30 * DAY),
             "sea_level": (0.1, 2 * DAY),
+            "roughness": (0.5, 10 * DAY),
         }[process.kind]
         guesses = {
             "size": size,
@@ -194,8 +206,41 @@ class OceanModel(FluidModel):
         }
 
     @property
+    def gauged_sides(self) -> list[str]:
+        """The sides whose level a file gives, without their current."""
+        levels = [name for name in self.open_sides if "eta" in self.series.get(name, {})]
+        return [name for name in levels if self.ocean.layer == "free_surface" and not sets_flow(self, name)]
+
+    @property
+    def method(self) -> Method:
+        if self.filter.method != "auto":
+            return self.filter.method
+        return "tangents" if self.gauged_sides and not (self.reactions or self.is_local) else "do"
+
+    @property
+    def samples(self) -> int:
+        return TANGENT_SAMPLES if self.method == "tangents" and not self._sets_samples else super().samples
+
+    @property
+    def most_modes(self) -> int:
+        is_stated = self.method != "tangents" or self._sets_rank
+        return super().most_modes if is_stated else TANGENT_MODES + len(self.uncertain)
+
+    @property
+    def usual_spin_up(self) -> float:
+        """A sea that only files drive has nothing to follow before they begin, and soon settles."""
+        usual, given = super().usual_spin_up, self.ocean.given_formulas
+        starts = [series.times[0] for own in self.series.values() for series in own.values()]
+        is_steady = not any(side.tides for side in self.sides.values()) and not any(
+            "t" in f.names for f in given
+        )
+        if self.ocean.layer != "free_surface" or not (starts and is_steady):
+            return usual
+        return float(np.clip(-min(starts) / self.typical_time.length, SHORTEST_SPIN_UP, usual))
+
+    @property
     def has_third_moments(self) -> bool:
-        return self.ocean.advection
+        return self.ocean.advection and self.method == "do"
 
     def own_time_scale(self) -> TimeScale:
         memories = [own.memory / 2 for own in self.ocean.random.values() if own.memory and own.memory != AUTO]
@@ -209,9 +254,26 @@ class OceanModel(FluidModel):
         x, y = self.domain.centres
         return float(depth_of(self, x[:, None], y).max())
 
+    @property
+    def gravity(self) -> float:
+        """What the layer's waves typically feel."""
+        reduced = self.ocean.reduced_gravity if self.ocean.layer == "reduced_gravity" else None
+        return GRAVITY if reduced is None else self.typical(reduced)
+
     def _wave_speed(self) -> float:
-        gravity = GRAVITY if self.ocean.reduced_gravity is None else self.typical(self.ocean.reduced_gravity)
-        return math.sqrt(gravity * self._greatest_depth()) if self.ocean.has_surface else 0.0
+        return math.sqrt(self.gravity * self._greatest_depth()) if self.ocean.has_surface else 0.0
+
+    def _slow_step(self) -> float:
+        """Return a guess at the step that all but gravity waves allow."""
+        return min(0.55 * self.likely_step(), self.typical_time.length / 5, self.max_step or math.inf)
+
+    @property
+    def is_split(self) -> bool:
+        """Whether gravity waves are stepped implicitly, which takes a speed that all samples share."""
+        is_shared = self.ocean.layer != "reduced_gravity" or not (self.ocean.reduced_gravity or ZERO).names
+        if self.takes_maps:  # whose errors' statistics are those of waves that nothing damps
+            return False
+        return is_shared and self._slow_step() > SPLIT_GAIN * self.likely_step(self._wave_speed())
 
     def step_bounds(self) -> Iterator[TimeScale]:
         yield from super().step_bounds()
@@ -225,5 +287,6 @@ class OceanModel(FluidModel):
 
     def workload(self) -> Workload:
         step = min(self.likely_step(self._wave_speed()), self.typical_time.length / 5)
-        solves = 4 if self.ocean.layer == "rigid_lid" else 0
+        step = self._slow_step() if self.is_split else step
+        solves = 4 if self.ocean.layer == "rigid_lid" or self.is_split else 0
         return Workload(step, solves, len(self.tracers) + 2, self.filter.noise_shapes, snapshots=1)

@@ -23,6 +23,7 @@ from mpido.models.ocean.basin import Basin, reciprocal
 from mpido.models.ocean.settings import GRAVITY, Drag
 
 Flow = Sequence[Field]  # u and v
+DRAG_MISFIT = 0.2  # no parabola fits the law where the water is slack, but there it hardly acts
 
 
 def rotation(basin: Basin, flow: Flow, coriolis: Formula) -> Equations:
@@ -39,8 +40,11 @@ def rotation(basin: Basin, flow: Flow, coriolis: Formula) -> Equations:
     return out
 
 
-def drag(basin: Basin, flow: Flow, laws: Drag) -> Equations:
-    """Return -(rate + linear / H + quadratic |u| / H + g manning^2 |u| / H^(4/3)) u."""
+def drag(basin: Basin, flow: Flow, laws: Drag, patches: Sequence[str]) -> Equations:
+    """Return -(rate + linear / H + quadratic |u| / H + g manning^2 |u| / H^(4/3)) u.
+
+    The last two are multiplied by about exp(2 r), where r is the sum of the fields `patches`.
+    """
     out = Equations()
     for axis, field in enumerate(flow):
         mass, per_depth = basin.mass[axis], reciprocal(basin.face_depth[axis])
@@ -48,12 +52,16 @@ def drag(basin: Basin, flow: Flow, laws: Drag) -> Equations:
         across = Stencil.of(basin.grid, flow[1 - axis].name).mean(1 - axis, 1).mean(axis, -1) * (1 / mass)
         out.terms += scaled(laws.rate, field, -mass * along)
         out.terms += scaled(laws.linear, field, -mass * per_depth * along)
+        rougher = sum((Stencil.of(basin.grid, name) for name in patches), Stencil(basin.grid, {}))
+        rougher = rougher.mean(axis, -1) * (1 / mass)
         roughness = product_of(Formula(GRAVITY), product_of(laws.manning, laws.manning))
         for coefficient, power in ((laws.quadratic, 1), (roughness, 4 / 3)):
             if coefficient.constant != 0:
                 root = np.sqrt(mass * per_depth**power)
                 inputs = {"a": root * along, "b": root * across}
-                out.terms.append(pointwise(field, "-c * a * hypot(a, b)", {"c": coefficient}, inputs))
+                law = "-c * a * hypot(a, b)" + " * (1 + r + r * r / 2)^2" * bool(patches)
+                term = pointwise(field, law, {"c": coefficient}, inputs | {"r": rougher})
+                out.terms.append(term._replace(misfit=DRAG_MISFIT))
     return out
 
 

@@ -51,14 +51,21 @@ def entry_loss(basin: Basin, flow: Flow, side: str) -> Equations:
     return Equations(terms=[pointwise(flow[axis], formula, {}, {"a": inflow, "b": along})])
 
 
-def radiating(basin: Basin, flow: Flow, side: str, outside: Outside, buoyancy: Formula) -> Equations:
+def impedance(basin: Basin) -> Array:
+    """Return (axis, point): the rate at which a free surface's waves take momentum from the open faces."""
+    return (basin.mass < 1) * np.sqrt(GRAVITY * basin.face_depth) / basin.grid.spacing
+
+
+def radiating(
+    basin: Basin, flow: Flow, side: str, outside: Outside, rates: Array, root: Formula
+) -> Equations:
     """Return Flather's condition: the level on the side is the outside's + (c / g) * (the excess outflow).
 
     Only the incoming wave is set, so outgoing ones leave. The face's half cell feels that level as a
-    pressure, which takes energy out and never puts any in.
+    pressure, which takes energy out and never puts any in. `root` * `rates` is the layer's `impedance`.
     """
-    axis, root = SIDES[side].axis, Formula("sqrt(b)").substitute({"b": buoyancy})
-    rate = marked(basin, side) * np.sqrt(GRAVITY * basin.face_depth[axis]) / basin.grid.spacing
+    axis = SIDES[side].axis
+    rate = marked(basin, side) * rates[axis]
     out = Equations(terms=[*scaled(root, flow[axis], -rate * Stencil.of(basin.grid, flow[axis].name))])
     east, north = (signal.times(root) for signal in outside.current)
     out += feed_vector(basin, flow[axis], axis, (east, north), rate)

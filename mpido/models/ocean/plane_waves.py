@@ -12,10 +12,10 @@ from mpido.discretisation.stencil import Stencil
 from mpido.discretisation.terms import Equations, Linear
 from mpido.dynamics.plane_waves import ErrorProcess, PlaneWaves
 from mpido.formulas import Formula
-from mpido.models.ocean.basin import EARTH_ROTATION, Basin
+from mpido.models.ocean.basin import Basin
 from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.momentum import Flow, rotation, stress_weights
-from mpido.models.ocean.settings import AUTO, DAY, GRAVITY, RandomProcess
+from mpido.models.ocean.settings import AUTO, DAY, EARTH_ROTATION, GRAVITY, RandomProcess
 from mpido.models.ocean.waters import depth_of, wet_cells
 
 NEVER = 1e4 * DAY

@@ -31,6 +31,8 @@ def random_process(
 ) -> Equations:
     """Return a process's fields, and how they drive the flow. A current only adds to what is read."""
     grid, out, numbers = basin.grid, Equations(), model.guessed(process)
+    if process.kind == "roughness":
+        return _wandering(basin, process, numbers, name, Stagger.CENTRE, basin.wet.astype(float))
     if process.kind == "sea_level":
         level, beside = Stencil.of(grid, name), np.zeros(grid.size)
         for where, faces in basin.openings.items():
@@ -38,7 +40,7 @@ def random_process(
             inward = -1 if side.outward > 0 else 0
             beside[faces + inward * grid.offset(side.axis)] = 1
             push = level_weights(basin, where) * level.shifted(side.axis, inward)
-            out.terms.append(Linear(flow[side.axis].name, push, oscillates=True))
+            out.terms.append(Linear(flow[side.axis].name, push, oscillates=True, fast=True))
         return out + _wandering(basin, process, numbers, name, Stagger.CENTRE, beside)
     for axis, field in enumerate(flow):
         component = f"{name}_{field.name}"
@@ -63,7 +65,7 @@ def _wandering(
     grid, memory = basin.grid, numbers["memory"]
     share = grid.communicator.sum(np.array([free[grid.owned].sum()]))[0] / np.prod(grid.cells)
     for own in names:
-        field = basin.field(own, stagger, free, numbers["size"])._replace(weight=1 / (share or 1))
+        field = basin.field(own, stagger, free, numbers["size"])._replace(weight=1 / (share or 1), aloof=True)
         out.fields.append(field)
         out.terms.append(Linear(own, Stencil.of(grid, own) * (-1 / memory)))
         shapes = partial(smooth_shapes, basin, field, numbers["length"], process.shapes)

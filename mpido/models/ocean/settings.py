@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PositiveFloat,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
 from mpido.formulas import Formula
 from mpido.models.ocean.tides import ALIASES, TideSource, constituent_names
@@ -12,6 +19,7 @@ from mpido.settings.sections import ZERO, Duration, Expression, Name, Section, s
 
 GRAVITY, DAY = 9.81, 86_400.0
 AUTO: Final = "auto"
+EARTH_ROTATION = 7.292115e-5  # radians a second
 
 
 def _constituent(name: str) -> str:
@@ -50,12 +58,22 @@ class OceanSide(Section):
     kind: Literal["open", "wall", "periodic"] = setting("open", "Waves leave through an open side.")
     u: Expression = setting(ZERO, "The eastward current outside. Only its part across the side matters.")
     v: Expression = setting(ZERO, "The northward current outside.")
-    eta: Expression = setting(ZERO, "The sea level outside.")
+    eta: Expression = setting(ZERO, "The sea level. Without a current, the side keeps to it.")
     tides: dict[Constituent, Tide] = setting(
         {}, "Constituents by name, such as M2, as NOAA, TPXO, FES or UTide spell it."
     )
     parent: SourceFile | None = setting(None, "A file with a series of u, v or eta from a larger model.")
     tracers: dict[Name, Expression] = setting({}, "Tracers' values in the water that enters.")
+
+    _states_level: bool = PrivateAttr(False)
+
+    def model_post_init(self, _: Any) -> None:
+        self._states_level = "eta" in self.model_fields_set
+
+    @property
+    def states_level(self) -> bool:
+        """Whether the user wrote `eta`, even as zero."""
+        return self._states_level
 
     @model_validator(mode="before")
     @classmethod
@@ -114,8 +132,10 @@ class Wind(Section):
 class RandomProcess(Section):
     """Something unknown that wanders in time. It is learned as a field."""
 
-    kind: Literal["stress", "current", "sea_level"] = setting(
-        ..., "A stress on the surface, a current that adds to the flow, or the level beyond the open sides."
+    kind: Literal["stress", "current", "sea_level", "roughness"] = setting(
+        ...,
+        "A stress on the surface, a current that adds to the flow, the level beyond the open sides, or the "
+        "share by which the bottom's roughness departs from that of the quadratic and Manning laws.",
     )
     size: PositiveFloat | Literal["auto"] = setting(AUTO, "The standard deviation of each component.")
     memory: Duration | Literal["auto"] | None = setting(
@@ -126,7 +146,7 @@ class RandomProcess(Section):
     shapes: int = setting(20, "Without maps: smooth shapes that span each component.", ge=1, le=1000)
 
     def variables(self, name: str) -> list[str]:
-        names = [name] if self.kind == "sea_level" else [f"{name}_u", f"{name}_v"]
+        names = [name] if self.kind in ("sea_level", "roughness") else [f"{name}_u", f"{name}_v"]
         return [own + suffix for own in names for suffix in (("", "_lag") if self.period else ("",))]
 
 
@@ -173,6 +193,12 @@ class OceanSettings(Section):
     def variables(self) -> tuple[str, ...]:
         unknown = [own for name, process in self.random.items() for own in process.variables(name)]
         return ("u", "v", *["eta"] * self.has_surface, *unknown)
+
+    @property
+    def given_formulas(self) -> list[Formula]:
+        """The formulas of the wind and of the sides."""
+        of_sides = [getattr(side, name) for _, side in self.boundaries if side for name in ("u", "v", "eta")]
+        return list(dict.fromkeys([self.wind.u, self.wind.v, self.wind.factor, *of_sides]))
 
     @property
     def currents(self) -> list[str]:

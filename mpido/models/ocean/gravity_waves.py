@@ -1,0 +1,89 @@
+"""The implicit part of a time step: the sea level, its push, and the open sides that waves pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mpido.arrays import Array
+from mpido.discretisation.boundaries import SIDES
+from mpido.discretisation.compiled import RowLayout
+from mpido.discretisation.grid import X, Y
+from mpido.discretisation.pressure import PressureProjection
+from mpido.models.ocean.basin import Basin, reciprocal
+from mpido.models.ocean.held_sides import HeldSide, HeldSides
+from mpido.models.ocean.settings import GRAVITY
+
+KEPT_SOLVERS = 3
+
+
+class Elimination(NamedTuple):
+    """What one length of step needs."""
+
+    helmholtz: PressureProjection
+    yielding: Array  # (axis, point): the share of a push that a face keeps, which is less on an open side
+
+
+class GravityWaves:
+    """Solves (1 - step L) k = r, where L holds the equations' fast terms.
+
+    The currents and the holds are eliminated, which leaves a Helmholtz equation for the sea level.
+    `impedance` (axis, point) is the rate at which Flather's condition slows each face.
+    """
+
+    def __init__(self, basin: Basin, held: HeldSides, impedance: Array, buoyancy: float) -> None:
+        self.basin, self.held, self.impedance = basin, held, impedance * reciprocal(basin.mass)
+        self.depth = basin.face_depth / basin.mean_depth
+        self.per_depth, self.wave_depth = reciprocal(self.depth), buoyancy * basin.mean_depth
+        self._eliminations: dict[float, Elimination] = {}
+
+    def _elimination(self, step: float) -> Elimination:
+        """Collective, and all ranks keep the same ones."""
+        key, basin = float(f"{step:.10g}"), self.basin
+        if not (found := self._eliminations.pop(key, None)):
+            if len(self._eliminations) == KEPT_SOLVERS:
+                self._eliminations.pop(next(iter(self._eliminations))).helmholtz.close()
+            slowing = key * self.impedance
+            for side in self.held.sides:
+                slowing[SIDES[side.name].axis, side.faces] /= 1 + _uptake(side, key)
+            yielding = 1 / (1 + slowing)
+            leak = basin.wet * basin.grid.spacing**2 / (GRAVITY * self.wave_depth * key**2)
+            helmholtz = PressureProjection(basin.grid, yielding * self.depth / basin.mass, leak=leak)
+            found = Elimination(helmholtz, yielding)
+        self._eliminations[key] = found
+        return found
+
+    def solve(self, layout: RowLayout, rows: Array, step: float) -> None:
+        """Turn r into k, in place. Its ghosts are left unfilled."""
+        grid, (helmholtz, yielding) = self.basin.grid, self._elimination(step)
+        fields = rows.reshape(len(rows), -1, grid.size)
+        named = dict(zip(layout.fields, fields.swapaxes(0, 1), strict=False))
+        kept = [self._pull(side, named, step) for side in self.held.sides]
+        fields[:, : Y + 1] *= yielding * self.depth
+        source = named["eta"] * (grid.spacing / (step * self.wave_depth))
+        pressure = helmholtz.relax(rows, source)
+        np.multiply(pressure, self.basin.wet * grid.spacing / (GRAVITY * step), out=named["eta"])
+        fields[:, : Y + 1] *= self.per_depth
+        for side, own in zip(self.held.sides, kept, strict=True):
+            excess = (fields[:, SIDES[side.name].axis, side.faces] - own) / (1 + _uptake(side, step))
+            for hold, name, lag in side.fields():
+                turn = step * hold.frequency
+                named[name][:, side.cells] += step * hold.rate / (1 + turn**2) * excess
+                if lag:
+                    named[lag][:, side.cells] += turn * named[name][:, side.cells]
+
+    def _pull(self, side: HeldSide, named: dict[str, Array], step: float) -> Array:
+        """Turn a side's holds as if nothing fed them, let them pull on its faces, and return their sum."""
+        kept, axis = np.zeros((len(named["u"]), len(side.cells))), SIDES[side.name].axis
+        for hold, name, lag in side.fields():
+            if lag:
+                turn, own = step * hold.frequency, named[name]
+                own[:, side.cells] = (own[:, side.cells] - turn * named[lag][:, side.cells]) / (1 + turn**2)
+            kept += named[name][:, side.cells]
+        share = step * self.impedance[axis, side.faces] / (1 + _uptake(side, step))
+        named["u" if axis == X else "v"][:, side.faces] += share * kept
+        return kept
+
+
+def _uptake(side: HeldSide, step: float) -> float:
+    """Return what a side's holds gain in a step, for a unit of current that they do not yet have."""
+    return sum(step * hold.rate / (1 + (step * hold.frequency) ** 2) for hold in side.holds)

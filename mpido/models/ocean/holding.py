@@ -1,0 +1,95 @@
+"""How an open side keeps to a level that comes without its current. Nothing here starts MPI.
+
+Flather's condition needs the current outside. A held side takes its own for that, as far as that has the
+level's frequencies. So the level is imposed at those, and waves of all others still leave. Each `Hold` is a
+filter that follows the side's current: about zero frequency it is that of Blumberg and Kantha (1985), and
+about any other a resonator. Both only store energy, so they are stable in any basin.
+
+A pulse that lasts a time T is reflected in the share T * (the sum of the holds' rates) / 2. The rates are
+therefore the least that deliver the level.
+"""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mpido.models.ocean.rhythms import Rhythm, Spectrum, probes, series_frequency, values_at
+from mpido.models.ocean.settings import DAY
+from mpido.models.ocean.tides import astronomy
+from mpido.models.ocean.waters import Waters, sets_flow
+
+if TYPE_CHECKING:
+    from mpido.models.ocean.model import OceanModel
+
+LEVEL_ERROR = 0.035  # at any of the level's frequencies, as a share of its amplitude there
+SLIGHT = 0.02  # of the greatest amplitude: what is less is not held
+SLOW = 2 * math.pi / (3 * DAY)  # frequencies below it are held with the steady level
+BAND = 0.25  # of a resonator's frequency, on either side
+MOST_RESONATORS = 3
+MOST_LOAD = 10.0
+SEMIDIURNAL = 2 * math.pi / (12 * 3600)  # which any gauge may come to show
+
+
+class Hold(NamedTuple):
+    frequency: float  # radians a second
+    rate: float  # at which it takes up the side's current
+
+
+def holds(model: "OceanModel") -> dict[str, list[Hold]]:
+    """Return the holds of each side whose level is given without its current."""
+    if not model.ocean.has_surface:
+        return {}
+    wet = [name for name, bodies in Waters.of(model).touching.items() if bodies]
+    held = [name for name in wet if _has_level(model, name) and not sets_flow(model, name)]
+    # Between two levels, water that only has its inertia takes more current than a wave does.
+    spans = [model.domain.size[name in ("south", "north")] for name in held]
+    crossing = 0.0
+    if len(held) > 1:
+        depth = float(probes(model)["depth"].mean())
+        crossing = 2 * math.sqrt(model.gravity * depth) / min(spans)
+    return {name: _tuned(model, name, crossing) for name in held}
+
+
+def _has_level(model: "OceanModel", name: str) -> bool:
+    side = model.sides[name]
+    return side.states_level or bool(side.tides) or "eta" in model.series.get(name, {})
+
+
+def _spectrum(model: "OceanModel", name: str) -> Spectrum:
+    """Return the lines of a side's formula and tides that matter."""
+    side, known = model.sides[name], probes(model, name)
+    frequencies, amplitudes = Rhythm(side.eta, known).spectrum()
+    for constituent, tide in side.tides.items():
+        frequencies = np.r_[frequencies, astronomy(constituent, None, 45.0, None).frequency]
+        amplitudes = np.r_[amplitudes, np.abs(values_at(tide.amplitude, known, np.zeros(1))).max()]
+    matters = amplitudes >= SLIGHT * amplitudes.max()
+    return Spectrum(frequencies[matters], amplitudes[matters])
+
+
+def _tuned(model: "OceanModel", name: str, crossing: float) -> list[Hold]:
+    def load(frequency: float) -> float:
+        """Return the current that the basin may take at a frequency, over that of a wave of that level."""
+        return min(max(crossing / frequency, 1), MOST_LOAD) if frequency else 1
+
+    def steady(top: float) -> Hold:
+        """Return the hold for all frequencies up to one, whose error is a lag."""
+        return Hold(0.0, max(top * load(top) / LEVEL_ERROR, 6 / model.typical_time.length))
+
+    frequencies, amplitudes = _spectrum(model, name)
+    if series := model.series.get(name, {}).get("eta"):
+        return [steady(max(series_frequency(series), SEMIDIURNAL, *frequencies))]
+    is_slow = frequencies < SLOW
+    has_surge = any(process.kind == "sea_level" for process in model.ocean.random.values())
+    found = [steady(frequencies[is_slow].max(initial=0))] if is_slow.any() or has_surge else []
+    left = ~is_slow
+    for _ in range(MOST_RESONATORS):
+        if left.any():
+            band = left & (np.abs(frequencies / frequencies[np.argmax(left * (1 + amplitudes))] - 1) < BAND)
+            low, high = frequencies[band].min(), frequencies[band].max()
+            centre = (low + high) / 2
+            settling = 2 * centre / math.pi * (1 + load(centre) ** 2)  # by e in half a period
+            found.append(Hold(centre, max(settling, (high - low) * load(centre) / LEVEL_ERROR)))
+            left &= ~band
+    whole = steady(frequencies.max())
+    return [whole] if left.any() or whole.rate <= sum(hold.rate for hold in found) else found

@@ -1,0 +1,56 @@
+"""A strait that two gauges drive, through the command."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from ocean.test_learning import run
+from support import SHARED, needs_shared
+
+G, LENGTH, WIDTH, DEPTH = 9.81, 4e4, 1e4, 10
+HOURS = 3600.0 * np.arange(37)
+
+
+def strait(folder, datum):
+    """Return a case whose readings are those of a slow, linear strait, where the level falls evenly."""
+    west, east = 0.3 * np.sin(HOURS / 4e4), -0.1 * np.cos(HOURS / 3e4)
+    for name, levels, place in (("west", west - datum, (1, WIDTH / 2)), ("east", east, (LENGTH, 0))):
+        table = pd.DataFrame({"time": HOURS, "x": place[0], "y": place[1], "eta": levels})
+        table.to_csv(folder / f"{name}.csv", index=False)
+    inner = [
+        {"time": HOURS, "x": x, "y": 5e3, "eta": west + (east - west) * x / LENGTH} for x in (5e3, 2.5e4)
+    ]
+    pd.concat(map(pd.DataFrame, inner)).to_csv(folder / "inner.csv", index=False)
+    sides = {name: {"parent": str(folder / f"{name}.csv")} for name in ("west", "east")}
+    sides["west"]["eta"] = "datum"
+    return {
+        "grid": {"size": [LENGTH, WIDTH], "spacing": 1250},
+        "parameters": {"datum": {"normal": [0, 0.3]}},
+        "ocean": {"depth": DEPTH, "coriolis": 1e-6, "drag": {"quadratic": 0.01}, "boundaries": sides},
+        "observations": {"files": [str(folder / "inner.csv")], "errors": {"eta": 0.01}},
+        "filter": {"noise_shapes": 5},
+        "do": {"max_modes": 10, "samples": 200},
+    }
+
+
+@pytest.mark.slow
+def test_a_gauges_datum_is_learned_alike_on_any_ranks(tmp_path):
+    case = strait(tmp_path, 0.25)
+    one, two = (run(tmp_path / str(ranks), case, ranks=ranks)[0] for ranks in (1, 2))
+    datum = one["parameters"]["datum"]
+    assert abs(datum["mean"][-1] - 0.25) < datum["std"][-1] < 0.04
+    np.testing.assert_allclose(
+        two["models"]["model"]["log_evidence"], one["models"]["model"]["log_evidence"], atol=1e-3
+    )
+
+
+@needs_shared
+@pytest.mark.slow
+def test_a_day_of_the_oresund_gives_the_current_that_no_gauge_sees(tmp_path):
+    files = SHARED / "cases/oresund"
+    changes = [f"mesh.relief={next((SHARED / 'data/coast').glob('gebco_2020_n56*'))}", "time.end=30 h"]
+    changes += [f"ocean.boundaries.{side}.parent={files / side}.csv" for side in ("north", "south")]
+    words = ["--only", "rotating", "--observations", files / "inner.csv", *(f"--set={c}" for c in changes)]
+    summary, _ = run(tmp_path, "oresund", *words)
+    n = summary["parameters"]["n"]
+    assert abs(n["mean"][-1] - 0.031) < 2 * n["std"][-1] < 0.02  # DHI's
+    assert np.hypot(*(summary["withheld"][name]["rmse"] for name in "uv")) < 0.25
