@@ -29,7 +29,7 @@ class FilterState:
     sums: InnovationSums = field(default_factory=InnovationSums)
     truncated: TruncatedNoise = field(default_factory=TruncatedNoise)
     particles: Array = field(default_factory=lambda: np.zeros(0))  # the particle filter's, on every rank
-    learned: Mapping[str, Array] = field(default_factory=dict)  # a local analysis's, on every rank
+    learned: Mapping[str, Array] = field(default_factory=dict)  # an analysis's own, on every rank
 
 
 class CycleReadings(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.analysis import Analysis, CycleReadings, Evidence, FilterState, Update
 from mpido.assimilation.bounds import Region
-from mpido.assimilation.evidence_noise import numerical_noise
+from mpido.assimilation.evidence_noise import numerical_noise, replicates
 from mpido.assimilation.linearisation import Linearisation, linearise_readings
 from mpido.assimilation.prior import rank_rule
 from mpido.assimilation.process_noise import AdditiveInflation, NoiseDirections, TruncatedNoise
@@ -21,15 +21,18 @@ from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged
 from mpido.mixture.curvature import Curvature
 from mpido.mixture.fit import MixtureFit, fit_mixture, fit_with_scikit_learn
-from mpido.mixture.mixture import Mixture, draw
+from mpido.mixture.mixture import Mixture, draw, pooled
 from mpido.mixture.noise_levels import NoiseLevels
 from mpido.mixture.outliers import screen
 from mpido.mixture.scores import Scores, score, whitened_innovations
 from mpido.mixture.update import Observed, PredictedReadings
 from mpido.models.model import Model
 from mpido.parallel.communicator import Communicator
+from mpido.randomness import generator
 
 SLIGHT_GAIN = 0.01  # in log-likelihood a sample
+PRIOR_FITS = 4  # that are averaged at the first analysis
+MEAN_NOISE = "noise of the mean"  # among what a filter state has learned
 
 
 class ForecastFit(NamedTuple):
@@ -76,19 +79,23 @@ class MixtureAnalysis(Analysis):
             readings = readings.with_errors_times(errors.factors)
         linear, gram, fit, wider = self.fit_forecast(state, inflation, readings)
         scores = scores or _scores(fit.mixture, linear, levels.level)
+        fits = [fit.mixture, *([] if forecast.sums.count or wider else self._refits(linear, gram, fit))]
         linear = readings.superobs.seen(linear) if readings.superobs else linear
         outliers, log_factor, prediction = screen(
-            fit.mixture, linear.observed, *levels, self.options.outlier_rate
+            pooled(fits), linear.observed, *levels, self.options.outlier_rate
         )
         if not np.isfinite(log_factor):
             raise Diverged("its predictions of the readings are not finite")
         after, log_likelihood, posterior = levels.weigh(prediction)
+        sets = replicates(state, linear.samples, fit, fits, self.ranks)
+        inherited = float(forecast.learned[MEAN_NOISE][0]) if MEAN_NOISE in forecast.learned else 0.0
+        noise = numerical_noise(state, sets, prediction, levels, posterior, inherited)
         evidence = Evidence(
             log_likelihood
             + log_factor
             - float(np.log(linear.errors).sum())
             + (errors.log_factor if errors else 0),
-            numerical_noise(state, linear, fit, prediction, levels, posterior, self.ranks),
+            noise.of_evidence,
             log_likelihood - float(prediction.log_likelihoods(levels.values[:1])[0]),
             outliers,
             whitened_innovations(fit.mixture, prediction.condensed),
@@ -103,7 +110,8 @@ class MixtureAnalysis(Analysis):
         )
         if errors:
             descent = _with_errors_learned(new, errors, descent, self.ranks)
-        renewed = replace(forecast, state=new, levels=after, truncated=truncated)
+        learned = {MEAN_NOISE: np.array([noise.of_posterior])}
+        renewed = replace(forecast, state=new, levels=after, truncated=truncated, learned=learned)
         return Update(renewed, scores, after.level, evidence, lost, prior, descent)
 
     def forecast_only(
@@ -158,10 +166,14 @@ class MixtureAnalysis(Analysis):
             state, self.noise, inflation.factor, readings.operator, readings.values, readings.errors
         )
         gram = self.dynamics.space.inner(state.fields[1:], state.fields[1:])
-        sizes = np.zeros(len(linear.samples))
-        sizes[: state.rank] = np.sqrt(gram.diagonal())
-        sizes = np.maximum(sizes / (sizes.max() or 1), 1e-3)
-        return ForecastFit(linear, gram, *self.fit_mixture(state, linear.samples, sizes))
+        return ForecastFit(linear, gram, *self.fit_mixture(state, linear.samples, _sizes(linear, gram)))
+
+    def _refits(self, linear: Linearisation, gram: Array, fit: MixtureFit) -> list[Mixture]:
+        """Return other fits to a prior, which cut it elsewhere. Where one fit cuts a ring is mere chance."""
+        if len(fit.mixture.weights) <= 2 or self.options.mixture == "scikit-learn":
+            return []
+        tilts = generator(self.seed, "refits").lognormal(0, 0.5, (PRIOR_FITS - 1, len(linear.samples)))
+        return [self._fit(linear.samples, _sizes(linear, gram) * tilt).mixture for tilt in tilts]
 
     def _fit(self, samples: Array, sizes: Array) -> MixtureFit:
         """`sizes` say how much each coordinate matters."""
@@ -232,6 +244,13 @@ class MixtureAnalysis(Analysis):
         before, after = _of_parameters(old, forecast), _of_parameters(old, posterior)
         moved = self.region.confine(ranks.gather(values), before, after)
         return move_parameters(new, moved[:, ranks.share(new.samples)] - values, ranks)
+
+
+def _sizes(linear: Linearisation, gram: Array) -> Array:
+    """Return how much each coordinate matters to the state."""
+    sizes = np.zeros(len(linear.samples))
+    sizes[: len(gram)] = np.sqrt(gram.diagonal())
+    return np.maximum(sizes / (sizes.max() or 1), 1e-3)
 
 
 def _with_errors_learned(

@@ -18,6 +18,8 @@ from mpido.randomness import generator
 
 SNAPSHOTS = 21  # of each member, across the window
 BLUR = 0.05  # of each direction's spread: what lies between the members
+CLOSED = 0.3  # of a track's radius: a member that returns so near to where it was has gone through a period
+GOLDEN = (5**0.5 - 1) / 2
 SPARE_DIRECTIONS = 20  # examined beyond those that will be kept
 
 
@@ -111,32 +113,70 @@ def ensemble_prior(
     parameters = stratified(request.parameters, request.samples, request.seed, "sample")
     centre, scale = parameters.mean(axis=1), parameters.std(axis=1)
     wanted, tried = (parameters.T - centre) / scale, (values - centre) / scale
-    coordinates = _between_members(axes.reshape(*shots.shape[:2], count), tried, wanted, rng)
+    tracks = axes.reshape(*shots.shape[:2], count)
+    coordinates = _between_members(tracks, np.sqrt(variances[:count]), tried, wanted, rng)
     # The parameters move the state through the members' directions, so their own have no field.
     blocks = [dynamics.zeros(len(centre)), multiply(axes.T, rows)]
     least = request.rule.bounds(len(centre), dynamics.space)[0]
     blocks.append(dynamics.zeros(least) if modes is None else modes)
-    z = np.vstack([wanted.T, coordinates.T, rng.standard_normal((len(blocks[-1]), request.samples))])
+    z = np.vstack([wanted.T, coordinates.T])
+    z = np.vstack([z, _exact_normals(len(blocks[-1]), z, rng)])
 
     return expansion_in(
         dynamics, origin, np.vstack(blocks), np.vstack([centre, np.diag(scale)]), z, request.rule
     )
 
 
-def _between_members(tracks: Array, tried: Array, wanted: Array, rng: np.random.Generator) -> Array:
-    """Return coordinates (sample, direction) for the wanted parameters, from tracks (time, member, ...)."""
+def _exact_normals(count: int, others: Array, rng: np.random.Generator) -> Array:
+    """Return draws (coordinate, sample) that are exactly white, and uncorrelated with the `others`.
+
+    Chance correlations among a few hundred modes would move a log evidence by several units.
+    """
+    samples = others.shape[1]
+    draws = rng.standard_normal((count, samples))
+    if 1 + len(others) + count > samples:
+        return draws
+    axes, triangle = np.linalg.qr(np.vstack([np.ones(samples), others, draws]).T)
+    return (np.sqrt(samples) * axes * np.sign(triangle.diagonal())).T[1 + len(others) :]
+
+
+def _between_members(
+    tracks: Array, sizes: Array, tried: Array, wanted: Array, rng: np.random.Generator
+) -> Array:
+    """Return coordinates (sample, direction) for the wanted parameters, from tracks (time, member, ...).
+
+    `sizes` are the lengths of the directions.
+    """
     times, members, directions = tracks.shape
     if times == 1:
         return _among_members(tracks[0], tried, wanted, rng)
     tracks = scipy.interpolate.CubicSpline(np.arange(times), tracks)(np.linspace(0, times - 1, 25 * times))
-    when, which = rng.integers(len(tracks), size=len(wanted)), rng.integers(members, size=len(wanted))
-    slopes = np.zeros((tried.shape[1], directions))
+    firsts = np.array([_start_of_whole_periods(track * sizes) for track in tracks.swapaxes(0, 1)])
+    which, slopes = rng.integers(members, size=len(wanted)), np.zeros((tried.shape[1], directions))
     if tried.std(axis=0).any():
         which = scipy.spatial.KDTree(tried).query(wanted)[1]
-        slopes = np.linalg.lstsq(tried - tried.mean(axis=0), tracks.mean(axis=0), rcond=None)[0]
+        means = np.array([tracks[first:, member].mean(axis=0) for member, first in enumerate(firsts)])
+        slopes = np.linalg.lstsq(tried - tried.mean(axis=0), means, rcond=None)[0]
+    # Samples of one member and of like parameters are spread evenly over its track. So are the odd and the
+    # even ones apart, whose difference gives the error of the evidence.
+    half = np.arange(len(wanted)) % 2
+    places = np.lexsort([*wanted.T[:1], which, half]).argsort()
+    shares = (rng.uniform(size=2)[half] + GOLDEN * places) % 1
+    when = firsts[which] + (shares * (len(tracks) - firsts[which])).astype(int)
     blur = BLUR * (tracks - tried @ slopes).std(axis=(0, 1)) + 1e-5 * tracks.std(axis=(0, 1))
     moved = tracks[when, which] + (wanted - tried[which]) @ slopes
     return moved + blur * rng.standard_normal((directions, len(wanted))).T
+
+
+def _start_of_whole_periods(track: Array) -> int:
+    """Return where a track (time, direction) last began a loop that it closes at its end, or 0 if none does.
+
+    A part of a period more would cover some phases twice, and double the evidence of a truth among them.
+    """
+    gaps = np.linalg.norm(track[: len(track) * 3 // 5] - track[-1], axis=1)
+    first = int(gaps.argmin())
+    is_closed = gaps[first] < CLOSED * np.linalg.norm(track.std(axis=0)) and first < len(gaps) - 1
+    return first if is_closed else 0
 
 
 def _among_members(states: Array, tried: Array, wanted: Array, rng: np.random.Generator) -> Array:

@@ -1,5 +1,6 @@
 """A Gaussian mixture, and draws from it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,12 @@ class Mixture(NamedTuple):
     def only(self, chosen: Array) -> "Mixture":
         weights = self.weights[chosen]
         return Mixture(weights / weights.sum(), self.means[chosen], self.covariances[chosen])
+
+
+def pooled(mixtures: Sequence[Mixture]) -> Mixture:
+    """Return the average of several mixtures."""
+    weights, means, covariances = map(np.concatenate, zip(*mixtures, strict=True))
+    return Mixture(weights / len(mixtures), means, covariances)
 
 
 def square_root(covariances: Array) -> Array:
