@@ -8,9 +8,18 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 
-def near(angles: Any, centre: float | Array) -> Any:
-    """Return the same angles in degrees, named within half a turn of a centre."""
-    return angles - 360 * np.round((angles - centre) / 360)
+def near(angles: Any, centre: float | Array, turn: float = 360) -> Any:
+    """Return the same angles, named within half a turn of a centre."""
+    return angles - turn * np.round((angles - centre) / turn)
+
+
+def reflected(values: Array, low: Array | float, high: Array | float) -> Array:
+    """Mirror values at their bounds. Clipping would pile them there, where a formula may be singular."""
+    with np.errstate(invalid="ignore"):  # an infinite bound is never crossed
+        inside, period = np.where(values < low, 2 * low - values, values), 2 * (high - low)
+        far = (inside > high) & np.isfinite(period)
+        inside = np.where(far, low + np.mod(inside - low, period), inside)
+        return np.where(inside > high, 2 * high - inside, inside)
 
 
 def with_fixed_signs(vectors: Array) -> Array:

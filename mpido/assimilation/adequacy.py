@@ -75,15 +75,23 @@ class InnovationSums:
         squares, factor = self.squares + float(white @ white), self.log_noise_factor + log_noise_factor
         return InnovationSums(self.count + len(white), self.outliers + outliers, squares, factor, sums)
 
-    def p_values(self) -> dict[str, float]:
-        """Return how often a true model would do as badly in each test."""
+    def chi_squares(self) -> dict[str, tuple[int, float]]:
+        """Return the tests' degrees of freedom and sums of squares, or twice the log of a Bayes factor."""
         sums = np.reshape(list(self.sensors.values()), (-1, len(Sums()))).T
+        return {
+            "scatter": (self.count, self.squares),
+            "bias": (len(self.sensors), float((sums[1] ** 2 / sums[0]).sum())),
+            "pattern": _explained(sums),
+            "process_noise": (0, 2 * self.log_noise_factor),
+        }
+
+    def p_values(self, chi_squares: dict[str, tuple[int, float]] | None = None) -> dict[str, float]:
+        """Return how often a true model would do as badly in each test."""
+        chi_squares = chi_squares or self.chi_squares()
         readings = self.count + self.outliers
         as_many = float(bdtrc(self.outliers - 1, readings, TOLERATED_OUTLIERS)) if self.outliers else 1.0
         return {
-            "scatter": _beyond(self.count, self.squares),
-            "bias": _beyond(len(self.sensors), float((sums[1] ** 2 / sums[0]).sum())),
-            "pattern": _beyond(*_explained(sums)),
+            **{test: _beyond(*chi_squares[test]) for test in ("scatter", "bias", "pattern")},
             # Under a true model a Bayes factor exceeds 1 / p with probability p at most (Ville's inequality).
             "process_noise": float(np.exp(-max(self.log_noise_factor, 0))),
             "outliers": as_many,

@@ -30,6 +30,7 @@ class FilterState:
     truncated: TruncatedNoise = field(default_factory=TruncatedNoise)
     particles: Array = field(default_factory=lambda: np.zeros(0))  # the particle filter's, on every rank
     learned: Mapping[str, Array] = field(default_factory=dict)  # an analysis's own, on every rank
+    is_rough: bool = False  # a sturdier forecast stood in, since the last cycle; no checkpoint holds this
 
 
 class CycleReadings(NamedTuple):

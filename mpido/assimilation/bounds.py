@@ -12,11 +12,12 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
-from mpido.arrays import Array
+from mpido.arrays import Array, near, reflected
 from mpido.do.parameters import Distribution
-from mpido.mixture.mixture import Mixture
+from mpido.mixture.mixture import Mixture, draw
+from mpido.models.phases import Component, Phase
 
 Marginal = tuple[Array, Array, Array]  # a mixture of one variable: weights, means and standard deviations
 NEGLIGIBLE_SPILL = 1e-7
@@ -31,13 +32,16 @@ class Region(NamedTuple):
     normals: Array  # (bound, parameter)
     supports: list[tuple[float, float]]  # of normals @ parameters
     box: Array  # (2, parameter, 1): each one's own least and greatest
+    phases: list[tuple[Phase, list[int]]]  # with the places of their two components
 
     @classmethod
     def of(cls, priors: Mapping[str, Distribution]) -> "Region":
         bounds = [bound for name, prior in priors.items() for bound in prior.bounds(name)]
         normals = [[bound.terms.get(name, 0.0) for name in priors] for bound in bounds]
         box = np.reshape([prior.support for prior in priors.values()], (-1, 2)).T[:, :, None]
-        return cls(np.reshape(normals, (len(bounds), len(priors))), [bound.support for bound in bounds], box)
+        phases = {prior.phase: None for prior in priors.values() if isinstance(prior, Component)}
+        pairs = [(phase, [list(priors).index(name) for name in phase.components]) for phase in phases]
+        return cls(np.reshape(normals, (len(bounds), len(priors))), [b.support for b in bounds], box, pairs)
 
     def gain_from_cutting(self, forecast: Mixture) -> float:
         """Return the log-likelihood a sample that cutting and tilting add to a mixture of the parameters."""
@@ -64,17 +68,33 @@ class Region(NamedTuple):
             values = _with_moments(values, posterior)
             for normal, support in zip(self.normals, self.supports, strict=True):
                 own = normal @ values
-                values += np.outer(_slopes(posterior, normal), _reflected(own, *support) - own)
-        return _reflected(values, *self.box)
+                values += np.outer(_slopes(posterior, normal), reflected(own, *support) - own)
+        values = reflected(values, *self.box)
+        for phase, pair in self.phases:
+            earlier = draw(forecast.marginal(np.array(pair)), values.shape[1], np.random.default_rng(0))
+            values[pair] = _within_sector(phase, values[pair], earlier)
+        return values
 
 
-def _reflected(values: Array, low: Array | float, high: Array | float) -> Array:
-    """Mirror values at their bounds. Clipping would pile them there, where a formula may be singular."""
-    with np.errstate(invalid="ignore"):  # an infinite bound is never crossed
-        inside, period = np.where(values < low, 2 * low - values, values), 2 * (high - low)
-        far = (inside > high) & np.isfinite(period)
-        inside = np.where(far, low + np.mod(inside - low, period), inside)
-        return np.where(inside > high, 2 * high - inside, inside)
+def _within_sector(phase: Phase, points: Array, earlier: Array) -> Array:
+    """Return a phase's components (2, sample), with its amplitude and its angle moved within bounds."""
+    now, before = (np.array([1, 1j]) @ own for own in (points, earlier))
+    radii = _confined_by_rank(np.abs(now), np.abs(before), phase.radius.support)
+    low, high = np.multiply(phase.arc, 2 * np.pi / phase.turn)
+    angles = np.angle(now)
+    if np.isfinite(high - low):
+        angles, old = (near(np.angle(own), (low + high) / 2, 2 * np.pi) for own in (now, before))
+        angles = _confined_by_rank(angles, old, (low, high))
+    return radii * np.array([np.cos(angles), np.sin(angles)])
+
+
+def _confined_by_rank(values: Array, earlier: Array, support: tuple[float, float]) -> Array:
+    """As `confined`, where only draws from the posterior and the forecast are known."""
+    if support[0] <= values.min() and values.max() <= support[1]:
+        return values
+    before, after = ((np.ones(1), own.mean()[None], own.std()[None]) for own in (earlier, values))
+    scores = ndtri((values.argsort().argsort() + 0.5) / len(values))
+    return confined(after[1] + after[2] * scores, before, after, support)[0]
 
 
 def _along(mixture: Mixture, normal: Array) -> Marginal:

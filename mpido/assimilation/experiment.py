@@ -8,6 +8,7 @@ from pydantic import NonNegativeFloat, model_validator
 
 from mpido.assimilation.settings import ForecastSettings, ObservationSettings
 from mpido.errors import InputError
+from mpido.formulas.formula import Formula
 from mpido.models.model import Model
 from mpido.observations.source import Error
 from mpido.settings.sections import ZERO, Duration, Expression, Moment, Name, Section, setting
@@ -89,6 +90,16 @@ class ExperimentSettings(Section):
     )
     instruments: dict[str, Instrument] = setting({}, "Instruments with faults, by name.")
     truth: TruthSettings = setting(TruthSettings(), "The twin experiment.")
+
+    @property
+    def formulas(self) -> tuple[Formula, ...]:
+        """Those through which sensors may read a model's parameters."""
+        turned = Formula("cos(radians(angle))")
+        return (
+            *(quantity.formula for quantity in self.quantities.values()),
+            *(instrument.offset for instrument in self.instruments.values()),
+            *(turned.substitute({"angle": instrument.rotation}) for instrument in self.instruments.values()),
+        )
 
     def without_models(self) -> "ExperimentSettings":
         """Return what can be sent to other ranks. Changes to a model may hold Python functions."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -11,15 +12,19 @@ import numpy as np
 from mpido.assimilation.adequacy import failed_tests
 from mpido.assimilation.analysis import Analysis, CycleReadings, FilterState, Update
 from mpido.assimilation.bounds import Region
+from mpido.assimilation.failure import growth_of_modes, where_it_blows_up
 from mpido.assimilation.forecast import Forecast
 from mpido.assimilation.methods import method_of
+from mpido.assimilation.mixture_analysis import MixtureAnalysis
 from mpido.assimilation.observation_model import ObservationModel
+from mpido.assimilation.prior import rank_rule, spin_up_plan
 from mpido.assimilation.process_noise import TruncatedNoise
 from mpido.assimilation.records import CycleDetails, CycleRecord, moments_of
 from mpido.assimilation.schedule import Schedule
 from mpido.assimilation.stopwatch import Stopwatch
 from mpido.do.expansion import Expansion
-from mpido.dynamics.interface import Dynamics
+from mpido.do.parameters import stratified
+from mpido.dynamics.interface import Batch, Dynamics
 from mpido.dynamics.stepping import Stepper
 from mpido.errors import Diverged
 from mpido.models.model import Model
@@ -69,13 +74,38 @@ class Assimilator:
         with self.watch("prior"):
             early = start - self.model.prior.settle
             make = partial(self.forecast.prior, self.model, self.stepper, self.seed, early)
-            estimate = self.stepper.with_retries(make)
+            try:
+                estimate = self.stepper.with_retries(make)
+            except Diverged as error:
+                plan, window = spin_up_plan(self.model, self.dynamics)
+                typical = stratified(self.model.distributions, 1, self.seed, "member").T
+                guess = Batch(
+                    self.dynamics.first_guess(typical, begin := early - plan.duration - window), typical
+                )
+                raise self._explained(str(error), guess, begin, early) from None
             return self._forecast(estimate, start) if early < start else estimate
 
+    def _explained(self, cause: str, mean: Batch, time: float, end: float) -> Diverged:
+        """Add to a cause where the state blows up. A user's program is not run again to find that out."""
+        if self.dynamics.member_files or end <= time:
+            return Diverged(cause)
+        return Diverged(f"{cause}; {where_it_blows_up(self.stepper, mean, time, end)}")
+
     def _forecast(self, estimate: FilterState, end: float) -> FilterState:
-        """Carry the state to `end` in stretches, after any of which a checkpoint may be taken."""
+        """Carry the state to `end`, and again by a sturdier forecast if it diverges."""
+        try:
+            return self._carry(self.forecast, estimate, end)
+        except Diverged:
+            if sturdier := self.forecast.sturdier():
+                self.stepper.checkpointer.keep(self.dynamics, estimate)  # any later state is a lost one
+                with suppress(Diverged):
+                    return replace(self._carry(sturdier, estimate, end), is_rough=True)
+            raise
+
+    def _carry(self, forecast: Forecast, estimate: FilterState, end: float) -> FilterState:
+        """Go in stretches, after any of which a checkpoint may be taken."""
         while True:
-            estimate = self.stepper.with_retries(partial(self.forecast.advance, self.stepper, estimate, end))
+            estimate = self.stepper.with_retries(partial(forecast.advance, self.stepper, estimate, end))
             if estimate.time >= end:
                 return estimate
             self.stepper.checkpointer.keep(self.dynamics, estimate)
@@ -92,21 +122,27 @@ class Assimilator:
         The record's `log_likelihood` is the cycle's marginal likelihood, from which the candidates get their
         probabilities.
         """
+        mean, begin = Batch(estimate.state.fields[:1], estimate.state.parameters[:1]), estimate.time
         try:
-            forecast, elapsed = self._approach(estimate, observations.schedule, cycle, witness)
+            forecast, elapsed, growth = self._approach(estimate, observations.schedule, cycle, witness)
             with self.watch("filter"):
                 readings, rng = observations.readings(cycle), generator(self.seed, "analysis", cycle)
                 learns = observations.schedule.settings.observations.assimilate and readings.operator.size > 0
                 analyse = self.analysis.assimilate if learns else self.analysis.forecast_only
                 witness(forecast.state, update := analyse(forecast, elapsed, readings, rng))
-                return self._conclude(update, readings if learns else None, observations, cycle)
-        except np.linalg.LinAlgError as error:
-            raise Diverged(f"the filter broke down ({error})") from None
+                estimate, record, details = self._conclude(
+                    update, readings if learns else None, observations, cycle
+                )
+                record = replace(record, growth=growth, is_rough=forecast.is_rough)
+                return replace(estimate, is_rough=False), record, details
+        except (Diverged, np.linalg.LinAlgError) as error:
+            cause = str(error) if isinstance(error, Diverged) else f"the filter broke down ({error})"
+            raise self._explained(cause, mean, begin, float(observations.schedule.times[cycle])) from None
 
     def _approach(
         self, estimate: FilterState, schedule: Schedule, cycle: int, witness: Witness
-    ) -> tuple[FilterState, float]:
-        """Return the forecast at a cycle's time, and the length of the last leg to it."""
+    ) -> tuple[FilterState, float, float | None]:
+        """Return the forecast at a cycle's time, the length of the last leg to it, and the modes' growth."""
         begin = float(schedule.times[cycle - 1]) if cycle else schedule.settings.time.start
         if estimate.time < begin:  # from a checkpoint of a prior that was still settling
             with self.watch("prior"):
@@ -124,7 +160,14 @@ class Assimilator:
                     witness(estimate.state, update)
                 self.stepper.checkpointer.keep(self.dynamics, estimate := update.posterior)
         with self.watch("evolve"):
-            return self._forecast(estimate, last[1]), last[1] - last[0]
+            forecast = self._forecast(estimate, last[1])
+            has_modes = isinstance(self.analysis, MixtureAnalysis)
+            growth = (
+                growth_of_modes(self.dynamics, rank_rule(self.model), estimate, forecast)
+                if has_modes
+                else None
+            )
+            return forecast, last[1] - last[0], growth
 
     def _conclude(
         self, update: Update, assimilated: CycleReadings | None, observations: ObservationModel, cycle: int
@@ -149,7 +192,7 @@ class Assimilator:
 
         samples = self.dynamics.space.communicator.gather(estimate.state.parameter_samples())
         samples = np.clip(samples, *self.bounds)
-        p_values = estimate.sums.p_values()
+        p_values = estimate.sums.p_values(chi_squares := estimate.sums.chi_squares())
         record = CycleRecord(
             time=estimate.time,
             log_likelihood=evidence.log_likelihood + (observations.values(cycle)[2] if assimilated else 0.0),
@@ -161,6 +204,7 @@ class Assimilator:
             parameters=moments_of(dict(zip(self.dynamics.parameters, samples, strict=True))),
             p_values=p_values,
             failed_tests=failed_tests(p_values),
+            chi_squares=chi_squares,
             outliers=(outliers + schedule.starts[cycle]).tolist(),
             learned=dict(update.learned),
         )

@@ -5,18 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from mpido.arrays import Array
 from mpido.assimilation.analysis import FilterState
 from mpido.assimilation.prior import make_prior
 from mpido.do.evolution import evolve
 from mpido.do.members import expansion_of, members_of
 from mpido.do.rank import RankRule
-from mpido.dynamics.interface import Batch
+from mpido.do.rebuild import expansion_in
+from mpido.dynamics.interface import Batch, Dynamics
 from mpido.dynamics.stepping import Stepper
 from mpido.errors import Diverged
 from mpido.mixture.noise_levels import NoiseLevels
 from mpido.models.model import Model
 
 MOST_LOST = 0.05  # of the members, which may blow up in one forecast
+ABSURD = 1e4  # times larger in one stretch
+NUDGE = 0.01  # of a mode, in its standard deviations
 
 
 class Forecast(ABC):
@@ -35,6 +39,10 @@ class Forecast(ABC):
         stretches. Collective. After raising Diverged, it is called again with a stepper of shorter steps.
         """
 
+    def sturdier(self) -> "Forecast | None":
+        """Return a rougher forecast that may get through where this one diverges."""
+        return None
+
 
 class DOForecast(Forecast):
     """The dynamically orthogonal equations of `do/evolution.py`, which add modes as the rule asks."""
@@ -52,6 +60,34 @@ class DOForecast(Forecast):
         stop = stepper.stretch(rows, time, end)
         evolve(stepper, new, time, stop, self.rule)
         return replace(estimate, state=new, time=stop)
+
+    def sturdier(self) -> Forecast:
+        return TangentForecast(self.rule)
+
+
+class TangentForecast(Forecast):
+    """Carries the mean, and a nearby member for each mode. No sample far out in the tails can blow it up."""
+
+    def __init__(self, rule: RankRule) -> None:
+        self.rule = rule
+
+    def advance(self, stepper: Stepper, estimate: FilterState, end: float) -> FilterState:
+        state, time, dynamics = estimate.state, estimate.time, stepper.dynamics
+        nudges = NUDGE * np.eye(1 + state.rank)
+        nudges[:, 0] = 1
+        members = Batch(dynamics.copy_of(nudges @ state.fields), nudges @ state.parameters)
+        dynamics.constrain(members, time)
+        stepper.advance(members, time, stop := stepper.stretch(members, time, end))
+        if not _size(dynamics, members.fields) < ABSURD * max(_size(dynamics, state.fields), 1):
+            raise Diverged(f"the state blew up by t = {stop:g}")
+        mean, draws = members.fields[0], dynamics.space.communicator.gather(state.coefficients[1:])
+        modes = dynamics.copy_of((members.fields[1:] - mean) / NUDGE)
+        new = expansion_in(dynamics, mean, modes, state.parameters[: state.fixed], draws, self.rule)
+        return replace(estimate, state=new, time=stop)
+
+
+def _size(dynamics: Dynamics, rows: Array) -> float:
+    return float(np.trace(dynamics.space.inner(rows, rows))) ** 0.5
 
 
 class MemberForecast(Forecast):

@@ -7,6 +7,7 @@ from mpido.do.parameters import stratified
 from mpido.do.rank import RankRule
 from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.stepping import Stepper
+from mpido.mixture.fit import clusters_of
 from mpido.models.model import Model
 
 ADJUSTMENT, WINDOW = 6.0, 10.0  # in time scales
@@ -34,7 +35,7 @@ def spin_up_plan(model: Model, dynamics: Dynamics) -> tuple[priors.SpinUp, float
 def make_prior(model: Model, stepper: Stepper, seed: int, time: float) -> Expansion:
     """Return the uncertain state at a time: smooth random fields, a file's ensemble, or spun-up members."""
     prior, dynamics, rule = model.prior, stepper.dynamics, rank_rule(model)._replace(least=model.do.modes)
-    request = priors.PriorRequest(model.distributions, model.samples, rule, seed, time)
+    request = priors.PriorRequest(model.distributions, model.samples, rule, seed, time, clusters_of)
     if model.prior_kind == "given" and dynamics.carries_members:
         values = stratified(request.parameters, request.samples, seed, "sample").T
         return expansion_of(dynamics, dynamics.first_guess(values, time), values, rule)

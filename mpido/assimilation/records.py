@@ -24,9 +24,12 @@ class CycleRecord:
     p_values: dict[str, float]  # of the tests of adequacy, over all readings so far
     failed_tests: list[str]
     outliers: list[int]  # places among all the run's readings
-    circular: list[str] = field(default_factory=list)  # the parameters that are angles in degrees
+    circular: list[str] = field(default_factory=list)  # the parameters that are angles
     learned: dict[str, tuple[float, float]] = field(default_factory=dict)  # a local filter's own settings
     solver_failures: dict[str, int] = field(default_factory=dict)  # members retried and replaced, so far
+    chi_squares: dict[str, tuple[int, float]] = field(default_factory=dict)  # behind `p_values`
+    growth: float | None = None  # of the modes in the forecast, where there could be no more of them
+    is_rough: bool = False  # the usual forecast diverged, and a sturdier one stood in
 
 
 class CycleDetails(NamedTuple):

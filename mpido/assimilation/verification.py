@@ -46,7 +46,7 @@ def scored_cycle(
         estimate, record, details = assimilator.cycle(estimate, observations, cycle)
     if targets := schedule.targets(cycle):
         details = details._replace(forecasts=_forecasts(assimilator, estimate, schedule, cycle, targets))
-    if phases := assimilator.model.phases:
+    if phases := assimilator.model.angles:
         samples = as_given(dict(zip(record.parameters, details.samples, strict=True)), phases)
         record = replace(record, parameters=moments_of(samples), circular=[phase.name for phase in phases])
         details = details._replace(samples=np.array(list(samples.values())))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
@@ -28,6 +29,7 @@ from mpido.settings.mistakes import Key, Mistake, complaint, dotted, suggestion
 from mpido.settings.sections import YEARS, as_date
 
 ERROR_DOUBT = 1.5  # in the logarithm of the guess at a learned error
+TRUE_REFINEMENTS = 3  # of a twin's truth whose spacing is "auto"
 Checked = TypeVar("Checked", bound=BaseModel)
 Layer = tuple[Key, Changes]  # changes, and where in the case they stand
 
@@ -154,7 +156,16 @@ class Checker:
             kind, tables = _model_tables(_merged_for_own_kind(stack))
         except Mistake as mistake:
             raise self.blame(stack, *mistake.args) from None
-        return self.validate(kind, stack, tables)
+        if not (isinstance(grid := tables.get("grid"), dict) and grid.get("spacing") == "auto"):
+            return self.validate(kind, stack, tables)
+        if kind.refined is Model.refined:
+            raise self.blame(stack, ("grid", "spacing"), 'only a [flow] can take "auto": give a number')
+        spacing = 1.0  # any that passes will do, until the model is resolved
+        with suppress(TypeError, ValueError, KeyError):
+            spacing = abs(float(min(grid["size"]))) / 10 or spacing
+        model = self.validate(kind, stack, merged(tables, {"grid": {"spacing": spacing}}))
+        model._refinements = 0
+        return model
 
     def _as_written(self, recipe: Recipe) -> Model:
         models = {choices: self._model(stack) for choices, stack in recipe.stacks.items()}
@@ -163,7 +174,9 @@ class Checker:
         except Mistake as mistake:
             raise self.error(*mistake.args) from None
 
-    def model(self, recipe: Recipe, settings: CaseSettings, true: bool = False) -> Model:
+    def model(
+        self, recipe: Recipe, settings: CaseSettings, true: bool = False, refinements: int = 0
+    ) -> Model:
         """Return a candidate's model, or the `true` one, checked and with its formulas filled in."""
         for stack in recipe.stacks.values() if recipe.sets else ():  # each must be sound by itself
             self.model(Recipe({(): stack}), settings)
@@ -173,9 +186,11 @@ class Checker:
             model = _with_learned_errors(model, settings.observations.error_guesses)
             mapped = () if true else tuple(settings.observations.mapped)  # a truth draws its own processes
             model = _with_true_values(model, settings.truth.parameters) if true else model
+            if model.refinements is not None:
+                model._refinements = TRUE_REFINEMENTS if true else refinements
             has_start, is_twin = "start" in time.model_fields_set, not settings.observations.files
             place = self.folder, self.origin, time.start, self.first
-            model = resolve(model, CaseContext(*place, true, has_start, mapped, is_twin))
+            model = resolve(model, CaseContext(*place, true, has_start, mapped, is_twin, settings.formulas))
             check_pace(model, None if time.end is None else time.end - time.start)
             if recipe.sets and not true and model.method != "particles":
                 check_products(model)
@@ -194,7 +209,11 @@ class Checker:
         def lacks_mesh(name: str) -> bool:
             return not any("mesh" in _merged_for_own_kind(stack) for stack in recipes[name].stacks.values())
 
-        models = {name: self.model(recipes[name], settings) for name in sorted(recipes, key=lacks_mesh)}
+        done = settings.refinement.done  # a candidate that joins later starts on the finest grid so far
+        models = {
+            name: self.model(recipes[name], settings, False, done.get(name, max(done.values(), default=0)))
+            for name in sorted(recipes, key=lacks_mesh)
+        }
         return {name: models[name] for name in recipes}
 
     def _sets(self, settings: CaseSettings) -> dict[Key, dict[str, Changes]]:

@@ -1,14 +1,23 @@
 """The settings of a case that all its candidates share."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from mpido.assimilation.experiment import Changes, ExperimentSettings
 from mpido.selection.rival.settings import DataDrivenSettings
-from mpido.settings.sections import Label, setting
+from mpido.settings.sections import Label, Section, setting
 
 MAX_CANDIDATES = 1000
+
+
+class RefinementSettings(Section):
+    """For a grid whose spacing is "auto"."""
+
+    budget: float = setting(15.0, "The most that it may cost in all, in runs on its first grid.", ge=1)
+    done: dict[str, Annotated[int, Field(ge=0, le=20)]] = setting(
+        {}, "How often each candidate's grid has been refined. A run notes this by itself."
+    )
 
 
 class CaseSettings(ExperimentSettings):
@@ -37,6 +46,7 @@ class CaseSettings(ExperimentSettings):
         "many as make 20 million values.",
         ge=1,
     )
+    refinement: RefinementSettings = setting(RefinementSettings(), "Finding a grid that is fine enough.")
     data_driven: DataDrivenSettings = setting(DataDrivenSettings(), "A rival with no physics.")
     candidates: dict[Label, Changes] = setting({}, "Each candidate's changes to the model's settings.")
     alternatives: dict[str, dict[Label, Changes]] = setting(

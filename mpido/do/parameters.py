@@ -31,6 +31,13 @@ class Distribution(NamedTuple):
         return (0.0 if self.kind == "lognormal" else -np.inf), np.inf
 
     @property
+    def deviation(self) -> float:
+        if self.kind == "lognormal":
+            variance = min(self.second**2, 100.0)
+            return float(self.first * np.sqrt(np.exp(variance) * np.expm1(variance)))
+        return (self.second - self.first) / 12**0.5 if self.kind == "uniform" else self.second
+
+    @property
     def mixes(self) -> bool:
         """Whether it sets the weights of a blend."""
         return False

@@ -1,6 +1,6 @@
 """The distribution of the state before any reading."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ class PriorRequest(NamedTuple):
     rule: RankRule
     seed: int
     time: float
+    clusters: Callable[[Array], Array]  # numbers the cluster of each member (member, direction)
 
 
 def spin_up(stepper: Stepper, parameters: Array, plan: SpinUp, end: float, rng: np.random.Generator) -> Batch:
@@ -114,7 +115,10 @@ def ensemble_prior(
     centre, scale = parameters.mean(axis=1), parameters.std(axis=1)
     wanted, tried = (parameters.T - centre) / scale, (values - centre) / scale
     tracks = axes.reshape(*shots.shape[:2], count)
-    coordinates = _between_members(tracks, np.sqrt(variances[:count]), tried, wanted, rng)
+    if len(tracks) > 1:
+        coordinates = _between_members(tracks, np.sqrt(variances[:count]), tried, wanted, rng)
+    else:
+        coordinates = _among_members(tracks[0], tried, wanted, request.clusters, rng)
     # The parameters move the state through the members' directions, so their own have no field.
     blocks = [dynamics.zeros(len(centre)), multiply(axes.T, rows)]
     least = request.rule.bounds(len(centre), dynamics.space)[0]
@@ -148,8 +152,6 @@ def _between_members(
     `sizes` are the lengths of the directions.
     """
     times, members, directions = tracks.shape
-    if times == 1:
-        return _among_members(tracks[0], tried, wanted, rng)
     tracks = scipy.interpolate.CubicSpline(np.arange(times), tracks)(np.linspace(0, times - 1, 25 * times))
     firsts = np.array([_start_of_whole_periods(track * sizes) for track in tracks.swapaxes(0, 1)])
     which, slopes = rng.integers(members, size=len(wanted)), np.zeros((tried.shape[1], directions))
@@ -179,16 +181,24 @@ def _start_of_whole_periods(track: Array) -> int:
     return first if is_closed else 0
 
 
-def _among_members(states: Array, tried: Array, wanted: Array, rng: np.random.Generator) -> Array:
+def _among_members(
+    states: Array, tried: Array, wanted: Array, clustered: Callable[[Array], Array], rng: np.random.Generator
+) -> Array:
     """As `_between_members`, with one state a member: the regression, plus a smoothed draw of the rest.
 
-    The nearest member alone would make its chance departure from the regression look certain.
+    The nearest member alone would make its chance departure from the regression look certain. Each is
+    smoothed only within its cluster, or the gaps between clusters would be filled.
     """
-    members, centre, middle = len(states), states.mean(axis=0), tried.mean(axis=0)
+    centre, middle = states.mean(axis=0), tried.mean(axis=0)
     slopes = np.linalg.pinv((tried - middle) * (np.ptp(tried, axis=0) > 0)) @ (states - centre)
-    rest, width = states - centre - (tried - middle) @ slopes, members**-0.2
-    weights = width * rng.standard_normal((len(wanted), members))
-    weights /= np.sqrt(max(members - 1 - tried.shape[1], 1))
-    weights[np.arange(len(wanted)), rng.integers(members, size=len(wanted))] += np.sqrt(1 - width**2)
-    blur = 1e-5 * states.std(axis=0) * rng.standard_normal((len(wanted), len(centre)))
-    return centre + (wanted - middle) @ slopes + weights @ rest + blur
+    rest = states - centre - (tried - middle) @ slopes
+    picks = rng.permutation(np.resize(rng.permutation(len(states)), len(wanted)))  # each about as often
+    clusters = clustered(rest)
+    drawn = 1e-5 * states.std(axis=0) * rng.standard_normal((len(wanted), len(centre)))
+    for cluster in np.unique(clusters):
+        own, chosen = rest[clusters == cluster], clusters[picks] == cluster
+        mean, width = own.mean(axis=0), len(own) ** -0.2
+        freedom = max(len(own) - 1 - tried.shape[1] * len(own) / len(states), 1)
+        blur = rng.standard_normal((chosen.sum(), len(own))) @ (own - mean) / np.sqrt(freedom)
+        drawn[chosen] += mean + np.sqrt(1 - width**2) * (rest[picks[chosen]] - mean) + width * blur
+    return centre + (wanted - middle) @ slopes + drawn

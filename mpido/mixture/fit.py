@@ -23,6 +23,7 @@ SETTLED = 0.05  # a sweep that gains less than this share of a component's BIC p
 MAX_SWEEPS = 20
 GROWING_SWEEPS = 10
 K_MEANS_ROUNDS = 5
+MEMBERS_A_DIRECTION, CLUSTERED_DIRECTIONS, MOST_CLUSTERS = 10, 8, 30
 
 Total = Callable[[Array], Array]  # adds an array up over all who hold samples
 
@@ -218,6 +219,16 @@ def fit_mixture(
     metric = factor if sizes is None else sizes[:, None] * factor
     best, rival, gain = search(cloud, metric, most)
     return MixtureFit(best.mapped(factor, mean), rival.mapped(factor, mean), gain)
+
+
+def clusters_of(members: Array) -> Array:
+    """Number the cluster of each of some members (member, direction), whose largest directions come first."""
+    leading = members.T[: min(len(members) // MEMBERS_A_DIRECTION, CLUSTERED_DIRECTIONS)]
+    while len(leading) and np.linalg.matrix_rank(leading, tol=1e-6) < len(leading):
+        leading = leading[:-1]
+    if not len(leading):
+        return np.zeros(len(members), int)
+    return fit_mixture(leading, MOST_CLUSTERS).mixture.responsibilities(leading).argmax(axis=0)
 
 
 def refit_halves(samples: Array, first: Array, mixture: Mixture, total: Total = lambda x: x) -> list[Mixture]:

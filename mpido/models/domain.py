@@ -11,6 +11,7 @@ from mpido.settings.sections import Section, setting
 
 MAX_CELLS = 2_000_000_000  # PETSc's usual indices have 32 bits
 FARTHEST_ORIGIN = 1e9  # cells, at which positions are still exact to 1e-7 of one
+REFINEMENT = 2**0.5  # by which "auto" divides the spacing
 
 
 class GridSettings(Section):
@@ -19,7 +20,8 @@ class GridSettings(Section):
     size: tuple[PositiveFloat, PositiveFloat] = setting(..., "The domain's length in x and in y.")
     spacing: PositiveFloat = setting(
         ...,
-        "The cells' width. It is adjusted to fit the shorter side, and the longer is rounded to whole cells.",
+        "The cells' width. It is adjusted to fit the shorter side, and the longer is rounded to whole cells. "
+        'For a flow, "auto" refines it until the ranking has settled.',
     )
     origin: tuple[float, float] = setting((0.0, 0.0), "The x and y of the south-west corner.")
 

@@ -91,6 +91,7 @@ class CaseContext(NamedTuple):
     has_start: bool = True  # or else the origin is that of the first reading
     mapped: tuple[str, ...] = ()
     is_twin: bool = False  # whether the readings are simulated
+    readers: tuple[Formula, ...] = ()  # the formulas of sensors, which may use its parameters too
 
 
 class Workplace(NamedTuple):
@@ -140,6 +141,8 @@ class Model(Listing):
     _map_projection: "MapProjection | None" = PrivateAttr(None)
     _mapped: tuple[str, ...] = PrivateAttr(())
     _phases: tuple[Phase, ...] = PrivateAttr(())
+    _refinements: int | None = PrivateAttr(None)
+    _whole_angles: tuple[Phase, ...] = PrivateAttr(())
 
     @property
     @abstractmethod
@@ -334,6 +337,20 @@ class Model(Listing):
         if self.max_step:
             yield TimeScale(self.max_step, ("max_step",), "max_step")
 
+    @property
+    def cells_across(self) -> float | None:
+        """How many cells span its smallest feature, if it can tell. It says how far its grid may err."""
+        return None
+
+    def refined(self, times: int) -> Self:
+        """Return the model on the first grid that "auto" tries, refined so many times, if its kind can."""
+        raise NotImplementedError
+
+    @property
+    def refinements(self) -> int | None:
+        """How often its grid has been refined, if its spacing is "auto"."""
+        return self._refinements
+
     def workload(self) -> Workload:
         return Workload(self.typical_time.length / 5)
 
@@ -358,6 +375,21 @@ class Model(Listing):
     def phases(self) -> tuple[Phase, ...]:
         """The parameters that are angles, and are learned as two components each."""
         return self._phases
+
+    @property
+    def angles(self) -> tuple[Phase, ...]:
+        """All the parameters that are angles, however they are learned."""
+        return self._phases + self._whole_angles
+
+    @property
+    def given_priors(self) -> dict[str, Distribution]:
+        """The priors of the user's own parameters. The weights of a blend are not among them."""
+        parts = {name for phase in self.phases for name in phase.components}
+        own = {
+            name: prior for name, prior in self.distributions.items() if not (prior.mixes or name in parts)
+        }
+        amplitudes = {phase.amplitude: phase.radius for phase in self.phases if phase.amplitude}
+        return own | amplitudes | {phase.name: phase.prior for phase in self.phases}
 
     @property
     def uncertain(self) -> dict[str, Prior]:

@@ -5,8 +5,10 @@ from typing import Any
 
 from mpido.errors import InputError
 from mpido.formulas.formula import Formula
+from mpido.models.angles import RADIUS, find_angles, with_components
 from mpido.models.magnitudes import TimeScale, check_magnitudes
 from mpido.models.model import CaseContext, Model
+from mpido.models.phases import Phase
 from mpido.settings.mistakes import Key, Mistake, suggestion
 from mpido.settings.sections import Section
 
@@ -19,9 +21,11 @@ def resolve(model: Model, context: CaseContext) -> Model:
     check_magnitudes(model)
     model._origin, model._mapped = context.origin, context.mapped
     model = model.prepared(context)
+    if model.refinements is not None:
+        model = model.refined(model.refinements)
     if context.first and context.first.map_projection and not model.map_projection:
         raise Mistake(("mesh",), "all candidates must share one map")
-    model = _filled(model, (), model.named_values(), model).completed(context)
+    model = _filled_with_angles(model, context)
     if model.prior.kind == "file":
         from mpido.models.ensemble_file import check_ensemble  # brings in xarray
 
@@ -29,6 +33,18 @@ def resolve(model: Model, context: CaseContext) -> Model:
             check_ensemble(model)
         except InputError as error:
             raise Mistake(("prior", "file"), str(error)) from None
+    return model
+
+
+def _filled_with_angles(written: Model, context: CaseContext) -> Model:
+    """A mixture cannot wrap round, so it learns an angle's two components. Other methods take it whole."""
+    model = _filled(written, (), written.named_values(), written).completed(context)
+    turns = {} if context.is_truth else find_angles(model, context.readers)
+    angles = [Phase(name, model.distributions[name], None, RADIUS, turn) for name, turn in turns.items()]
+    if angles and model.method != "particles" and model.has_formulas and model.prior.kind != "file":
+        written = with_components(written, angles)
+        return _filled(written, (), written.named_values(), written).completed(context)
+    model._whole_angles = tuple(angles)
     return model
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mpido.report import verdict
+from mpido.report import limits, verdict
 from mpido.report.fields import Accuracy
 from mpido.report.findings import Findings
 from mpido.report.parameters import ParameterPosterior
@@ -27,7 +27,7 @@ def answer(run: Findings, posteriors: Sequence[ParameterPosterior], accuracy: Ac
 
 
 def _parameters(run: Findings, posteriors: Sequence[ParameterPosterior]) -> Iterator[str]:
-    likely = [p for p in posteriors if p.probability(run) >= verdict.WORTH_NAMING]
+    likely = [p for p in posteriors if p.probability(run) >= limits.WORTH_NAMING]
     if likely and run.learned:
         values = listed([f"{p.name} = {estimate(*p.moments)}" for p in likely], most=5)
         yield f"Averaged over the candidates, {values}." if len(run.final) > 1 else f"It gives {values}."
@@ -45,9 +45,11 @@ def _twin(run: Findings, accuracy: Accuracy | None) -> Iterator[str]:
 
 
 def cautions(run: Findings, accuracy: Accuracy | None) -> list[str]:
-    doubts = [*_unfinished(run), *_failures(run), *_retirements(run)]
+    doubts = [*_unfinished(run), *limits.failures(run), *_retirements(run)]
     if run.cycles and run.standing:
         doubts += [
+            *limits.filters(run),
+            *limits.bounds(run),
             *_overconfident(accuracy),
             *_too_close(run),
             *verdict.family_cautions(run),
@@ -61,15 +63,6 @@ def _unfinished(run: Findings) -> Iterator[str]:
         yield (
             f"The run is not finished: {run.cycles:,} of {counted(total, 'cycle')} were done when this page "
             "was written. It was still going, or had been stopped."
-        )
-
-
-def _failures(run: Findings) -> Iterator[str]:
-    if failures := run.posterior.failures:
-        each = [f"{name} by {run.when(f.time)} ({f.reason})" for name, f in failures.items()]
-        yield (
-            f"{counted(len(each), 'candidate')} failed: {listed(each)}. A failed candidate is left out of "
-            "the probabilities, but its failure is no evidence against it."
         )
 
 

@@ -12,7 +12,8 @@ LINEAR_GAP = 10  # in log evidence
 HEADER = ["Candidate", "Probability", "Log evidence", "Adequate", "Prior"]
 CAPTION = (
     "The log evidence is the log density of the readings under a candidate. Its ± is numerical noise: the "
-    "standard error from sampling and from fitting mixtures, not from the choice of grid or of rank."
+    "standard error from sampling and from fitting mixtures, not from the choice of grid or of rank. "
+    "The probabilities allow for that noise, for a flow's grid and for misfit."
 )
 
 
@@ -30,10 +31,16 @@ def _row(run: Findings, name: str) -> list[object]:
     row = run.rows[name]
     prior = f"{run.weights[row] / run.weights.sum():.3g}"
     if failure := run.posterior.failures.get(name):
-        return [name, f"failed by {run.when(failure.time)}", None, None, prior]
+        return [
+            name,
+            f"failed by {run.when(failure.time)}, and keeps {chance(run.kept[name])}",
+            None,
+            None,
+            prior,
+        ]
     if name in run.retired:
         return [name, f"retired at {run.when(run.retired[name])}", None, None, prior]
-    probability = Bar(run.final[name], chance(run.final[name]) if len(run.final) > 1 else "1")
+    probability = Bar(run.final[name], chance(run.final[name]) if len(run.final) > 1 or run.kept else "1")
     if not run.learned:
         return [name, probability, None, "not tested", prior]
     failed = ", ".join(map(spoken, run.latest(name).failed_tests))
@@ -43,7 +50,7 @@ def _row(run: Findings, name: str) -> list[object]:
 
 def _probabilities(run: Findings) -> Plot:
     chart = LineChart.over_time(run, "probability")
-    times, probabilities = run.times, run.probabilities
+    times, probabilities = run.times, run.stated
     start = 0 if run.frame.origin else run.manifest.case.tables.get("time", {}).get("start", 0)
     if isinstance(start, int | float) and start < times[0]:  # the curves set out from the prior
         times, probabilities = np.r_[start, times], np.c_[run.weights / run.weights.sum(), probabilities]

@@ -38,7 +38,9 @@ class Findings:
         self.times, self.starts = np.array(self.manifest.times[: self.cycles]), np.array(self.manifest.starts)
         self.weights = np.array(list(self.manifest.weights.values()))
         self.log_evidence, self.noise = posterior.log_evidence(), posterior.evidence_noise()
-        self.probabilities = model_probabilities(self.log_evidence, self.weights)
+        self.errors = posterior.gap_errors()
+        # The first are among the candidates that run, for averages. The others are what a user may bet on.
+        self.probabilities, self.stated = posterior.shares(), posterior.probabilities()
         self.truth, self.frame = self.manifest.truth, read_frame(stored := self.manifest.frame)
         self.units: dict[str, str] = stored.get("units", {})
         self.geographic = bool(self.frame.map_projection and stored.get("geographic", True))
@@ -66,7 +68,7 @@ class Findings:
     @cached_property
     def standing(self) -> dict[str, float]:
         """Each living candidate's log probability now, up to a constant, the likeliest first."""
-        logs = np.log(self.weights) + (self.log_evidence[:, -1] if self.cycles else 0)
+        logs = np.log(self.weights) + (self.errors.log_evidence[:, -1] if self.cycles else 0)
         ranked = sorted(self.posterior.alive, key=lambda name: -logs[self.rows[name]])
         return {name: logs[self.rows[name]] for name in ranked}
 
@@ -78,7 +80,14 @@ class Findings:
     @cached_property
     def final(self) -> dict[str, float]:
         """Each living candidate's probability now, the likeliest first."""
-        return self.chances(list(self.standing))
+        left = 1 - sum(self.kept.values())
+        return {name: left * share for name, share in self.chances(list(self.standing)).items()}
+
+    @cached_property
+    def kept(self) -> dict[str, float]:
+        """The probability that each failed candidate keeps."""
+        now = self.stated[:, -1] if self.cycles else self.weights / self.weights.sum()
+        return {name: float(now[self.rows[name]]) for name in self.posterior.failures}
 
     @cached_property
     def retired(self) -> dict[str, float]:
@@ -108,6 +117,15 @@ class Findings:
         """What the named candidates' filters have learned of themselves by now, by candidate and setting."""
         alive = (name for name in self.named if name in self.standing and self.cycles)
         return {name: own for name in alive if (own := self.latest(name).learned)}
+
+    @cached_property
+    def moments(self) -> dict[str, dict[str, tuple[float, float]]]:
+        """Each living candidate's parameters now, with standard deviations that allow for its misfit."""
+        now, found = range(self.cycles - 1, self.cycles), {}
+        for name in self.standing:
+            factors, own = self.posterior.widenings(name, now), self.latest(name).parameters
+            found[name] = {key: (mean, float(std * factors[key][0])) for key, (mean, std) in own.items()}
+        return found
 
     def outliers(self, name: str) -> list[int]:
         records = self.posterior.records[name][: self.cycles]

@@ -26,7 +26,7 @@ class ParameterPosterior(NamedTuple):
     shares: dict[str, float]  # their probabilities
     moments: tuple[float, float]  # mean and standard deviation
     samples: dict[str, Array]  # of the candidates that are named or not negligible
-    circular: bool  # an angle in degrees
+    turn: float | None  # of an angle
 
     def probability(self, run: Findings) -> float:
         """Return the probability that the true candidate has this parameter."""
@@ -34,7 +34,7 @@ class ParameterPosterior(NamedTuple):
 
     def beside(self, values: Array) -> Array:
         """Name angles within half a turn of the mean."""
-        return near(values, self.moments[0]) if self.circular else values
+        return near(values, self.moments[0], self.turn) if self.turn else values
 
     def quantiles(self, levels: Sequence[float]) -> Array:
         weights = [np.full(len(own), self.shares[name] / len(own)) for name, own in self.samples.items()]
@@ -47,16 +47,17 @@ def read_posteriors(run: Findings) -> list[ParameterPosterior]:
     for parameter in run.posterior.parameters:
         if holders := [name for name in run.standing if parameter in run.latest(name).parameters]:
             shares = run.chances(holders)
-            moments = np.array([run.latest(name).parameters[parameter] for name in holders])
-            if circular := parameter in run.latest(holders[0]).circular:
-                moments[:, 0] = near(moments[:, 0], moments[0, 0])
+            moments = np.array([run.moments[name][parameter] for name in holders])
+            if turn := run.posterior.turn(parameter):
+                moments[:, 0] = near(moments[:, 0], moments[0, 0], turn)
             mean, deviation = averaged(np.array(list(shares.values())), *moments.T)
             average = float(mean), float(deviation)
-            posteriors.append(ParameterPosterior(parameter, shares, average, {}, circular))
+            posteriors.append(ParameterPosterior(parameter, shares, average, {}, turn))
     for name in run.standing:
         least = 0 if name in run.named else NEGLIGIBLE
         if wanted := [p for p in posteriors if p.shares.get(name, -1) >= least]:
-            last = run.histories[name].samples(range(run.cycles - 1, run.cycles))[0]
+            now = range(run.cycles - 1, run.cycles)
+            last = run.posterior.widened(name, now, run.histories[name].samples(now))[0]
             own = dict(zip(run.latest(name).parameters, last[:, :MOST_SAMPLES], strict=True))
             for found in wanted:
                 samples = own[found.name]
@@ -81,7 +82,7 @@ def parameters_section(run: Findings, posteriors: Sequence[ParameterPosterior]) 
         each = [
             [name, parameter, estimate(*moments)]
             for name in run.final
-            for parameter, moments in run.latest(name).parameters.items()
+            for parameter, moments in run.moments[name].items()
         ]
         header = ["Candidate", "Parameter", ESTIMATE]
         blocks.append(PageTable(header, each, words=2, folded="Parameters by candidate"))
@@ -136,7 +137,8 @@ def _densities(run: Findings, found: ParameterPosterior, true: float | None) -> 
 def _history(run: Findings, found: ParameterPosterior, true: float | None) -> Plot:
     chart, picks = LineChart.over_time(run, short(found.name)), evenly(run.cycles, MOST_POINTS)
     means, deviations = run.posterior.parameter(found.name)
-    shares = model_probabilities(np.where(np.isnan(means), np.nan, run.log_evidence)[:, picks], run.weights)
+    evidence = np.where(np.isnan(means), np.nan, run.errors.log_evidence)
+    shares = model_probabilities(evidence[:, picks], run.weights)
     mean, deviation = averaged(shares, means[:, picks], deviations[:, picks])
     chart.candidates(run, run.times, found.beside(means))
     chart.band(run.times[picks], found.beside(mean), deviation, "black")

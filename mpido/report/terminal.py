@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Collection
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from rich.table import Table
 
-from mpido.report import verdict
+from mpido.report import limits, verdict
 from mpido.report.console import plain_console, plain_table
 from mpido.report.findings import Findings
 from mpido.report.wording import baselines, error_of, learned_rows, with_error
@@ -28,8 +28,8 @@ def final_table(summary: dict[str, Any]) -> Table:
 
 
 def _standing(model: dict[str, Any], parameters: Collection[str]) -> list[str]:
-    if failure := model["failed"]:
-        return ["failed", *[""] * (1 + len(parameters)), failure["reason"]]
+    if model["failed"]:
+        return [f"{model['probability'][-1]:.4g}", *[""] * (1 + len(parameters)), "failed"]
     if retired := model["retired"]:
         return ["retired", f"at t = {retired['time']:g}"]
     return [
@@ -80,6 +80,10 @@ def print_conclusion(run: Findings) -> None:
     summary, counts = run.summary, run.manifest.observations
     console.print(f"{verdict.in_words(run)[0]}\n", soft_wrap=True)
     console.print(final_table(summary))
+    for sentence in chain(
+        limits.certainty(run), limits.failures(run), limits.filters(run), limits.bounds(run)
+    ):
+        console.print(f"\n{sentence}", soft_wrap=True)
     if learned := dict(islice(run.learned_settings.items(), LISTED_FILTERS)):
         console.print("", learned_table(learned))
     left_out = "".join(f", {count} left out as {reason}" for reason, count in counts["rejected"].items())

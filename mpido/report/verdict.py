@@ -8,11 +8,11 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.report.findings import Findings
+from mpido.report.limits import WORTH_NAMING, certainty
 from mpido.report.wording import chance, counted, estimate, faults, listed, with_error
 from mpido.selection.blend_weights import BlendWeights
 
 SURE = 0.95  # the probability from which a question counts as settled
-WORTH_NAMING = 0.05  # the probability that earns a rival, or its parameter, a mention
 NOISY = 1.0  # the numerical noise of a log evidence, from which members' weights are largely chance
 FamilyPosterior = Mapping[str, Any]  # as in summary.json
 
@@ -22,8 +22,16 @@ def in_words(run: Findings) -> list[str]:
 
     The terminal prints the first sentence, and the page opens with them all.
     """
+    if run.learned and all(map(run.posterior.has_lost_track, run.standing)):
+        return [f"The filter is too small to follow the {_data(run)}, so they do not test the physics."]
     sentences = (_free_run if not run.learned else _contest if len(run.final) > 1 else _alone)(run)
-    return _family_headline(run) or list(sentences)
+    return [*_left_open(run), *(_family_headline(run) or [*sentences, *certainty(run)])]
+
+
+def _left_open(run: Findings) -> Iterator[str]:
+    if run.learned and (kept := sum(run.kept.values())) > run.final[run.leader]:
+        failed = listed(list(run.kept))
+        yield f"The question is open: {failed} failed, with probability {chance(kept)} untested."
 
 
 def _free_run(run: Findings) -> Iterator[str]:
@@ -52,8 +60,8 @@ def _contest(run: Findings) -> Iterator[str]:
     leader, *rivals = run.final
     failed, share, data = run.latest(leader).failed_tests, chance(run.final[leader]), _data(run)
     if not (adequate := [name for name in run.final if not run.latest(name).failed_tests]):
-        yield f"No candidate is adequate: none explains the {data}, so the probabilities only rank misfits."
-        yield f"The least bad is {leader} (probability {share}), but {faults(failed)}."
+        yield f"No candidate is adequate: none of these explains the {data}."
+        yield f"The nearest is {leader} (probability {share}), but {faults(failed)}."
     elif failed:
         yield f"{leader} is the likeliest (probability {share}), but does not explain the {data}."
         yield f"{faults(failed).capitalize()}. The tests of adequacy are passed by {listed(adequate)}."

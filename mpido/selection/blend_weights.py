@@ -18,7 +18,7 @@ class BlendWeights:
         self.posterior, self.blends = posterior, blends
         every = [blend for own in blends.values() for blend in own]
         self.choices = list(dict.fromkeys((b.name, choice) for b in every for choice in b.choices))
-        logs = posterior.log_evidence() + np.log(list(posterior.weights.values()))[:, None]
+        logs = posterior.gap_errors().log_evidence + np.log(list(posterior.weights.values()))[:, None]
         self.logs = dict(zip(posterior.records, logs, strict=True))
         self.figures = np.zeros((len(FIGURES), posterior.cycles, len(self.choices)))
 

@@ -17,7 +17,7 @@ def family_posteriors(families: Mapping[str, Family], posterior: ModelPosterior)
     """Return each family's entry in summary.json, after the last cycle so far."""
     if not (families and posterior.cycles):
         return {}
-    latest = np.c_[posterior.log_evidence()[:, -1], posterior.probabilities()[:, -1]]
+    latest = np.c_[posterior.gap_errors().log_evidence[:, -1], posterior.probabilities()[:, -1]]
     rows = dict(zip(posterior.records, latest, strict=True))
     return {
         name: family_posterior(family, *np.transpose([rows[member] for member in family.members]))

@@ -69,7 +69,7 @@ def backwards(
         mixing[1:, 1:] = square_root(np.atleast_2d(np.cov(samples, ddof=0))).T
         values = state.parameters[0, :, None] + state.parameters[1:].T @ samples
         bounded = {name: np.clip(v, *p.support) for (name, p), v in zip(priors.items(), values, strict=True)}
-        yield cycle, mixing @ state.fields, as_given(bounded, assimilator.model.phases)
+        yield cycle, mixing @ state.fields, as_given(bounded, assimilator.model.angles)
         for link in reversed(links):
             samples = link.draw(samples, rng)
 

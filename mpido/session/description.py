@@ -15,6 +15,7 @@ from mpido.case.checker import merged
 from mpido.errors import InputError
 from mpido.models.equations.system import System
 from mpido.selection.rival.lineup import line_up
+from mpido.selection.traits import Traits
 from mpido.session.cost import check_gaps
 from mpido.session.fingerprint import case_changes, fingerprint
 from mpido.storage.folder import Folder
@@ -77,6 +78,7 @@ def describe_run(case: Case, schedule: Schedule) -> Manifest:
         forecast=forecast if settings.forecast.leads else None,
         families={name: f for name, f in case.families.items() if f.members.keys() <= models.keys()},
         blends={name: blends for name, model in models.items() if (blends := blends_of(model))},
+        traits={name: Traits.of(model) for name, model in models.items()},
         fingerprint=fingerprint(case, float(schedule.times[schedule.informed - 1])),
     )
 

@@ -1,12 +1,14 @@
 """What the root makes of the groups' outcomes: the model distribution, costs, and who retires."""
 
-import math
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 import numpy as np
 
+from mpido.arrays import Array
 from mpido.assimilation.records import Failure
-from mpido.selection.posterior import model_probabilities
+from mpido.selection.certainty import Misfit, block_ends, gap_errors
+from mpido.selection.posterior import model_probabilities, with_failures
 from mpido.session.worker import Outcome
 from mpido.storage.summary import RunPosterior
 
@@ -20,7 +22,8 @@ class Standings:
         self.posterior, self.estimates = posterior, estimates
         self.done = {name: 0 for name in posterior.alive if name in estimates}  # cycles, of those running
         self.measured: dict[str, float] = {}
-        self.totals = {name: [math.log(weight)] for name, weight in posterior.manifest.weights.items()}
+        self.totals = {name: [(0.0, 0.0)] for name in posterior.weights}
+        self.cells = posterior.cells_across()
 
     def enter(self, outcomes: Iterable[Outcome]) -> None:
         """Add a round's records and failures to the model posterior."""
@@ -44,23 +47,54 @@ class Standings:
             for name, cost in expected.items()
         }
 
-    def score(self, name: str, cycles: int) -> float:
-        """Return the log of prior weight times evidence, or NaN if it failed or has not got there."""
+    def _totals(self, name: str, cycles: int) -> list[tuple[float, float]]:
+        """Return a candidate's log evidence and its variance after each count of cycles, up to this one."""
         totals = self.totals[name]
         for record in self.posterior.records[name][len(totals) - 1 : cycles]:
-            totals.append(totals[-1] + record.log_likelihood)
-        return totals[cycles] if cycles < len(totals) and name not in self.posterior.failures else math.nan
+            totals.append((totals[-1][0] + record.log_likelihood, totals[-1][1] + record.evidence_noise**2))
+        return totals
+
+    def scores(self, cycles: int) -> dict[str, float]:
+        """Return the log probabilities up to a constant, or NaN for those that have not got there.
+
+        They are those of `ModelPosterior.shares`, for one cycle.
+        """
+        posterior, names = self.posterior, list(self.totals)
+        ends = block_ends(np.array([min(cycles, posterior.informed)]))
+        found = np.full((len(names), len(ends), 2), np.nan)
+        for row, name in zip(found, names, strict=True):
+            if cycles < len(totals := self._totals(name, cycles)):
+                row[:] = [totals[end] for end in (*ends[:-1, 0], cycles)]
+        evidence, logs = found[:, :, 0].T[:, :, None], found[:, -1, 0]
+        if cycles and np.isfinite(logs).any():
+            leader = np.nanargmax(logs, keepdims=True)
+            misfit = Misfit.of([posterior.records[names[leader[0]]][cycles - 1]])
+            errors = gap_errors(list(evidence), ends, np.sqrt(found[:, -1:, 1]), self.cells, leader, misfit)
+            logs = errors.log_evidence[:, 0]
+        return dict(zip(names, (logs + np.log(list(posterior.weights.values()))).tolist(), strict=True))
 
     def probabilities(self, cycles: int) -> dict[str, float]:
-        """Return P(model | the readings of so many cycles), by Bayes' rule."""
-        scores = np.array([self.score(name, cycles) for name in self.totals])
-        return dict(zip(self.totals, model_probabilities(scores, np.ones(len(scores))).tolist(), strict=True))
+        """Return the running candidates' probabilities after so many cycles, and NaN for the others."""
 
-    def is_far_behind(self, name: str, cycles: int, margin: float) -> bool:
+        def shares(cycles: int) -> Array:
+            return model_probabilities(
+                np.array(list(self.scores(cycles).values())), np.ones(len(self.totals))
+            )
+
+        records, failures = self.posterior.records, self.posterior.failures
+        failed = {k: len(records[name]) for k, name in enumerate(self.totals) if name in failures}
+        found = shares(cycles)
+        if failed:
+            kept = with_failures(shares, {k: done for k, done in failed.items() if done < cycles})[0]
+            found *= 1 - kept.sum()
+            found[list(failed)] = np.nan
+        return dict(zip(self.totals, found.tolist(), strict=True))
+
+    def is_far_behind(self, name: str, scores: Mapping[str, float], margin: float) -> bool:
         """A family's member counts only against the others, so that the family's posterior stays whole."""
-        families = self.posterior.manifest.families.values()
+        families, failures = self.posterior.manifest.families.values(), self.posterior.failures
         rivals = next((family.members for family in families if name in family.members), self.totals)
-        return any(self.score(other, cycles) > self.score(name, cycles) + margin for other in rivals)
+        return any(scores[other] > scores[name] + margin for other in rivals if other not in failures)
 
     def reconsider(self, cycles: int, margin: float) -> None:
         """Retire those far behind an adequate leader, and bring all back if no running one is adequate.
@@ -71,12 +105,13 @@ class Standings:
         if any(len(records[name]) != cycles or done != cycles for name, done in self.done.items()):
             return
         adequate = [name for name in self.done if not records[name][-1].failed_tests]
+        scores = cache(self.scores)
         for name, when in list(posterior.retired.items()):
-            if when <= cycles and not (adequate and self.is_far_behind(name, when, margin)):
+            if when <= cycles and not (adequate and self.is_far_behind(name, scores(when), margin)):
                 del posterior.retired[name]
                 self.done[name] = 0
         if not adequate or min(self.done.values()) < cycles or cycles == len(posterior.manifest.times):
             return
-        if max(self.done, key=lambda name: self.score(name, cycles)) in adequate:
-            for name in [name for name in self.done if self.is_far_behind(name, cycles, margin)]:
+        if max(self.done, key=scores(cycles).__getitem__) in adequate:
+            for name in [name for name in self.done if self.is_far_behind(name, scores(cycles), margin)]:
                 posterior.retired[name] = self.done.pop(name)

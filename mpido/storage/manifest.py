@@ -12,6 +12,7 @@ from mpido.errors import InputError
 from mpido.selection.blend import Blend
 from mpido.selection.family import Family, Round
 from mpido.selection.rival.contest import RivalScores
+from mpido.selection.traits import Traits
 from mpido.storage.folder import Folder
 from mpido.storage.formats import FORMAT, Damaged, damaged, read_json, reading, write_json, writing
 from mpido.storage.migrations import FORMAT_1_FILES, upgraded_run
@@ -49,6 +50,7 @@ class Manifest:
     added: dict[str, CaseRecord] = field(default_factory=dict)  # the case of each later candidate
     families: dict[str, Family] = field(default_factory=dict)
     blends: dict[str, list[Blend]] = field(default_factory=dict)  # by candidate
+    traits: dict[str, Traits] = field(default_factory=dict)  # likewise
     fingerprint: dict[str, Any] | None = None  # every setting that the results depend on
     readings: dict[str, str] = field(default_factory=dict)  # the files of those used, given and unaveraged
     retired: dict[str, int] = field(default_factory=dict)  # with the cycles that each had finished
@@ -103,6 +105,7 @@ class Manifest:
         run["added"] = {name: CaseRecord(**case) for name, case in run["added"].items()}
         run["families"] = {name: _family(**family) for name, family in run["families"].items()}
         run["blends"] = {name: [Blend(*blend) for blend in own] for name, own in run["blends"].items()}
+        run["traits"] = {name: Traits(**own) for name, own in run["traits"].items()}
         run["rival"] = run["rival"] and RivalScores(**run["rival"])
         return cls(**run)
 

@@ -5,6 +5,7 @@ only the readings that were used. Checkpoints and failures were as they are now.
 """
 
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import h5py
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri
 
 from mpido.observations.readings import COLUMNS, Readings
 from mpido.observations.write import unguarded
@@ -19,9 +21,6 @@ from mpido.storage.formats import read_json_if_sound
 
 FORMAT_1_FILES = ("settings.json", "finished.json", "retirements.json", "data_driven.json")
 FORMAT_1_READINGS = "readings.csv"
-CHANGED_BY_METHOD_2 = r"^the checksum of|\.tides\.(SA|MM|MF|MSF|S1|2?Q1|RHO1|J1|OO1|EPS2|2N2|MU2|R2)\."
-USUAL_RANKS = {"do.modes": 9, "do.max_modes": 14, "do.tolerance": 1e-3}  # format 1's defaults
-USUAL_PRIOR = {"prior.kind": "spun_up", "prior.members": 10, "prior.spin_up": None, "prior.window": None}
 
 
 def upgraded_run(content: dict[str, Any], pieces: Path) -> dict[str, Any]:
@@ -40,13 +39,15 @@ def _run_from_1(run: dict[str, Any], pieces: Path) -> dict[str, Any]:
 
     name, folders, finished = run.pop("name"), run.pop("folders"), (pieces / "finished.json").exists()
     del run["sources"]
+    fingerprint = beside("settings.json")
     # A twin stored its readings only once its truth had run.
     has_readings = not run["truth"] or finished or (pieces / FORMAT_1_READINGS).exists()
     return run | {
-        "method": _method_of(fingerprint := beside("settings.json")),
+        "method": 1,
         "case": case(run["case"], run.pop("case_folder")),
         "added": {candidate: case(tables, folders[candidate]) for candidate, tables in run["added"].items()},
         "fingerprint": fingerprint,
+        "traits": {name: _traits(own) for name, own in (fingerprint or {}).get("candidates", {}).items()},
         "readings": {"used": FORMAT_1_READINGS} if has_readings else {},
         "retired": (beside("retirements.json") or {}).get("retired", {}),
         "rival": beside("data_driven.json"),
@@ -56,19 +57,16 @@ def _run_from_1(run: dict[str, Any], pieces: Path) -> dict[str, Any]:
     }
 
 
-def _method_of(fingerprint: dict[str, Any] | None) -> int:
-    """Method 2 differs only for forcing files, some tides, gravity waves and some models without a grid."""
-    models = [fingerprint["truth"] or {}, *fingerprint["candidates"].values()] if fingerprint else []
-    is_changed = any(re.search(CHANGED_BY_METHOD_2, key, re.IGNORECASE) for model in models for key in model)
-    is_changed |= any(model.get("ocean.layer") in ("free_surface", "reduced_gravity") for model in models)
-    return 1 if is_changed or any(map(_may_now_take_particles, models)) else 2
-
-
-def _may_now_take_particles(model: dict[str, Any]) -> bool:
-    if not any(key.startswith(("equations.", "system.")) for key in model):
-        return False
-    usual = USUAL_RANKS if model["prior.kind"] == "kl" else USUAL_PRIOR
-    return all(model[key] == value for key, value in usual.items())
+def _traits(model: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept only a candidate's settings, in which a flow's length stands for its body's width."""
+    found = (
+        re.fullmatch(r"parameters\.(\w+)\.(uniform|normal|lognormal)", key) for key in model if model[key]
+    )
+    priors = {match[1]: (match[2], *model[match[0]]) for match in found if match}
+    is_flow = "flow.length" in model
+    size = np.prod(np.broadcast_to(model.get("obstacle.size", 1), 2)) ** 0.5
+    width = model["flow.length"] * min(size, 1) if is_flow else 0
+    return {"cells_across": width / model["grid.spacing"] if is_flow else None, "priors": priors, "turns": {}}
 
 
 class _OneCycle:
@@ -81,11 +79,21 @@ class _OneCycle:
         return self.dataset[index[1:]][None][index[0]]
 
 
+def _chi_squares(p_values: dict[str, float], sensors: int, cycles: int) -> dict[str, tuple[int, float]]:
+    """Find the tests' sums of squares from their p-values, as if every cycle had had these sensors."""
+    freedoms = {"scatter": sensors * cycles, "bias": sensors, "pattern": sensors * min(cycles - 1, 2)}
+    least = {test: max(p, 1e-300) for test, p in p_values.items()}
+    sums = {test: (f, float(chdtri(f, least[test]))) for test, f in freedoms.items() if f and least[test] < 1}
+    return sums | {"process_noise": (0, -2 * math.log(least["process_noise"]))}
+
+
 def piece_as_segment(piece: h5py.File) -> dict[str, Any]:
     maps = {name: _OneCycle(dataset) for name, dataset in piece["maps"].items()}
     segment = {"x": piece["x"], "y": piece["y"], "maps": maps}
     if "record" in piece:
-        records = json.dumps([json.loads(piece["record"][()])]).encode()
+        record, cycles = json.loads(piece["record"][()]), int(Path(piece.filename).stem) + 1
+        record["chi_squares"] = _chi_squares(record["p_values"], piece["scores"].shape[1], cycles)
+        records = json.dumps([record]).encode()
         segment |= {"records": np.frombuffer(records, "u1"), "samples": _OneCycle(piece["samples"])}
         for name in ("scores", "forecasts"):
             segment |= {name: piece[name], f"{name}_starts": np.array([0, piece[name].shape[1]])}

@@ -75,7 +75,7 @@ class ResultsAssembly(Assembly):
         self.readings, self.frame = readings, read_frame(self.manifest.frame)
         leads = self.manifest.forecast["leads"] if self.manifest.forecast else []
         self.skill = Skill(readings.table, self.manifest.starts, len(posterior.records), leads)
-        self.probabilities, self.parameters = posterior.probabilities(), posterior.parameters
+        self.probabilities, self.parameters = posterior.shares(), posterior.parameters
         self.blend_weights = BlendWeights(posterior, self.manifest.blends)
         drawn = max(history.samples(range(1)).shape[2] for history in self.histories.values() if len(history))
         self.samples = min(drawn, MAX_STORED_SAMPLES)
@@ -145,7 +145,7 @@ class ResultsAssembly(Assembly):
         own: dict[str, Array] = {}
         for row, (name, history) in zip(samples, self.histories.items(), strict=True):
             if held := self._held(name, cycles):
-                own[name] = history.samples(held)
+                own[name] = self.posterior.widened(name, held, history.samples(held))
                 places = [self.parameters.index(p) for p in self.posterior.records[name][0].parameters]
                 row[: len(held), places, : own[name].shape[2]] = own[name][:, :, : self.samples]
         for k, cycle in enumerate(cycles):

@@ -93,6 +93,13 @@ class StoredRival(Schema):
     failed: str | None
 
 
+class StoredTraits(Schema):
+    cells_across: float | None
+    priors: dict[str, tuple[str, float, float]]
+    turns: dict[str, float]
+    spacing: float | None = None
+
+
 class RunFile(Schema):
     """pieces/run.json. `manifest.Manifest` says what each key means."""
 
@@ -113,6 +120,7 @@ class RunFile(Schema):
     added: dict[str, StoredCase]
     families: dict[str, StoredFamily]
     blends: dict[str, list[StoredBlend]]
+    traits: dict[str, StoredTraits] = {}
     fingerprint: StoredFingerprint | None
     readings: dict[str, str]
     retired: dict[str, int]
@@ -139,6 +147,9 @@ class StoredRecord(Schema):
     circular: list[str]
     learned: dict[str, tuple[float, float]] = {}
     solver_failures: dict[str, int] = {}
+    chi_squares: dict[str, tuple[int, float]] = {}
+    growth: float | None = None
+    is_rough: bool = False
 
 
 class FailureFile(Schema):

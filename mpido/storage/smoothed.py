@@ -117,7 +117,14 @@ class SmoothedAssembly(Assembly):
         means, deviations = np.moveaxis(np.reshape(figures, (len(each), self.cycles, len(names), 2)), -1, 0)
         for name in {angle for own in self.candidates for angle in self.posterior.records[own][0].circular}:
             angles = means[..., names.index(name)]
-            angles[:] = near(angles, angles[np.isfinite(angles[:, -1]), -1][0])
+            angles[:] = near(
+                angles, angles[np.isfinite(angles[:, -1]), -1][0], self.posterior.turn(name) or 360
+            )
+        for row, candidate in zip(deviations, self.candidates, strict=True):
+            for name, factor in self.posterior.widenings(
+                candidate, range(self.cycles - 1, self.cycles)
+            ).items():
+                row[:, names.index(name)] *= factor
         known = np.isfinite(means).any(axis=0)
         mean, deviation = np.where(known, averaged(self.shares[:, None, None], means, deviations), np.nan)
         return {

@@ -9,6 +9,7 @@ from mpido.arrays import Array
 from mpido.selection.family_posterior import family_posteriors
 from mpido.selection.posterior import ModelPosterior, averaged, plain
 from mpido.selection.rival.contest import contest
+from mpido.selection.traits import Traits
 from mpido.storage.folder import Folder
 from mpido.storage.formats import RESULTS_FORMAT, read_json_if_sound, write_json
 from mpido.storage.manifest import Manifest
@@ -28,6 +29,13 @@ class RunPosterior(ModelPosterior):
     def weights(self) -> dict[str, float]:
         return self.manifest.weights
 
+    def traits(self, name: str) -> Traits:
+        return self.manifest.traits.get(name, Traits())
+
+    @property
+    def informed(self) -> int:
+        return self.manifest.informed
+
     def families(self) -> dict[str, dict[str, Any]]:
         """Return each family's posterior now."""
         return family_posteriors(self.manifest.families, self)
@@ -36,8 +44,10 @@ class RunPosterior(ModelPosterior):
         """Return the content of summary.json."""
         manifest, probabilities = self.manifest, self.probabilities()
         parameters = {name: self.parameter(name) for name in self.parameters}
+        nominal = {name: self.nominal_deviations(name) for name in parameters}
         series = {
             "probability": probabilities,
+            "nominal_probability": self.nominal_probabilities(),
             "log_evidence": self.log_evidence(),
             "log_evidence_noise": self.evidence_noise(),
             "truncation": self.series(lambda record: record.truncation),
@@ -46,13 +56,22 @@ class RunPosterior(ModelPosterior):
         models: dict[str, dict[str, Any]] = {}
         for k, (name, records) in enumerate(self.records.items()):
             latest, own = self.latest(name), records[0].parameters if records else ()
+            bounds = self.bounds_met(name)
             models[name] = {
                 **{key: plain(values[k]) for key, values in series.items()},
                 "modes": plain(modes[k], int),
                 "parameters": {
-                    p: {"mean": plain(parameters[p][0][k]), "std": plain(parameters[p][1][k])} for p in own
+                    p: {
+                        "mean": plain(parameters[p][0][k]),
+                        "std": plain(parameters[p][1][k]),
+                        "nominal_std": plain(nominal[p][k]),
+                        "at_bound": bounds.get(p),
+                    }
+                    for p in own
                 },
                 "adequate": self.adequate(name),
+                "spacing": self.traits(name).spacing,
+                "lost_track": self.has_lost_track(name),
                 "failed_tests": latest.failed_tests if latest else [],
                 "outliers": [reading for record in records[: self.cycles] for reading in record.outliers],
                 "failed": asdict(self.failures[name]) if name in self.failures else None,
@@ -84,6 +103,7 @@ class RunPosterior(ModelPosterior):
         errors = {key: plain(values) for key, values in (twin or unknown).items()}
         origin = manifest.frame.get("origin")
         optional = {
+            "limited_by": self.limit(),
             "families": self.families(),
             "data_driven": contest(manifest.rival, self, manifest.times),
             "origin": origin and f"{origin}Z",

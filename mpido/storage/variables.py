@@ -31,6 +31,7 @@ def of_series(posterior: RunPosterior) -> Variables:
     p_values = np.stack([series(lambda r, test=test: r.p_values[test]) for test in tests], axis=-1)  # type: ignore[misc]
     by_cycle = {
         "probability": (probabilities, "probability given the readings so far"),
+        "nominal_probability": (posterior.nominal_probabilities(), "Bayes' rule on the log evidences alone"),
         "log_likelihood": (series(lambda r: r.log_likelihood), "this cycle's log marginal likelihood"),
         "log_evidence": (posterior.log_evidence(), "log marginal likelihood of the readings so far"),
         "log_evidence_noise": (posterior.evidence_noise(), "its standard error from sampling and fitting"),

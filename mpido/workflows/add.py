@@ -213,6 +213,7 @@ def _joined(
         weights=with_members(run.weights | new.weights, families),
         families=families,
         blends=run.blends | new.blends,
+        traits=run.traits | new.traits,
         variables=list(dict.fromkeys(run.variables + new.variables)),
         gridded=run.gridded or new.gridded,
         frame=run.frame | {"units": new.frame["units"] | run.frame["units"]},

@@ -113,7 +113,7 @@ class FinishedRun(Workspace):
 
 def final_probabilities(posterior: RunPosterior) -> dict[str, float]:
     """Return the living candidates' probabilities, the likeliest first."""
-    shares = dict(zip(posterior.records, posterior.probabilities()[:, -1].tolist(), strict=True))
+    shares = dict(zip(posterior.records, posterior.shares()[:, -1].tolist(), strict=True))
     return {name: shares[name] for name in sorted(posterior.alive, key=lambda name: -shares[name])}
 
 

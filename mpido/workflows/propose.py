@@ -73,7 +73,7 @@ def _evidence_for_proposal(posterior: RunPosterior, family: Family) -> Array:
     """
     if not (alive := [name for name in family.members if name in posterior.alive]):
         return np.full(len(family.members), np.nan)
-    evidence = dict(zip(posterior.records, posterior.log_evidence(), strict=True))
+    evidence = dict(zip(posterior.records, posterior.gap_errors().log_evidence, strict=True))
     best, final = max((evidence[name] for name in alive), key=lambda own: own[-1]), {}
     for name, cycles in posterior.retired.items():
         final[name] = best[-1] - abs(best - evidence[name])[cycles - 1] * posterior.cycles / cycles

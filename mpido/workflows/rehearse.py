@@ -30,7 +30,9 @@ def twin_of(case: Case, truth: str, seed: int) -> Case:
     """Return the case with this candidate, just as it stands, for its truth."""
     own = case.candidates[truth].uncertain
     values = {name: value for name, value in case.settings.truth.parameters.items() if name in own}
-    table = {**case.tables.get("truth", {}), "model": truth, "parameters": values, "changes": {}}
+    grid = (model := case.candidates[truth]).domain
+    changes = {"grid": {"spacing": grid.spacing}} if grid and model.refinements is not None else {}
+    table = {**case.tables.get("truth", {}), "model": truth, "parameters": values, "changes": changes}
     tables = {**case.tables, "truth": table, "seed": seed}
     twin = Case.from_tables(tables, case.name, case.folder)
     return replace(twin, chosen=case.chosen, is_twin=True, changes=case.changes)

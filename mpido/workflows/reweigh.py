@@ -32,7 +32,7 @@ def _check_retired(posterior: RunPosterior, folder: Folder) -> None:
     """A retired candidate counts for nothing, which new weights may no longer justify."""
     standings, margin = Standings(posterior, {}), float(posterior.manifest.case.tables.get("retire", 0))
     for name, cycles in posterior.retired.items():
-        if not standings.is_far_behind(name, cycles, margin):
+        if not standings.is_far_behind(name, standings.scores(cycles), margin):
             raise InputError(
                 f"{folder.path}: {name} was retired, and with these weights it would not have been; first "
                 "catch it up, with mpido run --resume --set retire=0"

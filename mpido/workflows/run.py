@@ -18,6 +18,7 @@ from mpido.parallel.world import on_root, together
 from mpido.report.findings import Findings
 from mpido.report.progress import ProgressDisplay
 from mpido.report.terminal import print_conclusion
+from mpido.report.wording import listed
 from mpido.session import resume as beginnings
 from mpido.session.cost import check_fit, peak_bytes
 from mpido.session.description import record_of
@@ -27,6 +28,7 @@ from mpido.storage.folder import Folder, claimed
 from mpido.storage.inputs import model_files
 from mpido.storage.manifest import Manifest
 from mpido.storage.summary import RunPosterior
+from mpido.workflows.refine import make_room, next_refinements, stored_refinements, with_refinements
 from mpido.workflows.stored_case import as_stored
 
 if HAS_PETSC:  # not on first use, since all the ranks must start it together
@@ -193,7 +195,8 @@ def run_case(
         work = Workspace(folder, world, options)
         is_taken = on_root(world, lambda: _check_folder(case, work, overwrite, resume))
         if resume and is_taken:
-            case = as_stored(case, folder, on_root(world, lambda: _repaired_manifest(folder)))
+            stored = on_root(world, lambda: _repaired_manifest(folder))
+            case = as_stored(with_refinements(case, stored_refinements(stored)), folder, stored)
             work.check_launch(case)
             beginning = on_root(world, lambda: beginnings.resume(case, folder, schedule))
         else:
@@ -203,9 +206,29 @@ def run_case(
                 beginning = _replace_run(case, plan, work)
             else:
                 beginning = on_root(world, lambda: beginnings.begin(case, plan, folder))
-        session = work.carry_out(case, beginning, f"add --resume --out {folder.path}")
+        session = work.carry_out(case, beginning, how := f"add --resume --out {folder.path}")
+        while schedule is None and (finer := _on_finer_grids(session, work)):
+            session = work.carry_out(*finer, how)
         on_root(world, lambda: work.conclude(session.posterior))
     return folder
+
+
+def _on_finer_grids(session: Session, work: Workspace) -> tuple[Case, Beginning] | None:
+    """Begin again with finer grids for some candidates, if their spacing is "auto" and that is worthwhile."""
+    old, folder = session.case, work.folder
+    if not (done := on_root(work.world, lambda: next_refinements(old, session.posterior))):
+        return None
+    new = with_refinements(old, done)
+    finer = [name for name in done if done[name] != old.candidates[name].refinements]
+    try:
+        work.check_launch(new, quiet=True)
+    except InputError as error:
+        work.say(f"mpido: the ranking has not settled, but a finer grid cannot run here: {error}")
+        return None
+    grid = new.candidates[finer[0]].domain
+    work.say(f"Running {listed(finer)} again, at a spacing of {grid.width if grid else 0:.3g}")
+    on_root(work.world, lambda: make_room(old, new, folder))
+    return new, on_root(work.world, lambda: beginnings.resume(new, folder))
 
 
 def _check_folder(case: Case, work: Workspace, overwrite: bool, resume: bool) -> bool:

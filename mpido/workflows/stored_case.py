@@ -24,7 +24,7 @@ from mpido.storage.manifest import CaseRecord, Manifest
 from mpido.storage.readings import stored_readings
 
 # What all the candidates of a run share, whichever case brought them.
-OF_THE_RUN = ("seed", "time", "observations", "forecast", "quantities", "instruments")
+OF_THE_RUN = ("seed", "time", "observations", "forecast", "quantities", "instruments", "refinement")
 IMPLIED = ("error_guesses", "mapped")
 OF_ITS_FIRST_CASE = ("truth", "retire", "data_driven")
 

@@ -56,11 +56,13 @@ def test_candidates_that_diverge_around_a_hand_over_leave_the_others_alone(decay
     plain, outliers, other = summary_of(tmp_path)["models"].values()
     assert (
         outliers["failed"]["time"] == 2
-        and outliers["probability"][1:] == [None] * 3
+        and outliers["probability"][1:] == outliers["probability"][:1] * 3
         and "failed" in done.stdout
     )
     np.testing.assert_array_equal(evidences(tmp_path)[[0, 2]], evidences(twin))
-    assert plain["probability"][-1] + other["probability"][-1] == pytest.approx(1)
+    assert plain["probability"][-1] + other["probability"][-1] == pytest.approx(
+        1 - outliers["probability"][0]
+    )
     assert "report.html" in done.stdout and (tmp_path / "report.html").stat().st_size > 10_000
 
 

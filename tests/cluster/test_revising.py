@@ -75,7 +75,7 @@ def test_a_retired_candidate_shows_no_evidence_and_can_be_caught_up(run_here, de
 
 
 def test_the_retired_come_back_when_the_truth_switches_to_them(run_here, decay, tmp_path):
-    changes = RIVALS | {"retire": 10, "time.end": 8, "truth.changes.definitions.push": "2 * (t > 3)"}
+    changes = RIVALS | {"retire": 6, "time.end": 8, "truth.changes.definitions.push": "2 * (t > 3)"}
     early = run_here(decay, changes | {"time.end": 3}, tmp_path / "early")
     assert summary_of(early)["models"]["other"]["retired"]
     whole = run_here(decay, changes, tmp_path / "whole")

@@ -32,8 +32,10 @@ def plain(tmp_path_factory):
 def test_the_twin_finds_its_truth_and_knows_its_error(plain):
     _, found = plain
     reynolds = found["parameters"]["Re"]
-    assert last(found, "square", "probability") < 0.01
-    assert abs(reynolds["mean"][-1] - 80) < 3 * reynolds["std"][-1] < 3
+    assert last(found, "square", "nominal_probability") < 1e-6 < last(found, "square", "probability") < 0.2
+    nominal = found["models"]["circle"]["parameters"]["Re"]["nominal_std"][-1]
+    assert abs(reynolds["mean"][-1] - 80) < 3 * nominal < 3 and nominal < reynolds["std"][-1] < 5
+    assert found["limited_by"] == "grid"
     assert found["twin"]["rmse"][-1] < 3 * found["twin"]["spread"][-1] < 0.09
     assert found["models"]["circle"]["adequate"]
     assert found["observations"] == {"read": 216, "used": 216, "rejected": {}}
@@ -99,13 +101,13 @@ def test_wild_missing_and_stranded_readings_are_set_aside(plain, tmp_path):
 def test_a_truth_far_from_every_candidate_is_said_first(tmp_path):
     found, printed = run(tmp_path, changes=["truth.changes.obstacle.size=2"])
     assert not any(model["adequate"] for model in found["models"].values())
-    assert printed.startswith("No candidate is adequate")
+    assert printed.startswith("No candidate is adequate: none of these")
 
 
 def test_two_modes_grow_and_find_the_circle(tmp_path):
     found, _ = run(tmp_path, changes=["do.modes=2"])
     assert max(found["models"]["circle"]["modes"]) > 4
-    assert last(found, "circle", "probability") > 0.99
+    assert last(found, "circle", "nominal_probability") > 0.99
 
 
 @pytest.mark.slow

@@ -175,7 +175,7 @@ def test_too_many_failures_fail_that_candidate_alone_with_the_cause(tmp_path):
     assert failure["time"] == pytest.approx(0.2) and FAULTS["crash"] in failure["reason"]
     assert os.path.isfile(failure["reason"].rpartition("see ")[2])  # noqa: PTH113
     assert len(list(tmp_path.glob("out/pieces/model-*/failures/*"))) == 4  # the third was not tried
-    assert summary_of(tmp_path / "out", "sound")["probability"][-1] == 1
+    assert summary_of(tmp_path / "out", "sound")["probability"][-1] == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_truth_that_fails_ends_the_run_with_the_cause(tmp_path):

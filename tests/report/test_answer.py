@@ -34,16 +34,16 @@ def words(tmp_path):
 
 def test_a_clear_winner_is_named_with_its_lead_and_the_noise(words):
     said, doubts = words(b=Candidate(-2, noise=0.04), a=Candidate(-1, noise=0.03))
-    assert said.startswith(
-        f"The 8 readings up to t = 4 favour a, with probability {1 / (1 + math.exp(-4)):.3f}."
-    )
+    odds = math.exp(4 / math.sqrt(1 + math.pi / 8 * 0.1**2))
+    assert said.startswith(f"The 8 readings up to t = 4 favour a, with probability {odds / (1 + odds):.3f}.")
+    assert "limited by the readings" in said
     assert "4.00 above that of b, give or take 0.10 of numerical noise" in said
     assert not doubts
 
 
 def test_a_lead_within_the_noise_is_doubted(words):
     said, doubts = words(a=Candidate(-1, noise=0.1), b=Candidate(-1.1, noise=0.1))
-    assert "do not settle the question" in said and "b (0.401)" in said
+    assert "do not settle the question" in said and "b (0.403)" in said
     assert "The lead of a over b is within the numerical noise" in doubts
 
 
@@ -66,7 +66,7 @@ def test_an_inadequate_winner_is_not_called_favoured(words):
 
 def test_a_candidate_that_failed_ahead_of_the_others_does_not_win(words):
     said, doubts = words(a=Candidate(0.5, done=3, failure="it blew up"), b=Candidate(done=2))
-    assert said.startswith("b is consistent with the 4 readings up to t = 2.")
+    assert said.startswith("The question is open: a failed, with probability 0.953 untested. b is consistent")
     assert "1 candidate failed: a by t = 4 (it blew up)" in doubts and "2 of 4 cycles" in doubts
 
 

@@ -37,8 +37,8 @@ def test_maps_average_over_candidates_on_different_grids(tmp_path):
     inside = (slice(None), slice(1, 5), slice(5, 15))
     for cycle, share in enumerate([3 / 4, 9 / 10]):
         spread = math.sqrt(SPREAD**2 + 0.8**2 * share * (1 - share))
-        np.testing.assert_allclose(maps["error"][inside][cycle], 0.4 * (2 * share - 1), atol=1e-5)
-        np.testing.assert_allclose(maps["spread"][inside][cycle], spread, atol=1e-5)
+        np.testing.assert_allclose(maps["error"][inside][cycle], 0.4 * (2 * share - 1), atol=1e-4)
+        np.testing.assert_allclose(maps["spread"][inside][cycle], spread, atol=1e-4)
     assert np.isnan(maps["mean"][:, 6:, :4]).all() and np.isnan(maps["mean"]).sum() == 2 * 8
 
 

@@ -57,8 +57,12 @@ def test_it_opens_unchanged(command, enter, name):
     assert "/srv" not in Path("page.html").read_text()
 
     command(f"reweigh run {PROJECTS[name][2]}=1")
-    xr.testing.assert_allclose(open_results("run").load(), results, rtol=1e-12)
-    assert summary("run").keys() == stored.keys()
+    now = open_results("run").load()
+    np.testing.assert_allclose(now.nominal_probability, results.probability, rtol=1e-9)
+    own = [key for key in results if "model" in results[key].dims and "parameter" not in results[key].dims]
+    xr.testing.assert_allclose(*(each[own].drop_vars("probability") for each in (now, results)), rtol=1e-12)
+    np.testing.assert_allclose(now.probability.sum("model"), 1)
+    assert summary("run").keys() >= stored.keys() and now.keys() > results.keys()
     command(f"reweigh run {PROJECTS[name][2]}=2")
     assert evidences("run") == {name: model["log_evidence"] for name, model in stored["models"].items()}
 
@@ -138,8 +142,10 @@ def test_a_lost_piece_is_named_and_made_again(command, enter):
     stored = evidences("run")
     next(Path("run/pieces").glob("model-other-*/000002.h5")).unlink()
     assert "cycle 3 of 4 is missing" in command("reweigh run other=2", status=2)
-    assert "cycle 3 of other" in command("run case.toml --out run --resume --only plain,other")
-    np.testing.assert_allclose(evidences("run")["other"], stored["other"], atol=1e-6)
+    assert "is recomputed" in command("run case.toml --out run --resume --only plain,other")
+    np.testing.assert_allclose(
+        evidences("run")["other"], stored["other"], atol=0.3
+    )  # its prior has 60 samples
 
 
 def test_the_schemas_change_only_with_the_format():

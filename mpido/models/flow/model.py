@@ -1,5 +1,6 @@
 """The kind of model that `[flow]` selects."""
 
+import math
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -11,7 +12,7 @@ from shapely import affinity
 from mpido.arrays import Array
 from mpido.errors import InputError
 from mpido.mesh.outlines import built_in_outlines, read_outline
-from mpido.models.domain import GridSettings
+from mpido.models.domain import REFINEMENT, GridSettings
 from mpido.models.flow.settings import Boundaries, FlowSettings, Obstacle
 from mpido.models.fluid import FluidModel
 from mpido.models.magnitudes import TimeScale
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from mpido.dynamics.interface import Dynamics
 
 PERTURBATIONS = 100
+FIRST_CELLS = 10  # across a body, on the first grid of "auto"; with fewer the ranking is often wrong
+USUAL_REYNOLDS = 100.0  # up to which the errors of a grid were measured
 
 
 class FlowModel(FluidModel):
@@ -52,10 +55,15 @@ class FlowModel(FluidModel):
     def prepared(self, context: CaseContext) -> Self:
         if not self.grid:
             raise Mistake(("flow",), "[flow] needs [grid]")
-        if not self.obstacle or not isinstance(outline := self.obstacle.outline, str):
+        if not self.obstacle:
             return self
-        outline = outline if outline.lower() in built_in_outlines() else str(context.folder / outline)
-        return self.model_copy(update={"obstacle": self.obstacle.model_copy(update={"outline": outline})})
+        if isinstance(outline := self.obstacle.outline, str) and outline.lower() not in built_in_outlines():
+            outline = str(context.folder / outline)
+        try:
+            solid(obstacle := self.obstacle.model_copy(update={"outline": outline}))
+        except InputError as error:
+            raise Mistake(("obstacle", "outline"), str(error)) from None
+        return self.model_copy(update={"obstacle": obstacle})
 
     def completed(self, context: CaseContext) -> Self:
         self.check_signs(self.diffusivities(), context.start)
@@ -71,15 +79,39 @@ class FlowModel(FluidModel):
     def own_time_scale(self) -> TimeScale:
         return TimeScale(self.flow.length / self.flow.speed, ("flow", "speed"), "flow.length over flow.speed")
 
+    @property
+    def feature_size(self) -> float:
+        """The width of the smallest body, or else of a typical eddy."""
+        if not self.obstacle:
+            return min(self.flow.length, *self.domain.size)
+        boxes = shapely.bounds(shapely.get_parts(solid(self.obstacle)))
+        return float(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).min())
+
+    @property
+    def cells_across(self) -> float:
+        """Cells count for less where the boundary layer is thinner, as one over the root of Re."""
+        reynolds = self.flow.speed * self.feature_size / max(self.typical(self.flow.viscosity), 1e-300)
+        thinning = min(math.sqrt(USUAL_REYNOLDS / reynolds), 1) if self.obstacle else 1
+        return thinning * self.feature_size / self.domain.width
+
+    def refined(self, times: int) -> Self:
+        # Bodies of about one size get the same grid, so that its errors are alike for them.
+        size = min(self.feature_size, min(self.domain.size) / 2)
+        spacing = REFINEMENT ** (round(math.log(size, REFINEMENT)) - times) / FIRST_CELLS
+        try:
+            grid = GridSettings(size=self.domain.size, spacing=spacing, origin=self.domain.origin)
+        except ValueError:
+            raise Mistake(("grid", "spacing"), f'"auto" wants {spacing:g}, which is too fine here') from None
+        model = self.model_copy(update={"grid": grid})
+        model._refinements = times
+        return model
+
     def workload(self) -> Workload:
         return Workload(self.likely_step(), 4, len(self.variables) - 1, PERTURBATIONS)
 
 
 def _check_obstacle(obstacle: Obstacle, grid: GridSettings, boundaries: Boundaries) -> None:
-    try:
-        body, domain = solid(obstacle), shapely.box(*grid.bounds)
-    except InputError as error:
-        raise Mistake(("obstacle", "outline"), str(error)) from None
+    body, domain = solid(obstacle), shapely.box(*grid.bounds)
     if body.intersection(domain).area == 0 or body.covers(domain):
         raise Mistake(("obstacle",), "it lies outside the domain, or covers all of it")
     if max(np.ptp(np.reshape(body.bounds, (2, 2)), axis=0)) < grid.width:

@@ -5,21 +5,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mpido.do.parameters import Distribution
 from mpido.errors import InputError
 from mpido.formulas.formula import Formula
 from mpido.mesh.settings import MeshSettings
+from mpido.models.angles import RADIUS, with_components
 from mpido.models.domain import GridSettings
-from mpido.models.model import Model, Prior
-from mpido.models.phases import PARTS, Phase
+from mpido.models.model import Model
+from mpido.models.phases import Phase
 from mpido.settings.mistakes import Mistake
 
 if TYPE_CHECKING:
     from mpido.mesh.map_projection import MapProjection
     from mpido.mesh.mesh import Mesh
     from mpido.models.ocean.model import OceanModel
-
-RADIUS_SPREAD = 0.01  # of a known amplitude, so that the two components of its phase are not degenerate
 
 
 @lru_cache(maxsize=8)
@@ -70,22 +68,5 @@ def with_phases(model: "OceanModel", values: Mapping[str, Formula]) -> "OceanMod
         if has_one_amplitude and not shared and not first & partners.keys():
             phases.append(Phase(name, priors[name], min(first), priors[min(first)]))
         else:
-            phases.append(Phase(name, priors[name], None, Distribution("normal", 1, RADIUS_SPREAD)))
-    return _with_components(model, tuple(phases)) if phases else model
-
-
-def _with_components(model: "OceanModel", phases: tuple[Phase, ...]) -> "OceanModel":
-    parameters, definitions = dict(model.parameters), dict(model.definitions)
-    for phase in phases:
-        for function in PARTS:
-            if (name := f"{phase.name}_{function}") in parameters or name in definitions:
-                raise Mistake(("parameters", phase.name), f"this phase needs the name {name} for itself")
-            parameters[name] = Prior(normal=phase.part(function)[1:])
-        components = f"{phase.name}_sin, {phase.name}_cos"
-        formulas = {phase.name: f"degrees(atan2({components}))", phase.amplitude: f"hypot({components})"}
-        for name in filter(None, formulas):
-            del parameters[name]
-            definitions[name] = Formula(formulas[name])
-    model = model.model_copy(update={"parameters": parameters, "definitions": definitions})
-    model._phases = phases
-    return model
+            phases.append(Phase(name, priors[name], None, RADIUS))
+    return with_components(model, phases) if phases else model

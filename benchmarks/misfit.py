@@ -1,0 +1,144 @@
+"""Do the probabilities hold when no candidate, as discretised, is the truth? Obstacle twins from the prior.
+
+    python3 run.py python benchmarks/misfit.py                         # 40 twins of every set
+    python3 run.py python benchmarks/misfit.py --sets coarse --twins 10
+
+Each twin's records are kept in benchmarks/out/misfit, and the probabilities are worked out from them. So
+after a change to selection/certainty.py nothing is run again. After a change to the filter, give --fresh.
+"""
+
+import argparse
+import json
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from mpi4py import MPI
+from scipy.special import ndtr
+from threadpoolctl import threadpool_limits
+from twins import Bench, drawn_truth
+
+from mpido.assimilation.records import CycleRecord
+from mpido.assimilation.schedule import plan_schedule
+from mpido.assimilation.twin import simulate
+from mpido.case.case import Case
+from mpido.selection.posterior import ModelPosterior
+from mpido.selection.traits import Traits
+from mpido.storage.formats import write_json
+from mpido.storage.schemas import StoredRecord
+
+OUT = Path(__file__).parent / "out" / "misfit"
+END, MARKS, SAMPLES = 20, (5, 20), 1000
+ELLIPSE = {"truth.model": "circle", "truth.changes.obstacle.size": [0.5, 1]}
+SETS = {  # the candidates' spacing, and the truth's settings
+    "coarse": (0.2, {"grid.spacing": 0.2 / 3}),
+    "medium": (0.1, {"grid.spacing": 0.04}),
+    "same": (0.1, {"grid.spacing": 0.1}),
+    "ellipse": (0.1, {"grid.spacing": 0.1, **ELLIPSE}),
+}
+HOPELESS = 1e-6  # the probability at which a candidate is retired; a true one is then scored at that
+
+
+@dataclass
+class TwinPosterior(ModelPosterior):
+    case: Case
+
+    @property
+    def weights(self):
+        return dict.fromkeys(self.records, 1.0)
+
+    def traits(self, name):
+        return Traits.of(self.case.candidates[name])
+
+
+def settings(spacing):
+    return {"grid.spacing": spacing, "do.samples": SAMPLES, "time.end": END}
+
+
+@cache
+def bench(spacing):
+    return Bench(settings(spacing))
+
+
+def filtered(name, seed):
+    """Return a twin's truth, and the records of candidates that have seen only its readings."""
+    spacing, changes = SETS[name]
+    truth = drawn_truth(seed) | changes
+    case = Case.load("obstacle", {**truth, "seed": seed, "time.end": END})
+    schedule, own = plan_schedule(case), bench(spacing)
+    values = simulate(case.settings, case.truth, case.truth.build(MPI.COMM_SELF), schedule, lambda *_: None)
+    observations = {n: a.observation_model(schedule.with_values(values)) for n, a in own.assimilators.items()}
+    estimates, posterior = dict(own.priors), TwinPosterior(own.case, records={n: [] for n in own.priors})
+    for cycle in range(END):
+        for shape in posterior.alive:
+            estimates[shape], record, _ = own.assimilators[shape].cycle(
+                estimates[shape], observations[shape], cycle
+            )
+            posterior.records[shape].append(record)
+        shares = dict(zip(posterior.records, posterior.shares()[:, -1], strict=True))
+        if any(map(posterior.adequate, posterior.alive)):
+            posterior.retired |= {n: cycle + 1 for n in posterior.alive if shares[n] < HOPELESS}
+    records = {shape: list(map(StoredRecord.plain, own)) for shape, own in posterior.records.items()}
+    return {"truth": truth, "records": records, "retired": posterior.retired}
+
+
+def kept(name, seed):
+    if not (path := OUT / f"{name}-{seed}.json").exists():
+        OUT.mkdir(parents=True, exist_ok=True)
+        write_json(path, filtered(name, seed))
+        print(path.stem, flush=True)
+    return json.loads(path.read_text())
+
+
+def judged(twin, case, mark):
+    records = {name: [CycleRecord(**r) for r in own[:mark]] for name, own in twin["records"].items()}
+    retired = {name: done for name, done in twin["retired"].items() if done < mark}
+    posterior = TwinPosterior(case, records=records, retired=retired)
+    true, out = list(records).index(twin["truth"]["truth.model"]), {}
+    for label, find in (("", posterior.probabilities), ("nominal ", posterior.nominal_probabilities)):
+        shares = np.nan_to_num(find()[:, -1], nan=HOPELESS)
+        out[f"{label}sure and wrong"] = np.delete(shares, true).max() > 0.99
+        out[f"mean {label}log P(truth)"] = np.log(max(shares[true], 1e-300))
+    shares = np.nan_to_num(posterior.shares()[:, -1])
+    means, deviations = (np.nan_to_num(part[:, -1], nan=1) for part in posterior.parameter("Re"))
+    values = np.linspace(30, 120, 9001)
+    low, high = np.interp([0.05, 0.95], ndtr((values[:, None] - means) / deviations) @ shares, values)
+    return out | {
+        "right": shares.argmax() == true,
+        "none adequate": not any(map(posterior.adequate, posterior.alive)),
+        "Re in 90 % interval": low <= twin["truth"]["truth.parameters.Re"] <= high,
+        "median width": high - low,
+    }
+
+
+def report(name, twins):
+    case = Case.load("obstacle", settings(SETS[name][0]))
+    columns = [[judged(twin, case, mark) for twin in twins] for mark in MARKS]
+    print(f"\n| {name}, {len(twins)} twins | " + " | ".join(f"t = {mark}" for mark in MARKS) + " |")
+    for row in columns[0][0]:
+        total = {"mean": np.mean, "median": np.median}.get(row.split()[0], np.sum)
+        print(
+            f"| {row} | " + " | ".join(f"{total([own[row] for own in each]):.3g}" for each in columns) + " |"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--twins", type=int, default=40, help="of each set")
+    parser.add_argument("--first", type=int, default=40, help="seed; the constants were set on earlier ones")
+    parser.add_argument("--fresh", action="store_true", help="forget the twins that are kept")
+    arguments = parser.parse_args()
+    if arguments.fresh:
+        shutil.rmtree(OUT, ignore_errors=True)
+    threadpool_limits(1)
+    for name in arguments.sets:
+        report(name, [kept(name, seed) for seed in range(arguments.first, arguments.first + arguments.twins)])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""What limits an answer, in words: the evidences' errors, failures, small filters and priors' bounds."""
+
+from collections.abc import Iterator
+
+from mpido.report.findings import Findings
+from mpido.report.wording import chance, counted, listed
+
+SETTLED = 0.999
+WORTH_NAMING = 0.05  # the probability that earns a rival, or its parameter, a mention
+
+
+def certainty(run: Findings) -> Iterator[str]:
+    """Say what limits the leader's probability, and what would raise it."""
+    if not (run.learned and (limit := run.posterior.limit())):
+        return
+    cells, nominal = run.posterior.traits(run.leader).cells_across, run.posterior.nominal_probabilities()
+    plain = f"the log evidences alone would say {chance(nominal[run.rows[run.leader], -1])}"
+    if limit == "failure":
+        failed, kept = listed(list(run.kept)), chance(sum(run.kept.values()))
+        yield f"Its certainty is limited by the failure of {failed}, which leaves {kept} untested: mend that."
+    elif run.final[run.leader] > SETTLED:
+        unknown = "; the error of its grid is not estimated" * (run.manifest.gridded and cells is None)
+        yield f"Its lead is beyond what {'the grid, ' * bool(cells)}misfit or noise could undo{unknown}."
+    elif limit == "grid":
+        is_auto = "refinement" in run.manifest.case.tables
+        remedy = "A larger refinement.budget" if is_auto else 'A smaller grid.spacing, or "auto",'
+        yield f"Its certainty is limited by the grid ({plain}). {remedy} would raise it."
+    elif limit == "misfit":
+        yield f"Its certainty is limited by its own misfit ({plain}). A better candidate would raise it."
+    elif limit == "noise":
+        yield (
+            f"Its certainty is limited by numerical noise ({plain}). More do.samples would raise it, or more "
+            "do.max_modes for a local analysis."
+        )
+    else:
+        yield "Its certainty is limited by the readings. More of them, or better placed ones, would raise it."
+
+
+def failures(run: Findings) -> Iterator[str]:
+    if failed := run.posterior.failures:
+        each = [f"{name} by {run.when(f.time)} ({f.reason})" for name, f in failed.items()]
+        yield (
+            f"{counted(len(each), 'candidate')} failed: {listed(each)}. A failure is no evidence, so such a "
+            f"candidate keeps the probability that it had: {listed(list(map(chance, run.kept.values())))}."
+        )
+
+
+def filters(run: Findings) -> Iterator[str]:
+    """Name the candidates whose evidence says more of the filter than of their physics."""
+    if lost := [name for name in run.standing if run.posterior.has_lost_track(name)]:
+        yield (
+            f"The filter has lost track of {listed(lost)}: errors grow in more directions than its "
+            f"{counted(run.latest(lost[0]).modes, 'mode')} can hold, so its physics is not tested. "
+            'Raise do.max_modes, or set filter.analysis = "local".'
+        )
+    for name in run.standing:
+        if rough := [r.time for r in run.posterior.records[name][: run.cycles] if r.is_rough]:
+            yield (
+                f"The DO equations of {name} diverged in {counted(len(rough), 'cycle')}, first by "
+                f"{run.when(rough[0])}. A forecast linearised about the mean stood in, which is rougher."
+            )
+
+
+def bounds(run: Findings) -> Iterator[str]:
+    likely = [name for name in run.standing if run.final[name] >= WORTH_NAMING or name == run.leader]
+    met = {pair: None for name in likely for pair in run.posterior.bounds_met(name).items()}
+    for parameter, bound in met if run.learned else ():
+        yield (
+            f"{parameter} piles up against {bound:g}, a bound of its prior: the readings may want a value "
+            "beyond it. Widen the prior, unless that bound is certain."
+        )
