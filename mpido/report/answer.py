@@ -21,7 +21,7 @@ def answer(run: Findings, posteriors: Sequence[ParameterPosterior], accuracy: Ac
         return [f"Every candidate failed{' or was retired' * bool(run.retired)}, so this run has no answer."]
     if not run.cycles:
         return ["There is no answer yet: the first cycle is not finished."]
-    skill = [*skill_in_words(run), *verdict.contest_in_words(run.summary)]
+    skill = [*skill_in_words(run), *limits.forecasts(run), *verdict.contest_in_words(run.summary)]
     opening = [*verdict.in_words(run), *verdict.blend_in_words(run)]
     return [*opening, *_parameters(run, posteriors), *skill, *_twin(run, accuracy)]
 

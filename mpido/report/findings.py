@@ -10,6 +10,7 @@ import pandas as pd
 from mpido.arrays import Array
 from mpido.assimilation.records import CycleRecord
 from mpido.selection.posterior import model_probabilities
+from mpido.selection.stacking import with_skill_ahead
 from mpido.storage.folder import Folder
 from mpido.storage.formats import damaged, read_json
 from mpido.storage.geography import read_frame
@@ -39,8 +40,7 @@ class Findings:
         self.weights = np.array(list(self.manifest.weights.values()))
         self.log_evidence, self.noise = posterior.log_evidence(), posterior.evidence_noise()
         self.errors = posterior.gap_errors()
-        # The first are among the candidates that run, for averages. The others are what a user may bet on.
-        self.probabilities, self.stated = posterior.shares(), posterior.probabilities()
+        self.stated = posterior.probabilities()
         self.truth, self.frame = self.manifest.truth, read_frame(stored := self.manifest.frame)
         self.units: dict[str, str] = stored.get("units", {})
         self.geographic = bool(self.frame.map_projection and stored.get("geographic", True))
@@ -59,6 +59,12 @@ class Findings:
     def on_own_grid(self) -> bool:
         """Whether a candidate brings a grid of its own."""
         return has_own_grid({name: self.histories[name] for name in self.names})
+
+    @cached_property
+    def probabilities(self) -> Array:
+        """The weights of averages: as `stated`, but among those running, and by skill past the readings."""
+        shares, forecast = self.posterior.shares(), self.summary.get("forecast", {})
+        return with_skill_ahead(shares, self.times, self.informed, forecast)
 
     @property
     def learned(self) -> bool:

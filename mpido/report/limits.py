@@ -6,6 +6,7 @@ from mpido.report.findings import Findings
 from mpido.report.wording import chance, counted, listed
 
 SETTLED = 0.999
+CLEARLY = 0.01  # of a forecast's error
 WORTH_NAMING = 0.05  # the probability that earns a rival, or its parameter, a mention
 
 
@@ -59,6 +60,31 @@ def filters(run: Findings) -> Iterator[str]:
                 f"The DO equations of {name} diverged in {counted(len(rough), 'cycle')}, first by "
                 f"{run.when(rough[0])}. A forecast linearised about the mean stood in, which is rougher."
             )
+
+
+def forecasts(run: Findings) -> Iterator[str]:
+    """Say where another candidate than the likeliest forecasts best, and where stacking beat them all."""
+    forecast = run.summary.get("forecast", {})
+    if "weighed_by" not in forecast or run.leader not in forecast["models"]:
+        return
+    each = zip(forecast["lead"], forecast["lead_hours"], strict=True)
+    leads = [f"{hours:g} h" if hours else f"{lead:g}" for lead, hours in each]
+    better: dict[str, list[str]] = {}
+    for k, lead in enumerate(leads):
+        found = {
+            name: forecast["models"].get(name, {"rmse": [None] * len(leads)})["rmse"][k] for name in run.final
+        }
+        errors = {name: error for name, error in found.items() if error is not None}
+        if run.leader in errors and min(errors.values()) < (1 - CLEARLY) * errors[run.leader]:
+            better.setdefault(min(errors, key=errors.__getitem__), []).append(lead)
+    if better:
+        where = listed([f"{name} at a lead of {listed(own)}" for name, own in better.items()])
+        clause = f"{run.leader} is the likeliest, but forecasts worse than {where}"
+        yield f"Evidence and forecast skill disagree: {clause}."
+    if stacked := [
+        lead for lead, way in zip(leads, forecast["weighed_by"], strict=True) if way == "stacking"
+    ]:
+        yield f"At a lead of {listed(stacked)}, forecasts are weighed by skill, which beats the winner."
 
 
 def bounds(run: Findings) -> Iterator[str]:

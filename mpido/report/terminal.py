@@ -95,6 +95,8 @@ def print_conclusion(run: Findings) -> None:
         )
     if "forecast" in summary:
         console.print("", forecast_table(summary["forecast"]), "")
+    for sentence in limits.forecasts(run):
+        console.print(sentence, soft_wrap=True)
     for sentence in verdict.contest_in_words(summary):
         console.print(f"\n{sentence}")
         if len(summary["data_driven"].get("models", ())) > 1:

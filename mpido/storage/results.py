@@ -1,7 +1,7 @@
 """results.nc, assembled from the candidates' histories. docs/results.md describes it."""
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import h5netcdf
 import h5py
@@ -13,6 +13,7 @@ from mpido.errors import InputError
 from mpido.observations.readings import Readings
 from mpido.selection.blend_weights import FIGURES, BlendWeights
 from mpido.selection.skill import Skill
+from mpido.selection.stacking import Stacking, weighing_summary, with_skill_ahead
 from mpido.storage import variables
 from mpido.storage.assembly import MOMENTS, Assembly
 from mpido.storage.folder import Folder
@@ -84,6 +85,20 @@ class ResultsAssembly(Assembly):
         cells = 1 if self.on_own_grid else len(self.axes.x) * len(self.axes.y)
         sizes = cells, len(self.parameters) * drawn, len(SCORES) * most_readings
         self.blocks = blocks_of(posterior.cycles, max(sizes))
+        self.lead_weights, self.weighing = self._weigh_forecasts(leads)
+        times, forecast = np.array(self.manifest.times), {"lead": leads, **self.weighing}
+        self.probabilities = with_skill_ahead(self.probabilities, times, self.manifest.informed, forecast)
+
+    def _weigh_forecasts(self, leads: list[float]) -> tuple[Array, dict[str, Any]]:
+        """Return the weights (lead, model, cycle) of the forecasts, and what the summary says of them."""
+        if not leads or len(self.posterior.alive) < 2:
+            return np.tile(self.probabilities, (len(leads), 1, 1)), {}
+        stacking = Stacking(self.readings.table, self.manifest.times, leads, self.probabilities)
+        for cycles in self.blocks[self.comm.rank :: self.comm.size]:
+            stacking.add(cycles, self._by_reading("forecasts", cycles))
+        stacking.grams = self.comm.allreduce(stacking.grams)
+        ways, weights = stacking.choose()
+        return weights, weighing_summary(ways, weights, list(self.histories))
 
     def _maps(self) -> Variables:
         out = self.axis_variables()
@@ -137,8 +152,10 @@ class ResultsAssembly(Assembly):
             datasets[name][:, first:end] = scores[:, k]
         probabilities = self.probabilities[:, cycles]
         self.skill.add_withheld(cycles, probabilities, scores)
-        if self.skill.leads:
-            self.skill.add_forecasts(cycles, probabilities, self._by_reading("forecasts", cycles))
+        forecasts = self._by_reading("forecasts", cycles) if self.skill.leads else []
+        for lead, weights in enumerate(self.lead_weights):
+            own = [[made[:, made[0] == lead] for made in each] for each in forecasts]
+            self.skill.add_forecasts(cycles, weights[:, cycles], own)
 
     def _fill_samples(self, dataset: h5py.Dataset, cycles: range) -> None:
         samples = np.full((len(self.histories), len(cycles), len(self.parameters), self.samples), np.nan)
@@ -198,5 +215,6 @@ def assemble(
     assembly.write(folder.results, case=json.dumps(posterior.manifest.case.tables, default=str))
     in_seconds = bool(assembly.frame.origin or posterior.manifest.frame.get("units"))
     posterior.skill = assembly.skill.summary(list(posterior.records), in_seconds)
+    posterior.skill.get("forecast", {}).update(assembly.weighing)
     posterior.skill |= assembly.blend_weights.summary()
     return assembly.twin() if posterior.manifest.truth else None

@@ -21,6 +21,7 @@ from mpido.assimilation.verification import scored_cycle
 from mpido.case.case import Case
 from mpido.do.priors import _start_of_whole_periods
 from mpido.selection.posterior import ModelPosterior
+from mpido.selection.stacking import best_weights
 from mpido.selection.traits import Traits
 from mpido.session.standings import Standings
 
@@ -263,3 +264,39 @@ def test_a_prior_from_a_file_keeps_the_gap_between_its_clusters(tmp_path):
     state = assimilator_of(case).prior(0.0).state
     samples = state.fields[:, 0] @ state.coefficients
     assert np.abs(samples).std() == pytest.approx(np.abs(members).std(), rel=0.1)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.integers(2, 5))
+def test_no_other_shares_beat_the_stacked_ones(seed, models):
+    rng = np.random.default_rng(seed)
+    errors = rng.standard_normal((models, 3)) @ rng.standard_normal((3, 20))
+    best, others = (
+        best_weights(errors @ errors.T),
+        np.vstack([np.eye(models), rng.dirichlet([1] * models, 200)]),
+    )
+    assert best.min() >= 0 and best.sum() == pytest.approx(1)
+    assert np.linalg.norm(best @ errors) <= np.linalg.norm(others @ errors, axis=1).min() + 1e-4
+
+
+def test_two_models_that_err_both_ways_are_stacked(tmp_path, capsys):
+    case = {
+        "equations": {"c": {"rate": "speed", "initial": 0, "scale": 1, "noise": 0.3}},
+        "forecast": {"leads": [2], "training": 2, "beyond": 2},
+        "do": {"samples": 100},
+        "filter": {"method": "do", **PLAIN},
+        "candidates": {
+            "slow": {"parameters": {"speed": 0.7}},
+            "fast": {"parameters": {"speed": 1.2}, "equations": {"c": {"noise": 1}}},
+        },
+    }
+    times = np.arange(1.0, 31)
+    readings = {"time": times, "variable": "c", "value": times, "error": 0.01}
+    results, summary, printed = summary_of(case, tmp_path, capsys, readings)
+    forecast = summary["forecast"]
+    assert (
+        forecast["weighed_by"] == ["stacking"] and forecast["rmse"][0] < forecast["models"]["fast"]["rmse"][0]
+    )
+    assert forecast["weights"]["fast"] == pytest.approx([0.6], abs=0.01)
+    assert results["c_mean"][-1] == pytest.approx(32, abs=0.02)
+    assert "slow is the likeliest, but forecasts worse than fast at a lead of 2" in printed
