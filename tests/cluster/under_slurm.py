@@ -14,6 +14,8 @@ from pathlib import Path
 import xarray as xr
 from cases import SHAPES, as_words, results_of
 
+from mpido.storage.folder import Folder
+
 ROOT = Path(__file__).resolve().parents[2]
 CASE = ["obstacle", "--only=circle", *as_words(SHAPES)]
 LONG = [*CASE, "--set=time.end=25"]
@@ -77,6 +79,44 @@ def a_signalled_job_requeues_itself_and_ends_as_an_uninterrupted_run():
     call("sbatch", "--wait", f"--output={Path.cwd()}/slurm-%j.out", "-n", 2,
          f"--export=ALL,OUT={Path.cwd()}/whole", "jobs/run.sh", *LONG, "--no-report", cwd=ROOT)  # fmt: skip
     assert results_of(out) == results_of(Path("whole"))
+
+
+def a_split_candidate_moves_between_nodes_and_outlives_one_that_is_cut_off():
+    def runs_on(nodes, launches):
+        log = out / f"slurm-{job}.out"
+        wait_until(lambda: log.read_text().count("Going on from") >= launches or not queue(), "a launch")
+        assert call("squeue", "--noheader", "--format=%N").strip() == nodes, logs()
+
+    def restart_without(node):
+        time.sleep(5)  # for the old step to end, and its credential to be revoked
+        call("scontrol", "update", f"JobId={job}", f"ExcNodeList={node}", "StartTime=now")
+
+    def stored():
+        return {path.name for path in out.glob("pieces/model-*/checkpoints/0*.h5")}
+
+    Path("wide.toml").write_text('partition = "wide"')
+    job = submit_and_await_a_cycle(out := Path("moving"), "model-*", "--site", "wide.toml")
+    runs_on("far[1-2]", 0)
+    call("scancel", "--batch", "--signal=USR1", job)
+    wait_until(lambda: queue() in (["PENDING"], []), "the requeue")
+    before = stored()
+    restart_without("far1")
+    runs_on("far[2-3]", 1)
+    wait_until(lambda: stored() != before or not queue(), "a further checkpoint")
+
+    Path("/srv/cut").write_text("far3\n")
+    began = time.monotonic()
+    wait_until(lambda: queue() != ["RUNNING"], "SLURM to miss the node")
+    wait_until(lambda: not Folder(out).is_in_use(), "the ranks to end")
+    print(f"The job ended {(seconds := time.monotonic() - began):.0f} s after the cut.", flush=True)
+    assert seconds < 30 and queue(), logs()
+    wait_until(lambda: queue() == ["PENDING"], "the second requeue")
+    restart_without("far3")
+    runs_on("far[1-2]", 2)
+    wait_until(lambda: not queue(), "the end")
+
+    call("srun", "--mpi=pmi2", "-K", "-n", 2, "mpido", "run", *LONG, "--no-report", "--out", "one-node")
+    assert results_of(out) == results_of(Path("one-node")), logs()
 
 
 def a_cancelled_job_checkpoints_and_stays_cancelled():
@@ -154,6 +194,7 @@ for trial in (
     a_cancelled_job_checkpoints_and_stays_cancelled,
     a_scaling_study_runs_from_submission_to_plot,
     the_check_tells_a_good_launcher_from_a_bad_one,
+    a_split_candidate_moves_between_nodes_and_outlives_one_that_is_cut_off,  # last, as it leaves ranks behind
 ):
     if any(word in trial.__name__ for word in sys.argv[1:] or [""]):
         trial()
