@@ -170,6 +170,36 @@ def test_errors_and_offsets_are_learned_with_the_runs_error(command, rivals, tmp
     assert models["true"]["adequate"] and models["true"]["probability"][-1] > 0.9
 
 
+def test_a_tank_without_dates_whose_dye_is_read_with_a_log_normal_error(command, tmp_path):
+    axes = {"time": np.arange(4.0), "y": np.linspace(0, 1, 11), "x": np.linspace(0, 2, 21)}
+    time, y, x = np.ix_(*axes.values())
+    dye = np.exp(np.sin(x + 0.1 * time) + y)
+    for name, values in {"true": dye, "faint": dye * np.exp(-0.4 * y)}.items():
+        written(xr.Dataset({"dye": (tuple(axes), values)}, axes), tmp_path / f"{name}.nc")
+    rng = np.random.default_rng(0)
+    at = rng.integers(0, dye.shape, (120, 3)).T
+    table = pd.DataFrame({name: axis[own] for (name, axis), own in zip(axes.items(), at, strict=True)})
+    table = table.assign(variable="dye", value=dye[*at] * rng.lognormal(0, 0.05, 120), lognormal=True)
+    table.assign(error=0.05).to_csv(tmp_path / "dye.csv", index=False)
+    write_case(
+        tmp_path,
+        {"true": "true.nc", "faint": "faint.nc"},
+        'fields = ["dye"]\nobservations.files = ["dye.csv"]',
+    )
+    command("run case.toml --out out")
+    assert summary(tmp_path / "out")["models"]["true"]["probability"][-1] > 0.9
+    corrected = results(tmp_path / "out").model_dye_mean.sel(model="faint")[-1]
+    assert np.abs(corrected / dye[-1] - 1).mean() < 0.05
+
+
+def test_an_error_that_nothing_gives_is_learned(command, rivals, tmp_path):
+    write_case(tmp_path, {"true": "true.nc", "warm": "warm.nc"}, 'observations.files = ["profiles.csv"]')
+    command("run case.toml --out out")
+    true = summary(tmp_path / "out")["models"]["true"]
+    (error,) = true["parameters"].values()
+    assert true["probability"][-1] > 0.9 and error["mean"][-1] == pytest.approx(0.1, abs=0.025)
+
+
 def test_a_run_goes_on_as_its_files_grow_and_not_if_they_change(command, rivals, tmp_path):
     data = xr.load_dataset(tmp_path / "eddy.nc", decode_times=False)
     written(data.isel(time=slice(2)), tmp_path / "day1.nc")

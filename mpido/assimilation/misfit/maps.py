@@ -8,7 +8,7 @@ import scipy  # which loads each part on first use, and so shortens the start-up
 
 from mpido.arrays import Array
 from mpido.assimilation.misfit.observed import LOGARITHM
-from mpido.assimilation.misfit.process import FINE, SIZE, SPREAD, Misfits, stretched
+from mpido.assimilation.misfit.process import FINE, SIZE, SPREAD, Misfits, as_departures, stretched
 from mpido.assimilation.misfit.series import Series
 from mpido.assimilation.misfit.settings import places_at
 from mpido.models.external.playback import PlaybackSpace
@@ -32,21 +32,16 @@ def corrected_map(
     nodes = np.ix_(range(len(depth)), lines, columns)
     mean, variance, departures = _moments(space, name, time, is_log, nodes)
     if own and (own.hypothesis.has_error or departures.shape[-1]):
-        is_near_water = scipy.ndimage.maximum_filter(np.isfinite(mean), (1, 2 * stride - 1, 2 * stride - 1))[
-            nodes
-        ]
-        x, y, deep = (
-            np.broadcast_to(part, mean.shape)[nodes][is_near_water] for part in (cells.x, cells.y, depth)
-        )
+        cell = 1, 2 * stride - 1, 2 * stride - 1
+        is_used = scipy.ndimage.maximum_filter(np.isfinite(mean), cell)[nodes]  # near any water
+        x, y, deep = (np.broadcast_to(part, mean.shape)[nodes][is_used] for part in (cells.x, cells.y, depth))
         places = places_at(x, y, deep, time, cells.geographic)
-        correction, left = np.zeros((2, *is_near_water.shape), "f4")
-        correction[is_near_water], left[is_near_water] = _estimate(own, places, departures[is_near_water])
+        correction, left = np.zeros((2, *is_used.shape), "f4")
+        correction[is_used], left[is_used] = _estimate(own, places, departures[is_used])
         settings = own.settings
         sizes = own.process.sizes(stretched(depth)) ** 2 * (1 + np.exp(2 * (settings[FINE] - settings[SIZE])))
         variance = (sizes + np.exp(2 * settings[SPREAD]) * variance).astype("f4")
-        left = left / np.fmax(
-            variance[nodes], np.maximum(np.broadcast_to(sizes, mean.shape)[nodes], LEAST_POSITIVE)
-        )
+        left /= np.fmax(variance[nodes], np.broadcast_to(sizes + LEAST_POSITIVE, mean.shape)[nodes])
         mean += _between(correction, lines, columns)
         variance *= _between(np.minimum(left, 1).astype("f4"), lines, columns)
     if is_log:
@@ -69,10 +64,8 @@ def _moments(
         mean = mean + step / (member + 1)
         squares += step * (values - mean)
         at_nodes.append(values[nodes])
-    departures = np.nan_to_num(np.stack(at_nodes, axis=-1) - mean[nodes][..., None]) / np.sqrt(
-        max(count - 1, 1)
-    )
-    return mean, squares / max(count - 1, 1), departures[..., : count * (count > 1)]
+    anomalies = np.nan_to_num(np.stack(at_nodes, axis=-1) - mean[nodes][..., None])
+    return mean, squares / max(count - 1, 1), as_departures(anomalies)
 
 
 def _estimate(series: Series, places: Array, departures: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.analysis import CycleReadings
 from mpido.assimilation.local.observed import errors_given, errors_of_means
-from mpido.assimilation.misfit.process import Misfits
+from mpido.assimilation.misfit.process import Misfits, as_departures
 from mpido.assimilation.misfit.settings import ErrorSettings, places_at
 from mpido.assimilation.observation_operator import SensorGroup
 from mpido.errors import Diverged
@@ -58,21 +58,14 @@ def seen_by(
     if not np.isfinite(values).all():
         raise Diverged("its predictions of the readings are not finite")
     mean = values.mean(axis=1)
-    departures = (values - mean[:, None])[:, : len(members) * (len(members) > 1)] / np.sqrt(
-        max(len(members) - 1, 1)
-    )
+    departures = as_departures(values - mean[:, None])
 
     def misfits(parts: list[Array], errors_at: Callable[[CycleReadings, Array], Array]) -> Misfits:
+        places, values, departures, slopes = parts
         errors, *others = (errors_at(readings, own) for own in [settings.medians, *parameters])
         error_slopes = np.log(np.reshape(others, (len(nudged), len(errors))) / errors).T / steps[1]
-        return Misfits(
-            *parts[:2],
-            errors,
-            *parts[2:],
-            error_slopes,
-            np.zeros(len(errors), int),
-            np.zeros(len(errors), bool),
-        )  # type: ignore[call-arg]
+        tiers = np.zeros(len(errors), int)
+        return Misfits(places, values, errors, departures, slopes, error_slopes, tiers, tiers > 0)
 
     parts = [places, readings.values - mean, departures, slopes]
     each = Seen(keys, misfits(parts, errors_given))

@@ -28,6 +28,12 @@ def stretched(depth: Array) -> Array:
     return np.log1p(np.maximum(depth, 0) / UPPER_OCEAN)
 
 
+def as_departures(anomalies: Array) -> Array:
+    """Scale the members (last axis) less their mean for `Misfits`. A lone member has no departures."""
+    count = anomalies.shape[-1]
+    return anomalies / np.sqrt(count - 1) if count > 1 else anomalies[..., :0]
+
+
 def _shapes(depths: Array) -> Array:
     """Return (..., 2): what DECAY and BULGE add to the size's logarithm. The second peaks at 86 m."""
     return np.stack([-depths, depths * np.exp(1 - depths)], axis=-1)
