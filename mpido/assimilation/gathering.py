@@ -45,6 +45,7 @@ class Reader(NamedTuple):
     at: Stamp
     in_seconds: bool
     keeps_depths: bool
+    station: tuple[float, float] | None  # the position of readings that give none
 
 
 def observable(settings: ExperimentSettings, models: Sequence[Model]) -> tuple[str, ...]:
@@ -67,6 +68,7 @@ def file_readings(settings: ExperimentSettings, models: Sequence[Model], folder:
         _stamp(settings),
         in_seconds=any(model.counts_seconds or model.frame.origin for model in models),
         keeps_depths=all(model.has_depth for model in models),
+        station=next(filter(None, (model.station for model in models)), None),
     )
     return _with_depths(_read(entries, folder, reader, stamps), models)
 
@@ -86,7 +88,8 @@ def binned(settings: ExperimentSettings, models: Sequence[Model], readings: Read
         return readings
     needs = needs_of(settings, models)
     needs = replace(needs, always=needs.always | {WITHHELD, *settings.observations.withhold.names})
-    return bin_in_time(readings, width, settings.observations.correlation, _stamp(settings), needs)
+    stamp = "end" if any(model.reads_means for model in models) else _stamp(settings)
+    return bin_in_time(readings, width, settings.observations.correlation, stamp, needs)
 
 
 def _stamp(settings: ExperimentSettings) -> Stamp:
@@ -103,7 +106,8 @@ def _read(entries: str, folder: Path, reader: Reader, stamps: tuple) -> Readings
     for one, other in (names for pair in reader.aliases for names in (pair, pair[::-1])):
         errors |= {other: errors[one]} if one in errors and other not in errors else {}
     unusual = {old: new for old, new in reader.aliases if plain_name(old) not in ALIASES}
-    readings = read_observations(sources, errors, (*reader.wanted, *unusual), reader.at, reader.in_formulas)
+    wanted = (*reader.wanted, *unusual)
+    readings = read_observations(sources, errors, wanted, reader.at, reader.in_formulas, reader.station)
     if unusual:
         table = readings.table.assign(variable=readings.table["variable"].astype(str).replace(unusual))
         readings = replace(readings, table=table).in_order()
@@ -134,7 +138,8 @@ def twin_readings(experiment: Experiment, times: Array) -> Readings:
         for variable in set(variables).difference(known):
             advice = suggestion(variable, known)
             raise InputError(f"{place}.variables: not every candidate has {variable}; {advice}")
-        listed = product(array.x or [np.nan], array.y or [np.nan])
+        usual_x, usual_y = truth.station or (np.nan, np.nan)
+        listed = product(array.x or [usual_x], array.y or [usual_y])
         positions = truth.spread_sensors(array.count) if array.count else listed
         if array.count and (array.x or array.y or not positions):
             raise InputError(f"{place}.count: it places sensors in an ocean, and takes no x or y")

@@ -51,6 +51,8 @@ class MixtureAnalysis(Analysis):
         self.dynamics, self.options, self.seed = dynamics, model.filter, seed
         self.ranks = dynamics.space.communicator
         self.region, self.rule = Region.of(priors := model.distributions), rank_rule(model)
+        # Among opposite pairs of members, a model's curvature cannot pass for the effect of a coefficient.
+        self.draws_pairs = model.method == "members" and model.filter.max_components == 1
         has_ridge = any(prior.mixes for prior in priors.values())
         self.fit_mixture = self._fit_ridge if has_ridge else self._fit_plainly
 
@@ -63,6 +65,12 @@ class MixtureAnalysis(Analysis):
     def adds_forcing(self) -> bool:
         return self.noise.forced > 0
 
+    def inflation(self, forecast: FilterState, elapsed: float) -> AdditiveInflation:
+        """Turn the noise's directions to suit a forecast, and return what has built up along them."""
+        shapes = self.options.noise_shapes * self.options.process_noise
+        self.noise = self.noise.around(self.dynamics, forecast.state.fields[0], shapes)
+        return self.noise.after(elapsed, forecast.truncated)
+
     def assimilate(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
     ) -> Update:
@@ -72,7 +80,7 @@ class MixtureAnalysis(Analysis):
         those levels (`NoiseLevels.weigh`), times a factor for the outliers that were set aside.
         """
         state, levels = forecast.state, _drifted(forecast, elapsed)
-        inflation = self.noise.after(elapsed, forecast.truncated)
+        inflation = self.inflation(forecast, elapsed)
         errors = scores = None
         if readings.error_formulas:
             errors, scores = self._fit_errors(forecast, inflation, levels, readings)
@@ -119,7 +127,7 @@ class MixtureAnalysis(Analysis):
     ) -> Update:
         """Add the noise to the forecast. Until readings have set its level, process noise is only a guess."""
         state, level = forecast.state, _drifted(forecast, elapsed).level if forecast.sums.count else 0.0
-        inflation = self.noise.after(elapsed, forecast.truncated)
+        inflation = self.inflation(forecast, elapsed)
         if readings.error_formulas:
             readings = readings.with_errors_times(readings.factors(state.parameters[:1])[0])
         linear, gram, fit, _ = self.fit_forecast(state, inflation, readings)
@@ -229,6 +237,9 @@ class MixtureAnalysis(Analysis):
         cut = inflation.factor @ rest[own] @ inflation.factor.T
         cut *= np.clip(whole / apparent, 0, 1) if apparent > 0 else 1
         draws = draw(mixture.mapped(reduced.coordinates), state.samples, rng)
+        if self.draws_pairs:
+            half = state.samples // 2
+            draws[:, half : 2 * half] = 2 * (reduced.coordinates @ mixture.mean)[:, None] - draws[:, :half]
         moved = self._confine(new := expand(reduced, draws, space.communicator), state, forecast, mixture)
 
         def descent() -> Mixture:

@@ -9,6 +9,7 @@ from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.stepping import Stepper
 from mpido.mixture.fit import clusters_of
 from mpido.models.model import Model
+from mpido.randomness import generator
 
 ADJUSTMENT, WINDOW = 6.0, 10.0  # in time scales
 HAIR = 1e-6  # of the scales: the size of modes that only need a direction
@@ -38,7 +39,8 @@ def make_prior(model: Model, stepper: Stepper, seed: int, time: float) -> Expans
     request = priors.PriorRequest(model.distributions, model.samples, rule, seed, time, clusters_of)
     if model.prior_kind == "given" and dynamics.carries_members:
         values = stratified(request.parameters, request.samples, seed, "sample").T
-        return expansion_of(dynamics, dynamics.first_guess(values, time), values, rule)
+        states = dynamics.first_members(values, time, generator(seed, "first members"))
+        return expansion_of(dynamics, states, values, rule)
     if model.prior_kind in ("given", "kl"):
         return priors.kl_prior(dynamics, request, prior.spread if model.prior_kind == "kl" else HAIR)
     if prior.kind == "file":

@@ -45,6 +45,13 @@ class NoiseDirections(NamedTuple):
         rows = np.vstack([forcing, rows]) if len(forcing) else rows
         return cls(rows, dynamics.space.inner(rows, rows), len(forcing), dynamics.time_scale)
 
+    def around(self, dynamics: Dynamics, state: Array, shapes: int) -> "NoiseDirections":
+        """Return the directions for a forecast with this mean."""
+        if not shapes or (own := dynamics.noise_around(state, shapes)) is None:
+            return self
+        rows = np.vstack([self.rows[: self.forced], own])
+        return self._replace(rows=rows, gram=dynamics.space.inner(rows, rows))
+
     def after(self, elapsed: float, truncated: TruncatedNoise) -> AdditiveInflation:
         """Return what has built up over some time."""
         own = np.arange(len(self.rows)) < self.forced

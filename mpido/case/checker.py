@@ -190,7 +190,8 @@ class Checker:
                 model._refinements = TRUE_REFINEMENTS if true else refinements
             has_start, is_twin = "start" in time.model_fields_set, not settings.observations.files
             place = self.folder, self.origin, time.start, self.first
-            model = resolve(model, CaseContext(*place, true, has_start, mapped, is_twin, settings.formulas))
+            context = CaseContext(*place, true, has_start, mapped, is_twin, settings.formulas)
+            model = resolve(model, context._replace(bin=settings.observations.bin))
             check_pace(model, None if time.end is None else time.end - time.start)
             if recipe.sets and not true and model.method != "particles":
                 check_products(model)

@@ -4,6 +4,7 @@ from collections.abc import KeysView, Mapping
 from importlib.metadata import entry_points
 from typing import Any
 
+from mpido.models.column.model import ColumnModel
 from mpido.models.equations.model import EquationsModel, SystemModel
 from mpido.models.external.solver_model import SolverModel
 from mpido.models.external.stored_model import StoredModel
@@ -12,7 +13,15 @@ from mpido.models.model import Model
 from mpido.models.ocean.model import OceanModel
 from mpido.settings.mistakes import Mistake
 
-KINDS: list[type[Model]] = [FlowModel, OceanModel, EquationsModel, SystemModel, SolverModel, StoredModel]
+KINDS: list[type[Model]] = [
+    FlowModel,
+    OceanModel,
+    ColumnModel,
+    EquationsModel,
+    SystemModel,
+    SolverModel,
+    StoredModel,
+]
 
 
 def register(kind: type[Model]) -> type[Model]:

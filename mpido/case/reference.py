@@ -26,8 +26,8 @@ Every key that a case file, `--set` or `mpido.run` takes. [Writing a case](cases
 page is made by `python -m mpido.case.reference > docs/settings.md`.
 
 `NAME` stands for a name of your own, and `[[...]]` for a table that can be repeated. A key marked *needed*
-must be given if its table is, except that a model has just one of `flow`, `ocean`, `equations` and `system`.
-Paths are relative to the case file.
+must be given if its table is, except that a model has just one of `flow`, `ocean`, `column`, `equations`
+and `system`. Paths are relative to the case file.
 """
 PARTS: dict[str, list[type[BaseModel]]] = {
     "Settings of the whole case": [CaseSettings],

@@ -104,6 +104,14 @@ class Dynamics(ABC):
         """Advance the entries beyond those that are `stepped`, in place. They depend on no others."""
         raise NotImplementedError
 
+    def first_members(self, parameters: Array, time: float, rng: np.random.Generator) -> Array:
+        """Return the first guesses, with draws of whatever a given start leaves unknown."""
+        return self.first_guess(parameters, time)
+
+    def noise_around(self, state: Array, count: int) -> Array | None:
+        """Return as many rows as `noise_basis` has, for the errors of this state, if they depend on it."""
+        return None
+
     def carry(self, states: Array, parameters: Array, start: float, end: float) -> Array:
         """Return whole states (entry, copy, member) at `end`, with NaN for the members that blow up.
 

@@ -92,6 +92,7 @@ class CaseContext(NamedTuple):
     mapped: tuple[str, ...] = ()
     is_twin: bool = False  # whether the readings are simulated
     readers: tuple[Formula, ...] = ()  # the formulas of sensors, which may use its parameters too
+    bin: float | None = None  # the time over which readings are averaged
 
 
 class Workplace(NamedTuple):
@@ -121,6 +122,7 @@ class Model(Listing):
     in_si_units: ClassVar[bool] = False  # or else in units that only its author knows
     has_formulas: ClassVar[bool] = True  # so that candidates can be blended
     vectors_follow_map: ClassVar[bool] = True  # its u and v, which are otherwise read as east and north
+    reads_means: ClassVar[bool] = False  # binned readings meet its own means over the bin that has just ended
     most_maps: ClassVar[int] = 1024  # times at which it keeps maps by default, if it has a grid of its own
     methods: ClassVar[tuple[Method, ...]] = ("do",)  # the others need `Dynamics.carry`
 
@@ -231,6 +233,11 @@ class Model(Listing):
     @property
     def has_depth(self) -> bool:
         return False
+
+    @property
+    def station(self) -> tuple[float, float] | None:
+        """The longitude and latitude of readings that give none, if it is of one place."""
+        return None
 
     def unreadable(self, variable: str, points: "Points") -> dict[str, Array]:
         """Return, by the reason, the points (x, y, t, depth) at which its own grid lacks a variable."""

@@ -23,18 +23,20 @@ def read_observations(
     wanted: Wanted = None,
     at: Stamp = "centre",
     in_formulas: Collection[str] = (),
+    station: tuple[float, float] | None = None,
 ) -> Readings:
     """Read files into one table that is ready to assimilate: every reading has an error.
 
     `wanted` are the model's variables. `default_errors` apply where neither file nor source gives one,
     and else it is to be learned.
     `at` says when in its leg a drifter's velocity is stamped. A further column whose name is
-    `in_formulas` is theirs, though it be named like a depth or a flag.
+    `in_formulas` is theirs, though it be named like a depth or a flag. A file that gives no position
+    is of the `station`.
     """
     request = Request(wanted, at, for_run=True, in_formulas=in_formulas)
     readings = _joined(
         [
-            _with_default_errors(_with_positions(file.readings), default_errors or {}, file.is_long_table)
+            _with_default_errors(_placed(file.readings, station), default_errors or {}, file.is_long_table)
             for group in file_groups(sources)
             for file in read_group(group, request)
         ]
@@ -76,7 +78,9 @@ def _check_alike(parts: list[PackedReadings]) -> None:
             raise InputError(f"{both}, only one has longitudes and latitudes")
 
 
-def _with_positions(readings: PackedReadings) -> PackedReadings:
+def _placed(readings: PackedReadings, station: tuple[float, float] | None) -> PackedReadings:
+    if station and readings.lacking("x").all():
+        return replace(readings, table=readings.table.assign(x=station[0], y=station[1]), geographic=True)
     if readings.geographic and (lost := readings.lacking("x")).any():
         raise InputError(
             f"{readings.origin(int(lost.argmax()))}: the file gives no position; "

@@ -17,7 +17,7 @@ from mpido.observations import drifters
 from mpido.observations.account import accounted, check_patterns, names_in
 from mpido.observations.channel import Contents
 from mpido.observations.file_groups import FileGroup
-from mpido.observations.formats import codar, long_table, ndbc, openfoam, piv, piv_headers, wide_table
+from mpido.observations.formats import codar, gotm, long_table, ndbc, openfoam, piv, piv_headers, wide_table
 from mpido.observations.formats.columns import ROLES, Columns
 from mpido.observations.packed import PackedReadings, packed
 from mpido.observations.prepare import prepare
@@ -135,6 +135,8 @@ def _parsed(text: str, source: Source, group: FileGroup, request: Request) -> Co
         return codar.contents(text, source)
     if ndbc.is_ndbc(text):
         return ndbc.contents(text, source)
+    if gotm.is_gotm(text, source):
+        return gotm.contents(text, source)
     if openfoam.is_probes(text):
         return openfoam.contents(text, source, group.restarted_at(source.path))
     if piv_headers.has_frame_header(text):

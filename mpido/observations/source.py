@@ -63,7 +63,7 @@ class Source(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     path: Path = Field(
-        description="The file: a table, a workbook, NetCDF, CODAR, NDBC, PIV or OpenFOAM text. "
+        description="The file: a table, a workbook, NetCDF, CODAR, NDBC, GOTM, PIV or OpenFOAM text. "
         "Wildcards, as in `buoy/2024-*.csv`, name several."
     )
     variables: tuple[str, ...] | None = Field(

@@ -14,6 +14,7 @@ from mpido.report.between import between_sections
 from mpido.report.candidates import candidates_section
 from mpido.report.curves import curves
 from mpido.report.data_driven import data_driven_sections
+from mpido.report.depth_time import depth_against_time
 from mpido.report.diagnostics import diagnostics_section, listed_outliers
 from mpido.report.fields import Accuracy, Fields, twin_accuracy
 from mpido.report.findings import Findings
@@ -63,7 +64,11 @@ def _details(run: Findings, depths: Sequence[float]) -> tuple[list[PageSection],
     """Return the sections that need the fields or the readings, each of which is read once."""
     if run.on_own_grid:
         readings = run.readings(np.r_[recent_rows(run), listed_outliers(run)])
-        sections = [PageSection("Maps", list(OwnGridFigures(run, readings).blocks(depths)))]
+        figures = OwnGridFigures(run, readings)
+        if figures.cells.x.size == 1 and figures.cells.depth.size > 1:
+            sections = [PageSection("Depth against time", list(depth_against_time(run, figures.grid)))]
+        else:
+            sections = [PageSection("Maps", list(figures.blocks(depths)))]
         accuracy = twin_accuracy(run, np.zeros(0), {})
     else:
         sections, readings, accuracy = _states(run)

@@ -20,7 +20,7 @@ from mpido.observations.source import Source
 FREE = (
     *("title", "petsc", "time.end", "forecast.beyond", "forecast.every", "retire", "maps", "data_driven"),
     *("observations.files", "observations.error_formulas", "candidates", "alternatives", "truth.changes"),
-    *("mesh.relief", "mesh.depth", "mesh.mask", "mesh.coasts", "stored", "refinement"),
+    *("mesh.relief", "mesh.depth", "mesh.mask", "mesh.coasts", "stored", "refinement", "column.folder"),
     *("solver.command", "solver.constants", "solver.timeout", "solver.ranks", "solver.launcher"),
 )
 Flat = dict[str, Any]

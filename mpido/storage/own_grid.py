@@ -1,6 +1,7 @@
 """The candidates' maps on a model's own grid, which may be curvilinear and have depth."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from mpido.models.external.nodes import Corners, Nodes
 from mpido.models.frame import Frame
 from mpido.storage.history import Axes, History
 
+SMALL_BLOCK = 16_384  # values
 Moments = tuple[Array, Array]  # the mean and the standard deviation, (level, y, x)
 
 
@@ -39,6 +41,7 @@ class CommonGrid:
         *_, self.owner, self.cells = max(ranked, key=lambda entry: entry[:2])
         self.axes = histories[self.owner].axes
         self._corners: dict[History, Corners] = {}
+        self._blocks: dict[tuple[History, str], dict[int, Array]] = {}
 
     @cached_property
     def cycles(self) -> list[int]:
@@ -58,7 +61,7 @@ class CommonGrid:
         name = f"{variable}_{moment}"
         if cycle not in history.mapped or name not in history.map_shapes:
             return np.full(self.shape(variable), np.nan, "f4")
-        values = history.maps(name, range(cycle, cycle + 1))[0]
+        values = self._stored(history, name, cycle)
         own = self._cells_of(history.axes)
         if values.ndim == 2:
             values, own = values[None], own._replace(depth=np.zeros(0))
@@ -71,6 +74,19 @@ class CommonGrid:
         if self.has_depth(variable) and not np.array_equal(depth, self.cells.depth, equal_nan=True):
             values = at_depths(values, self.cells._replace(depth=depth), self.cells.depth)
         return values.reshape(self.shape(variable))
+
+    def over(self, history: History, variable: str, moment: str, cycles: Iterable[int]) -> Array:
+        return np.array([self.read(history, variable, moment, cycle) for cycle in cycles])
+
+    def _stored(self, history: History, name: str, cycle: int) -> Array:
+        """Small maps, such as a column's, are read for many cycles at once."""
+        if (count := SMALL_BLOCK // math.prod(history.map_shapes[name])) < 2:
+            return history.maps(name, range(cycle, cycle + 1))[0]
+        if cycle not in self._blocks.get((history, name), {}):
+            cycles = range(cycle, min(cycle + count, len(history)))
+            kept = (number for number in cycles if number in history.mapped)
+            self._blocks[history, name] = dict(zip(kept, history.maps(name, cycles), strict=True))
+        return self._blocks[history, name][cycle]
 
     def _cells_of(self, axes: Axes) -> OwnCells:
         if axes.own:
@@ -99,7 +115,7 @@ class MapAverage:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.weight, self.first, self.second = np.zeros((3, *shape))
 
-    def add(self, probability: float, mean: Array, deviation: Array) -> None:
+    def add(self, probability: float | Array, mean: Array, deviation: Array) -> None:
         self.weight += probability * np.isfinite(mean)
         self.first += probability * (mean := np.nan_to_num(mean).astype(float))
         self.second += probability * (mean**2 + np.nan_to_num(deviation) ** 2)

@@ -1,5 +1,6 @@
 """Writing maps on a model's own grid into results.nc or smoothed.nc."""
 
+import math
 from collections.abc import Sequence
 
 import h5netcdf
@@ -9,7 +10,7 @@ from mpido.arrays import Array
 from mpido.storage.geography import LATITUDE, LONGITUDE
 from mpido.storage.history import History
 from mpido.storage.maps import squared_errors
-from mpido.storage.own_grid import CommonGrid, MapAverage
+from mpido.storage.own_grid import SMALL_BLOCK, CommonGrid, MapAverage
 from mpido.storage.variables import put
 
 DEPTH = {"standard_name": "depth", "units": "m", "positive": "down"}
@@ -35,12 +36,20 @@ class OwnGridWriter:
             dimensions = (self.level, "y", "x")[: cells.depth.ndim]
             file.create_variable("depth", dimensions, data=cells.depth).attrs.update(DEPTH)
 
+    def _at_once(self, variable: str) -> int:
+        """Return how many cycles are written together: one, unless the maps are as small as a column's."""
+        cycles = self.grid.probabilities.shape[1]
+        fitting = min(SMALL_BLOCK // math.prod(self.grid.shape(variable)), cycles)
+        return max(fitting, 1) if len(self.grid.cycles) == cycles else 1
+
     def _create(self, name: str, variable: str, text: str, *outer: str) -> h5netcdf.Variable:
         levels = [self.level] * self.grid.has_depth(variable)
         dimensions = (*outer, "time", *levels, "y", "x")
-        chunks = (*[1] * (len(dimensions) - 2), *self.grid.cells.x.shape)
+        chunks = [*[1] * (len(dimensions) - 2), *self.grid.cells.x.shape]
+        if (count := self._at_once(variable)) > 1:
+            chunks[len(outer) : -2] = [count, *self.grid.shape(variable)[: len(levels)]]
         created = self.file.create_variable(
-            name, dimensions, "f4", chunks=chunks, fillvalue=np.float32("nan")
+            name, dimensions, "f4", chunks=tuple(chunks), fillvalue=np.float32("nan")
         )
         created.attrs["long_name"] = text
         if coordinates := [*self.coordinates, *["depth"] * (levels == ["level"])]:
@@ -59,22 +68,25 @@ class OwnGridWriter:
 
     def _write(self, name: str, truth: History | None, by_model: bool, squares: Array) -> None:
         grid, levels = self.grid, slice(None) if self.grid.has_depth(name) else 0
+        count = self._at_once(name)
         texts = {"mean": f"mean of {name}", "std": f"standard deviation of {name}"}
         averages = [
             self._create(f"{name}_{key}", name, f"{text} over the models") for key, text in texts.items()
         ]
         each = [self._create(f"model_{name}_{key}", name, texts[key], "model") for key in texts if by_model]
         true = self._create(f"{name}_truth", name, f"true {name}") if truth and by_model else None
-        for cycle in grid.cycles:
-            total = MapAverage(grid.shape(name))
-            for model, moments in grid.each(name, cycle):
-                total.add(grid.probabilities[model, cycle], *moments)
+        for cycles in (grid.cycles[at : at + count] for at in range(0, len(grid.cycles), count)):
+            times, total = slice(cycles[0], cycles[-1] + 1), MapAverage((len(cycles), *grid.shape(name)))
+            for model, history in enumerate(grid.histories.values()):
+                moments = [grid.over(history, name, key, cycles) for key in texts]
+                total.add(grid.probabilities[model, times, None, None, None], *moments)
                 for variable, values in zip(each, moments, strict=False):
-                    variable[model, cycle] = values[levels]
+                    variable[model, times] = values[:, levels]
             mean, deviation = total.moments()
-            averages[0][cycle], averages[1][cycle] = mean[levels], deviation[levels]
+            averages[0][times], averages[1][times] = mean[:, levels], deviation[:, levels]
             if truth:
-                true_values = grid.read(truth, name, "mean", cycle)
-                squares[:, cycle] = squared_errors(mean, deviation, true_values).sum(axis=1)
+                true_values = grid.over(truth, name, "mean", cycles)
+                flat = (part.reshape(len(cycles), 1, -1) for part in (mean, deviation, true_values))
+                squares[:, times] = squared_errors(*flat)
                 if true is not None:
-                    true[cycle] = true_values[levels]
+                    true[times] = true_values[:, levels]
