@@ -30,6 +30,7 @@ class CycleRecord:
     chi_squares: dict[str, tuple[int, float]] = field(default_factory=dict)  # behind `p_values`
     growth: float | None = None  # of the modes in the forecast, where there could be no more of them
     is_rough: bool = False  # the usual forecast diverged, and a sturdier one stood in
+    breach: str = ""  # where the mean is a state that its equations do not hold for
 
 
 class CycleDetails(NamedTuple):

@@ -126,13 +126,15 @@ class GridDynamics(Dynamics):
 
     def stable_step(self, batch: Batch, time: float) -> float:
         grid, speed = self.grid, self.equations.fields[X].scale
-        if self.advects:
-            u, v = self.ensemble_ranks.maxima(batch.largest(batch.fields[:, : 2 * grid.size])).reshape(2, -1)
+        for start in (0, *map(self.layout.starts.get, self.equations.other_flows)) if self.advects else ():
+            flow = batch.fields[:, start:][:, : 2 * grid.size]
+            u, v = self.ensemble_ranks.maxima(batch.largest(flow)).reshape(2, -1)
             speed = grid.block(np.add(u, v, out=u)).max(initial=speed)
         decay = self._decay(batch, time)
         # The waves that travel fastest are twice as long as those that decay fastest.
         pace = max(self.equations.paces, default=0.0)
         frequency = speed / grid.spacing + (0 if self.split else sum(self.equations.waves)) + pace
+        frequency += sum(self.equations.slow_waves)
         rate = np.max([decay, np.hypot(frequency, decay / 2)])
         if self.split:
             rate = STABLE_RADIUS * np.max([decay / SLOW_DECAY, np.hypot(frequency, decay / 2) / SLOW_RADIUS])

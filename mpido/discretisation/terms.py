@@ -112,6 +112,8 @@ class Equations:
     imposed: list[Forcing] = field(default_factory=list)  # their sum is the value of points that cannot move
     random: list[RandomField] = field(default_factory=list)
     waves: list[float] = field(default_factory=list)  # the highest frequencies, which must stay stable
+    slow_waves: list[float] = field(default_factory=list)  # those that no step takes implicitly
+    other_flows: list[str] = field(default_factory=list)  # besides the first, each by its field along x
     paces: list[float] = field(default_factory=list)  # frequencies that must be followed accurately
 
     def __add__(self, other: "Equations") -> "Equations":

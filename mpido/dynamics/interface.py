@@ -129,6 +129,10 @@ class Dynamics(ABC):
     def review(self, batch: Batch, time: float) -> None:  # noqa: B027
         """Choose how to treat an expansion for the next few steps."""
 
+    def breach(self, row: Array, parameters: Array) -> str:
+        """Say where a state is one that the equations do not hold for, if it is."""
+        return ""
+
     def random_forcing(self) -> Array:
         """Return the rows that multiply independent Wiener processes in the model's own equations."""
         return self.zeros(0)

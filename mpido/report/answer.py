@@ -45,7 +45,7 @@ def _twin(run: Findings, accuracy: Accuracy | None) -> Iterator[str]:
 
 
 def cautions(run: Findings, accuracy: Accuracy | None) -> list[str]:
-    doubts = [*_unfinished(run), *limits.failures(run), *_retirements(run)]
+    doubts = [*_unfinished(run), *limits.failures(run), *limits.breaches(run), *_retirements(run)]
     if run.cycles and run.standing:
         doubts += [
             *limits.filters(run),

@@ -95,3 +95,13 @@ def bounds(run: Findings) -> Iterator[str]:
             f"{parameter} piles up against {bound:g}, a bound of its prior: the readings may want a value "
             "beyond it. Widen the prior, unless that bound is certain."
         )
+
+
+def breaches(run: Findings) -> Iterator[str]:
+    """Name each candidate whose estimate has left what its equations hold for, such as a dry cell."""
+    for name in run.named:
+        if found := [record for record in run.posterior.records[name][: run.cycles] if record.breach]:
+            yield (
+                f"In {name} at {run.when(found[0].time)}, {found[0].breach}. Its equations do not hold "
+                f"there, and it is so in {len(found):,} of {run.cycles:,} cycles."
+            )

@@ -36,10 +36,15 @@ def _moment(run: Findings, cycle: int) -> str:
     return run.when(run.times[cycle]) + (" (forecast)" if 0 < run.informed <= cycle else "")
 
 
+def _is_signed(run: Findings, name: str) -> bool:
+    """Say whether a field is a sea's current or level, for which zero has a meaning."""
+    return bool(run.units) and name.rpartition("_")[2] in ("u", "v", "eta", "rise", "error")
+
+
 def film(fields: Fields, cycles: Array, maps: dict[str, Views], readings: pd.DataFrame) -> Film:
     run, outline, reels = fields.run, outline_of(fields, maps), {}
     for name, views in maps.items():
-        scales = scales_of(views)
+        scales = scales_of(views, _is_signed(run, name))
         reels[name] = [
             Reel.of(f"{title} of {run.with_unit(name)}", list(views[view]), scales[view])
             for view, title in TITLES.items()
@@ -83,7 +88,7 @@ def stills(fields: Fields, cycle: int) -> list[Plot]:
     outline, plots = outline_of(fields, maps), []
     height = float(np.clip(3.3 / outline.aspect, 0.7, 4.5))
     for name, views in maps.items():
-        scales, rows = scales_of(views), len(views) // 2
+        scales, rows = scales_of(views, _is_signed(run, name)), len(views) // 2
         title = f"{run.with_unit(name)}, {_moment(run, cycle)}"
         figure = new_figure(min(9, 2.4 + 2 * height * outline.aspect), 0.7 + rows * (0.35 + height))
         figure.suptitle(title)
@@ -91,7 +96,7 @@ def stills(fields: Fields, cycle: int) -> list[Plot]:
         for pane, view in zip(panes.flat, (view for view in TITLES if view in views), strict=True):
             (colours, low, high), extent = scales[view][0], (*outline.across, *outline.up)
             image = pane.imshow(views[view][0], colours, vmin=low, vmax=high, origin="lower", extent=extent)
-            figure.colorbar(image, cax=pane.inset_axes((1.03, 0, 0.03, 1)))
+            figure.colorbar(image, cax=pane.inset_axes((1.03, 0, 0.03, 1)), label=run.with_unit(name))
             frame(pane, outline, sensors, TITLES[view])
         plots.append(Plot(f"map-{name}", figure, title))
     return plots

@@ -24,6 +24,7 @@ from mpido.report.parameters import parameters_section, read_posteriors
 from mpido.report.predictions import predictions_section, recent_rows
 from mpido.report.profiles import profile_sections
 from mpido.report.provenance import provenance_section
+from mpido.report.sea_maps import SeaMaps
 from mpido.report.skill import skill_sections
 from mpido.storage.folder import Folder
 from mpido.storage.holdings import read_posterior
@@ -104,5 +105,6 @@ def save_figures(
         cycle = run.cycles - 1 if time is None else int(np.abs(run.times - time).argmin())
         with figure_style():
             stills = maps.stills(Fields(run, PRINT_SHARPNESS), cycle)
+            stills += SeaMaps(run, cycle).plots() if run.units.keys() >= {"u", "v"} else []
         page = replace(page, sections=[*page.sections, PageSection("Maps", stills)])
     return page.save_figures(directory, kind)

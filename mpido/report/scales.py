@@ -30,21 +30,21 @@ def _rounded_up(size: float) -> float:
     return float(ROUND[np.searchsorted(ROUND[:-1], size / unit)] * unit)
 
 
-def _of_values(arrays: Sequence[Array]) -> ColourScale:
+def _of_values(arrays: Sequence[Array], is_signed: bool) -> ColourScale:
     """A field that is about as often negative as positive gets colours that diverge from zero."""
     low, high = _ends(arrays, 100_000)
-    if low < 0 < high and min(-low, high) > max(-low, high) / 2:
+    if is_signed or (low < 0 < high and min(-low, high) > max(-low, high) / 2):
         return ColourScale("RdBu_r", -(size := _rounded_up(max(-low, high))), size)
     step = 10.0 ** math.floor(math.log10(_rounded_up(max(high - low, 1e-3 * abs(high))) / 5))
     return ColourScale("viridis", math.floor(low / step) * step, (math.floor(high / step) + 1) * step)
 
 
-def scales_of(views: Views) -> dict[str, list[ColourScale]]:
+def scales_of(views: Views, is_signed: bool = False) -> dict[str, list[ColourScale]]:
     """Return a scale for each view and frame.
 
     Mean and truth share one for all time. Spread and error share a size, which follows them as they shrink.
     """
-    steady = _of_values([views[view] for view in ("mean", "truth") if view in views])
+    steady = _of_values([views[view] for view in ("mean", "truth") if view in views], is_signed)
     doubts = [views[view] for view in ("spread", "error") if view in views]
     sizes = [_rounded_up(np.abs(_ends(frames, 5_000)).max()) for frames in zip(*doubts, strict=True)]
     return {

@@ -114,5 +114,6 @@ def print_conclusion(run: Findings) -> None:
         *verdict.blend_in_words(run),
         *verdict.families_in_words(run),
         *verdict.family_cautions(run),
+        *limits.breaches(run),
     ):
         console.print(sentence, soft_wrap=True)

@@ -150,6 +150,7 @@ class StoredRecord(Schema):
     chi_squares: dict[str, tuple[int, float]] = {}
     growth: float | None = None
     is_rough: bool = False
+    breach: str = ""
 
 
 class FailureFile(Schema):

@@ -77,6 +77,11 @@ class RunPosterior(ModelPosterior):
                 "failed": asdict(self.failures[name]) if name in self.failures else None,
                 "retired": {"time": manifest.times[self.retired[name] - 1]} if name in self.retired else None,
             }
+            if breaches := [record for record in records[: self.cycles] if record.breach]:
+                models[name]["breaches"] = {
+                    "times": [own.time for own in breaches],
+                    "first": breaches[0].breach,
+                }
             if latest and latest.solver_failures:
                 models[name]["solver_failures"] = latest.solver_failures
         for setting, moments in self.learned().items():

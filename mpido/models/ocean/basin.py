@@ -1,5 +1,7 @@
 """Where the water is, how deep, and where it meets the ocean beyond."""
 
+from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -26,11 +28,11 @@ class Basin:
     A face on an open side stands for the half cell inside it.
     """
 
-    def __init__(self, model: OceanModel, grid: Grid) -> None:
+    def __init__(self, model: OceanModel, grid: Grid, layer: int = 0) -> None:
         self.grid, self.map_projection = grid, model.map_projection
         self.hidden = {*model.uncertain, *model.tracers}  # names that a formula does not mean as maps
         self.error_length = error_length(model)
-        depth = depth_of(model, *grid.positions(Stagger.CENTRE))
+        depth = depth_of(model, *grid.positions(Stagger.CENTRE), layer)
         self.depth = np.where(grid.owned & grid.inside(Stagger.CENTRE), depth, 0.0)
         grid.exchange(self.depth)
         self.wet = self.depth > 0
@@ -51,6 +53,14 @@ class Basin:
         cells, volume = grid.communicator.sum(own_totals)
         self.mean_depth, self.wet_share = volume / cells, cells / np.prod(grid.cells)
         self._maps: dict[Stagger, dict[str, Array]] = {}
+
+    def over(self, lower: Sequence["Basin"]) -> "Basin":
+        """Return the basin of the whole depth, given those of the layers below this one."""
+        whole = copy(self)
+        for layer in lower:
+            whole.depth, whole.face_depth = whole.depth + layer.depth, whole.face_depth + layer.face_depth
+            whole.mean_depth += layer.mean_depth * layer.wet_share / self.wet_share
+        return whole
 
     def thickness(self, stagger: Stagger) -> Array:
         return self.face_depth[FACES.index(stagger)] if stagger in FACES else self.depth

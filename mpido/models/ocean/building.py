@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from mpi4py import MPI
@@ -10,7 +11,7 @@ from mpido.arrays import Array
 from mpido.discretisation.boundaries import SIDES
 from mpido.discretisation.grid import FACES, Grid, Stagger, X, Y
 from mpido.discretisation.stencil import Stencil
-from mpido.discretisation.terms import Equations, Field, Pointwise, as_fast, product_of
+from mpido.discretisation.terms import Equations, Field, Linear, Pointwise, as_fast, product_of
 from mpido.formulas import Formula
 from mpido.models.ocean import momentum, open_sides
 from mpido.models.ocean.basin import Basin, reciprocal
@@ -18,11 +19,12 @@ from mpido.models.ocean.dynamics import OceanDynamics, RigidLid
 from mpido.models.ocean.gravity_waves import GravityWaves
 from mpido.models.ocean.held_sides import HeldSides
 from mpido.models.ocean.holding import holds
+from mpido.models.ocean.layers import Layer, carried_swell, interface, mean_current, shares, stratification
 from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.momentum import Flow
 from mpido.models.ocean.plane_waves import process_fields
 from mpido.models.ocean.processes import random_process, smooth_shapes
-from mpido.models.ocean.settings import GRAVITY, Harmonic
+from mpido.models.ocean.settings import GRAVITY, Harmonic, LayerStart, OceanStart
 from mpido.models.ocean.side_levels import SideLevel, strait_gauges
 from mpido.models.ocean.signals import Constituent, Signal, feed_vector
 from mpido.models.ocean.split_dynamics import SplitOceanDynamics
@@ -57,14 +59,22 @@ class OceanBuilder:
         self.buoyancy = Formula(1)
         if self.ocean.layer == "reduced_gravity" and self.ocean.reduced_gravity is not None:
             self.buoyancy = product_of(Formula(1 / GRAVITY), self.ocean.reduced_gravity)
+        self.layers = [self.layer(self.basin, "", "eta", self.ocean.initial)]
+        for k, (name, own) in enumerate(self.ocean.below.items(), 1):
+            self.layers.append(
+                self.layer(Basin(model, self.grid, k), f"{name}_", f"{name}_rise", own.initial)
+            )
+        self.whole = self.basin.over([layer.basin for layer in self.layers[1:]])
+        self.flows = [layer.flow for layer in self.layers]
+        self.current = [mean_current(self.layers, axis) for axis in (X, Y)]
         self.held = HeldSides(self.basin, comm.bcast(holds(model) if comm.rank == 0 else None))
-        self.impedance = open_sides.impedance(self.basin) * ~self.held.clamped
+        self.impedance = open_sides.impedance(self.whole) * ~self.held.clamped
         self.root = Formula("sqrt(b)").substitute({"b": self.buoyancy})
 
     def dynamics(self) -> OceanDynamics:
-        basin, flow = self.basin, [self.velocity(X), self.velocity(Y)]
-        equations = self.layer(flow) + self.sides(flow)
-        held = as_fast(self.held.equations(flow, self.impedance, self.root))
+        basin, flow = self.basin, self.flows[0]
+        equations = sum(map(self.sides, self.flows), self.motion())
+        held = as_fast(self.held.equations(self.flows, self.current, self.impedance, self.root))
         tracers = self.tracers()
         for field in equations.fields + tracers.fields:
             equations.shapes.append(partial(smooth_shapes, basin, field, basin.error_length))
@@ -72,43 +82,61 @@ class OceanBuilder:
             equations += process_fields(basin, flow, self.model)
         else:
             for name, process in self.ocean.random.items():
-                equations += random_process(basin, flow, name, process, self.model)
+                own = random_process(basin, flow, name, process, self.model)
+                equations += own + self.felt_below(own)
         inverse_mass = np.array([field.inverse_mass for field in flow])
         lid = RigidLid(basin, inverse_mass, self.anchors()) if self.rigid else None
         equations += tracers + held
         levels = self.side_levels()
         if self.model.is_split and (buoyancy := self.buoyancy.constant):
-            waves = GravityWaves(basin, self.held, math.sqrt(buoyancy) * self.impedance, buoyancy)
+            waves = GravityWaves(
+                self.whole, self.held, math.sqrt(buoyancy) * self.impedance, buoyancy, shares(self.layers)
+            )
             return SplitOceanDynamics(self.model, basin, equations, waves, levels)
         return OceanDynamics(self.model, basin, equations, lid, levels)
 
-    def velocity(self, axis: int) -> Field:
-        basin, name = self.basin, "uv"[axis]
+    def velocity(self, basin: Basin, axis: int, name: str, initial: Formula) -> Field:
         inverse_mass = (basin.face_depth[axis] > 0) * reciprocal(basin.mass[axis])
         for side, faces in basin.openings.items():
             if self.rigid and SIDES[side].axis == axis and sets_flow(self.model, side):
                 inverse_mass[faces] = 0
-        initial = getattr(self.ocean.initial, name)
         field = basin.field(name, FACES[axis], inverse_mass, self.ocean.speed, initial)
         # In the norm of the energy, the pressure does no work.
         return field._replace(weight=field.weight * basin.face_depth[axis] / basin.mean_depth)
 
-    def layer(self, flow: Flow) -> Equations:
-        ocean, basin = self.ocean, self.basin
-        out = Equations(list(flow)) + momentum.rotation(basin, flow, ocean.coriolis)
+    def layer(self, basin: Basin, prefix: str, top: str, start: OceanStart | LayerStart) -> Layer:
+        flow = [self.velocity(basin, k, prefix + name, getattr(start, name)) for k, name in enumerate("uv")]
+        return Layer(basin, flow, top)
+
+    def motion(self) -> Equations:
+        """Return the layers' equations within the basin. Each has its flow and then its top, as fields."""
+        ocean, basin, layers, out = self.ocean, self.basin, self.layers, Equations()
         patches = [name for name, process in ocean.random.items() if process.kind == "roughness"]
-        out += momentum.drag(basin, flow, ocean.drag, patches)
-        out += momentum.friction(basin, flow, ocean.viscosity, ocean.coasts == "no_slip")
-        if ocean.advection:
-            out += momentum.advection(basin, flow)
+        floors = [*(layer.basin.face_depth == 0 for layer in layers[1:]), np.ones((2, self.grid.size))]
+        for (own, flow, _), aground in zip(layers, floors, strict=True):
+            out += momentum.rotation(own, flow, ocean.coriolis)
+            out += momentum.drag(own, flow, ocean.drag, patches, aground)
+            out += momentum.friction(own, flow, ocean.viscosity, ocean.coasts == "no_slip")
+            if ocean.advection:
+                out += momentum.advection(own, flow)
+        out.fields += layers[0].flow
         if ocean.has_surface:
             typical = self.model.typical(self.buoyancy)
             scale = ocean.speed * math.sqrt(typical * basin.mean_depth / GRAVITY)  # of equal energy
-            eta = basin.field("eta", Stagger.CENTRE, basin.wet.astype(float), scale, ocean.initial.eta)
-            out += as_fast(momentum.surface(basin, flow, eta, self.buoyancy, typical, ocean.advection))
+            out.fields.append(
+                eta := basin.field("eta", Stagger.CENTRE, basin.wet.astype(float), scale, ocean.initial.eta)
+            )
+            out += as_fast(
+                momentum.surface(self.whole, self.flows, self.current, eta, self.buoyancy, typical)
+            )
+            out += carried_swell(layers) if ocean.advection else Equations()
+        for (above, layer), settings in zip(pairwise(layers), ocean.below.values(), strict=True):
+            out.fields += [*layer.flow, interface(self.model, above, layer, settings)]
+        if ocean.below:
+            out += stratification(self.model, layers, ocean.below)
         stored = self.model.series.get("wind", {})
         east, north = (Signal(getattr(ocean.wind, c), (), stored.get(c), ocean.wind.factor) for c in "uv")
-        for axis, field in enumerate(flow):
+        for axis, field in enumerate(layers[0].flow):
             weights = momentum.stress_weights(basin, axis, ocean.density)
             out += feed_vector(basin, field, axis, (east, north), weights)
         return out
@@ -119,7 +147,10 @@ class OceanBuilder:
             current = self.signal(side, "u"), self.signal(side, "v")
             outside = open_sides.Outside(current, self.signal(side, "eta"))
             if self.ocean.has_surface:
-                out += as_fast(open_sides.radiating(basin, flow, side, outside, self.impedance, self.root))
+                mean = self.current[SIDES[side].axis]
+                out += as_fast(
+                    open_sides.radiating(basin, flow, mean, side, outside, self.impedance, self.root)
+                )
             elif self.rigid and sets_flow(self.model, side):
                 out += open_sides.given_flow(basin, flow, side, outside)
             elif self.rigid:
@@ -128,11 +159,22 @@ class OceanBuilder:
                     out += open_sides.entry_loss(basin, flow, side)
         return out
 
+    def felt_below(self, processes: Equations) -> Equations:
+        """Return the push on the lower layers of any random sea level, which is that on the top one."""
+        pushes = [term for term in processes.terms if isinstance(term, Linear) and term.fast]
+        return Equations(
+            terms=[own._replace(into=f"{name}_{own.into}") for name in self.ocean.below for own in pushes]
+        )
+
     def side_levels(self) -> list[SideLevel]:
         comm, names, advection = self.grid.comm, [side.name for side in self.held.sides], self.ocean.advection
         gauges = comm.bcast(strait_gauges(self.model, names) if comm.rank == 0 else None)
         varying = [name for name in names if advection or name in gauges]
-        return [SideLevel(self.basin, name, advection, gauges.get(name)) for name in varying]
+        return [
+            SideLevel(layer.basin, name, advection, gauges.get(name), k)
+            for k, layer in enumerate(self.layers)
+            for name in varying
+        ]
 
     def signal(self, name: str, variable: str) -> Signal:
         side = self.model.sides[name]

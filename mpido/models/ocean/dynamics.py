@@ -1,6 +1,7 @@
 """A layer's equations behind the dynamics interface."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +9,7 @@ from scipy.linalg.blas import daxpy
 
 from mpido.arrays import Array
 from mpido.discretisation.compiled import RowLayout
-from mpido.discretisation.grid import FACES
+from mpido.discretisation.grid import FACES, Stagger
 from mpido.discretisation.grid_dynamics import TURN_PER_STEP, GridDynamics
 from mpido.discretisation.grid_space import GridSpace
 from mpido.discretisation.pressure import PressureProjection
@@ -16,9 +17,11 @@ from mpido.discretisation.terms import Equations
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.state_space import Points
 from mpido.models.ocean.basin import Basin, reciprocal
+from mpido.models.ocean.drying import dry_place
 from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.plane_waves import HIDDEN, plane_waves
 from mpido.models.ocean.side_levels import SideLevel
+from mpido.models.ocean.waters import depth_of
 
 
 class RigidLid:
@@ -112,6 +115,32 @@ class OceanDynamics(GridDynamics):
         for changed, source, rate in self.plane_waves.couplings if self.plane_waves else ():
             for row, new in zip(batch.fields, out, strict=True):
                 daxpy(row[self.layout.whole(source)], new[self.layout.whole(changed)], a=step * rate)
+
+    def first_guess(self, parameters: Array, time: float) -> Array:
+        rows, analysis = super().first_guess(parameters, time), self.model.series.get("initial", {})
+        for name in analysis.keys() & self.layout.fields.keys():
+            entries, points = self.space.entries(name)
+            places = np.column_stack([points["x"], points["y"]])
+            if name == "eta":
+                rows[:, entries] += analysis[name].at(places)(time)
+                continue
+            bearings = self.basin.bearings["uv".index(name)][:, entries % self.grid.size]
+            rows[:, entries] += sum(
+                analysis[own].at(places)(time) * bearings[k] for k, own in enumerate("uv")
+            )
+        if analysis:
+            self.constrain(Batch(rows, parameters), time)
+        return rows
+
+    def breach(self, row: Array, parameters: Array) -> str:
+        if not self.model.ocean.has_surface:
+            return ""
+        return dry_place(self.model, self.layout, self._at_rest, row, parameters)
+
+    @cached_property
+    def _at_rest(self) -> list[Array]:
+        x, y = self.grid.positions(Stagger.CENTRE)
+        return [self.basin.wet * depth_of(self.model, x, y, k) for k in range(len(self.model.ocean.floors))]
 
     def _decay(self, batch: Batch, time: float) -> float:
         return max([super()._decay(batch, time), *(level.decay(batch) for level in self.side_levels)])

@@ -37,13 +37,15 @@ PARENT_CHOICES = (("u", "v", "eta"), ("u", "v"), ("eta",))
 
 
 def forcing_files(model: "OceanModel") -> dict[str, tuple[Key, Source]]:
-    """Return the wind's file and each side's parent, with their keys."""
+    """Return the wind's file, the start's and each side's parent, with their keys."""
     files: dict[str, tuple[Key, Source]] = {}
     for name, side in model.sides.items():
         if side.parent:
             files[name] = (*side_key(model.ocean, name), "parent"), side.parent
     if model.ocean.wind.file:
         files["wind"] = ("ocean", "wind", "file"), model.ocean.wind.file
+    if model.ocean.initial.file:
+        files["initial"] = ("ocean", "initial", "file"), model.ocean.initial.file
     return files
 
 
@@ -59,7 +61,7 @@ def read_series(
         # Forcing has no use for errors.
         changes: dict[str, object] = {"path": folder / source.path, "error": 1.0}
         if "depth" not in source.model_fields_set:
-            changes["depth"] = (0, model.ocean.thickness or FULL_DEPTH)
+            changes["depth"] = (0, min(model.ocean.floors[0 if name == "initial" else -1], FULL_DEPTH))
         source = source.model_copy(update=changes)
         choices = _wind_choices(model.ocean.wind) if name == "wind" else PARENT_CHOICES
         try:
@@ -174,12 +176,12 @@ def check_coverage(model: "OceanModel", found: dict[str, list[Coverage]], start:
     for name, (key, source) in forcing_files(model).items():
         driven = _driven(model, name)
         for coverage in found[name]:
-            if cause := coverage.shortfall(driven, start, end, model.frame):
+            if cause := coverage.shortfall(driven, start, start if name == "initial" else end, model.frame):
                 raise Mistake(key, f"{source.path} {cause}")
 
 
 def _driven(model: "OceanModel", name: str) -> Array:
-    """Return the places (point, 2) at which the wind, or a side's parent, acts on water."""
+    """Return the places (point, 2) at which a file acts on water."""
     wet, (x, y) = wet_cells(model), model.domain.centres
     west, south, east, north = model.domain.bounds
     if name in ("west", "east"):

@@ -27,10 +27,14 @@ class GravityWaves:
     """Solves (1 - step L) k = r, where L holds the equations' fast terms.
 
     The currents and the holds are eliminated, which leaves a Helmholtz equation for the sea level.
-    `impedance` (axis, point) is the rate at which Flather's condition slows each face.
+    `impedance` (axis, point) is the rate at which Flather's condition slows each face. The waves move
+    all layers alike, and `shares` (layer, axis, point) weigh those into the mean current.
     """
 
-    def __init__(self, basin: Basin, held: HeldSides, impedance: Array, buoyancy: float) -> None:
+    def __init__(
+        self, basin: Basin, held: HeldSides, impedance: Array, buoyancy: float, shares: Array
+    ) -> None:
+        self.shares = shares
         self.basin, self.held, self.impedance = basin, held, impedance * reciprocal(basin.mass)
         self.depth = basin.face_depth / basin.mean_depth
         self.per_depth, self.wave_depth = reciprocal(self.depth), buoyancy * basin.mean_depth
@@ -54,6 +58,18 @@ class GravityWaves:
 
     def solve(self, layout: RowLayout, rows: Array, step: float) -> None:
         """Turn r into k, in place. Its ghosts are left unfilled."""
+        if len(self.shares) == 1:
+            self._solve_mean(layout, rows, step)
+            return
+        fields = rows.reshape(len(rows), -1, self.basin.grid.size)[:, : 3 * len(self.shares)]
+        flows = fields.reshape(len(rows), len(self.shares), 3, -1, copy=False)[:, :, : Y + 1]
+        mean = np.einsum("rlap,lap->rap", flows, self.shares)
+        shears = flows - mean[:, None]
+        flows[:, 0] = mean
+        self._solve_mean(layout, rows, step)
+        flows[:] = (shears + flows[:, :1]) * (self.shares > 0)
+
+    def _solve_mean(self, layout: RowLayout, rows: Array, step: float) -> None:
         grid, (helmholtz, yielding) = self.basin.grid, self._elimination(step)
         fields = rows.reshape(len(rows), -1, grid.size)
         named = dict(zip(layout.fields, fields.swapaxes(0, 1), strict=False))

@@ -47,7 +47,9 @@ class HeldSides:
     def _marked(self, points: Array) -> Array:
         return np.bincount(points, minlength=self.basin.grid.size).astype(float)
 
-    def equations(self, flow: Flow, impedance: Array, root: Formula) -> Equations:
+    def equations(
+        self, flows: Sequence[Flow], current: Sequence[Stencil], impedance: Array, root: Formula
+    ) -> Equations:
         """`root` * `impedance` (axis, point) is the rate at which Flather's condition pulls on a face."""
         grid, out, free = self.basin.grid, Equations(), dict[str, Array]()
         for side in self.sides:
@@ -55,8 +57,9 @@ class HeldSides:
             cells, ahead = self._marked(side.cells), int(outward > 0)
             kept = sum((Stencil.of(grid, name) for _, name, _ in side.fields()), Stencil(grid, {}))
             pull = impedance[axis] * self._marked(side.faces) * kept.shifted(axis, -ahead)
-            out.terms += scaled(root, flow[axis], pull, oscillates=True)
-            excess = cells * (Stencil.of(grid, flow[axis].name).shifted(axis, ahead) - kept)
+            for flow in flows:
+                out.terms += scaled(root, flow[axis], pull, oscillates=True)
+            excess = cells * (current[axis].shifted(axis, ahead) - kept)
             for hold, name, lag in side.fields():
                 out.terms.append(Linear(name, hold.rate * excess))
                 if lag:
@@ -66,6 +69,6 @@ class HeldSides:
                 for own in filter(None, (name, lag)):
                     free[own] = free.get(own, 0) + cells
         for name, cells in free.items():
-            field = self.basin.field(name, Stagger.CENTRE, cells, flow[X].scale)
+            field = self.basin.field(name, Stagger.CENTRE, cells, flows[0][X].scale)
             out.fields.append(field._replace(hidden=True))
         return out

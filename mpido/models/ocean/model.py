@@ -97,10 +97,12 @@ class OceanModel(FluidModel):
         if not self.mesh and "f" in self.ocean.coriolis.names - {*values, *self.uncertain}:
             cause = "without a [mesh] the latitude is unknown, so give the Coriolis parameter"
             raise Mistake(("ocean", "coriolis"), cause)
+        if self.ocean.initial.file and "kind" not in self.prior.model_fields_set:  # a spin-up would forget it
+            model = model.model_copy(update={"prior": self.prior.model_copy(update={"kind": "kl"})})
         return model if context.is_truth else with_phases(model, values)
 
     def names_allowed(self, key: Key) -> set[str]:
-        if key in (("ocean", "reduced_gravity"), ("ocean", "depth")):
+        if key == ("ocean", "depth") or (key[0], key[-1]) == ("ocean", "reduced_gravity"):
             return {"x", "y"} if key[-1] == "depth" else set(self.uncertain)
         if "x" in (names := super().names_allowed(key)):
             names |= {"depth", "lon", "lat", "f"} if self.mesh else {"depth"}
@@ -108,13 +110,20 @@ class OceanModel(FluidModel):
         return names | seen if key[-1] == "reaction" else names
 
     def completed(self, context: CaseContext) -> Self:
-        ocean, gravity = self.ocean, self.ocean.reduced_gravity
-        if gravity is not None and not np.all(gravity.evaluate(self.extremes()) > 0):
-            cause = "it must be positive, for any parameters that the priors allow"
-            raise Mistake(("ocean", "reduced_gravity"), cause)
+        ocean = self.ocean
+        for key, layer in (
+            (("ocean",), ocean),
+            *((("ocean", "below", n), own) for n, own in ocean.below.items()),
+        ):
+            if layer.reduced_gravity is not None and not np.all(
+                layer.reduced_gravity.evaluate(self.extremes()) > 0
+            ):
+                cause = "it must be positive, for any parameters that the priors allow"
+                raise Mistake((*key, "reduced_gravity"), cause)
         drags: dict[Key, Formula] = {("ocean", "drag", law): formula for law, formula in ocean.drag}
+        drags |= {("ocean", "below", name, "coupling"): own.coupling for name, own in ocean.below.items()}
         self.check_signs(self.diffusivities() | drags, context.start)
-        if ocean.wind.file or any(side.parent for side in self.sides.values()):
+        if ocean.wind.file or ocean.initial.file or any(side.parent for side in self.sides.values()):
             from mpido.models.ocean.forcing_files import read_series  # brings in pandas
 
             self._series, self._coverage = read_series(self, context.folder)
@@ -148,6 +157,8 @@ class OceanModel(FluidModel):
         from mpido.observations.quantities import QUANTITIES
 
         units = {name: QUANTITIES[name].units for name in self.variables if name in QUANTITIES}
+        for name in self.ocean.below:
+            units |= {f"{name}_u": "m/s", f"{name}_v": "m/s", f"{name}_rise": "m"}
         for name, process in self.ocean.random.items():
             units |= dict.fromkeys(process.variables(name), PROCESS_UNITS[process.kind])
         return {name: {"psu": "1"}.get(unit, unit) for name, unit in units.items()}
@@ -174,7 +185,7 @@ class OceanModel(FluidModel):
 
     @property
     def mappable(self) -> tuple[str, ...]:
-        is_uniform = not self.tracers and all(
+        is_uniform = not (self.tracers or self.ocean.below) and all(
             own.kind in ("stress", "current") for own in self.ocean.random.values()
         )
         return self.ocean.variables[: 2 + self.ocean.has_surface] if is_uniform else ()
@@ -230,7 +241,9 @@ class OceanModel(FluidModel):
     def usual_spin_up(self) -> float:
         """A sea that only files drive has nothing to follow before they begin, and soon settles."""
         usual, given = super().usual_spin_up, self.ocean.given_formulas
-        starts = [series.times[0] for own in self.series.values() for series in own.values()]
+        starts = [
+            series.times[0] for key, own in self.series.items() if key != "initial" for series in own.values()
+        ]
         is_steady = not any(side.tides for side in self.sides.values()) and not any(
             "t" in f.names for f in given
         )
@@ -252,7 +265,9 @@ class OceanModel(FluidModel):
         if self.map_projection and not self.ocean.thickness:
             return float(self.map_projection.depth.max())
         x, y = self.domain.centres
-        return float(depth_of(self, x[:, None], y).max())
+        return float(
+            np.sum([depth_of(self, x[:, None], y, k) for k in range(len(self.ocean.floors))], 0).max()
+        )
 
     @property
     def gravity(self) -> float:

@@ -40,24 +40,26 @@ def rotation(basin: Basin, flow: Flow, coriolis: Formula) -> Equations:
     return out
 
 
-def drag(basin: Basin, flow: Flow, laws: Drag, patches: Sequence[str]) -> Equations:
+def drag(basin: Basin, flow: Flow, laws: Drag, patches: Sequence[str], aground: Array) -> Equations:
     """Return -(rate + linear / H + quadratic |u| / H + g manning^2 |u| / H^(4/3)) u.
 
     The last two are multiplied by about exp(2 r), where r is the sum of the fields `patches`.
+    `aground` (axis, point) marks the faces where the layer lies on the bottom.
     """
     out = Equations()
     for axis, field in enumerate(flow):
         mass, per_depth = basin.mass[axis], reciprocal(basin.face_depth[axis])
         along = Stencil.of(basin.grid, field.name)
         across = Stencil.of(basin.grid, flow[1 - axis].name).mean(1 - axis, 1).mean(axis, -1) * (1 / mass)
-        out.terms += scaled(laws.rate, field, -mass * along)
-        out.terms += scaled(laws.linear, field, -mass * per_depth * along)
+        rubbing = mass * aground[axis]
+        out.terms += scaled(laws.rate, field, -rubbing * along)
+        out.terms += scaled(laws.linear, field, -rubbing * per_depth * along)
         rougher = sum((Stencil.of(basin.grid, name) for name in patches), Stencil(basin.grid, {}))
         rougher = rougher.mean(axis, -1) * (1 / mass)
         roughness = product_of(Formula(GRAVITY), product_of(laws.manning, laws.manning))
         for coefficient, power in ((laws.quadratic, 1), (roughness, 4 / 3)):
             if coefficient.constant != 0:
-                root = np.sqrt(mass * per_depth**power)
+                root = np.sqrt(rubbing * per_depth**power)
                 inputs = {"a": root * along, "b": root * across}
                 law = "-c * a * hypot(a, b)" + " * (1 + r + r * r / 2)^2" * bool(patches)
                 term = pointwise(field, law, {"c": coefficient}, inputs | {"r": rougher})
@@ -106,21 +108,23 @@ def advection(basin: Basin, flow: Flow) -> Equations:
 
 
 def surface(
-    basin: Basin, flow: Flow, eta: Field, buoyancy: Formula, typical: float, nonlinear: bool
+    basin: Basin,
+    flows: Sequence[Flow],
+    current: Sequence[Stencil],
+    eta: Field,
+    buoyancy: Formula,
+    typical: float,
 ) -> Equations:
-    """Return the sea level's push on the flow, and d eta/dt = -div((buoyancy H + eta) u).
+    """Return the sea level's push on each layer's flow, and d eta/dt = -div(buoyancy H current).
 
     `buoyancy` is 1 for a free surface and g' / g for reduced gravity; `typical` is its usual value.
     """
-    grid, out = basin.grid, Equations([eta])
-    level, flux, outflow = Stencil.of(grid, eta.name), Stencil.of(grid, "flux"), Stencil(grid, {})
-    for axis, field in enumerate(flow):
-        velocity = Stencil.of(grid, field.name)
-        out.terms.append(Linear(field.name, -GRAVITY * level.derivative(axis, -1), oscillates=True))
-        outflow += (basin.face_depth[axis] * velocity).derivative(axis, 1)
-        if nonlinear:
-            at_face = level.mean(axis, -1) * (1 / basin.mass[axis])
-            out.terms.append(Product(velocity, at_face, {eta.name: -flux.derivative(axis, 1)}))
+    grid, out = basin.grid, Equations()
+    level, outflow = Stencil.of(grid, eta.name), Stencil(grid, {})
+    for axis in (X, Y):
+        push = -GRAVITY * level.derivative(axis, -1)
+        out.terms += [Linear(flow[axis].name, push, oscillates=True) for flow in flows]
+        outflow += (basin.face_depth[axis] * current[axis]).derivative(axis, 1)
     out.terms += scaled(buoyancy, eta, -outflow, oscillates=True)
     around = sum(basin.face_depth[axis] + grid.shifted(basin.face_depth[axis], axis, 1) for axis in (X, Y))
     out.waves.append(float(np.sqrt(2 * GRAVITY * typical * np.max(around * grid.owned)) / grid.spacing))

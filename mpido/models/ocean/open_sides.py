@@ -57,16 +57,17 @@ def impedance(basin: Basin) -> Array:
 
 
 def radiating(
-    basin: Basin, flow: Flow, side: str, outside: Outside, rates: Array, root: Formula
+    basin: Basin, flow: Flow, current: Stencil, side: str, outside: Outside, rates: Array, root: Formula
 ) -> Equations:
     """Return Flather's condition: the level on the side is the outside's + (c / g) * (the excess outflow).
 
     Only the incoming wave is set, so outgoing ones leave. The face's half cell feels that level as a
-    pressure, which takes energy out and never puts any in. `root` * `rates` is the layer's `impedance`.
+    pressure, which takes energy out and never puts any in. `root` * `rates` is the `impedance`,
+    and `current` the mean over the depth.
     """
     axis = SIDES[side].axis
     rate = marked(basin, side) * rates[axis]
-    out = Equations(terms=[*scaled(root, flow[axis], -rate * Stencil.of(basin.grid, flow[axis].name))])
+    out = Equations(terms=[*scaled(root, flow[axis], -rate * current)])
     east, north = (signal.times(root) for signal in outside.current)
     out += feed_vector(basin, flow[axis], axis, (east, north), rate)
     return out + given_level(basin, flow, side, outside)

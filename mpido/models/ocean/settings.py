@@ -1,5 +1,7 @@
 """The settings of an ocean model. Units are metres, seconds and pascals, and angles are in degrees."""
 
+import math
+from itertools import accumulate
 from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import (
@@ -154,10 +156,29 @@ class OceanStart(Section):
     u: Expression = setting(ZERO, "The current along x.")
     v: Expression = setting(ZERO, "The current along y.")
     eta: Expression = setting(ZERO, "The sea level.")
+    file: SourceFile | None = setting(
+        None,
+        "An analysis of u and v, eta or all three, which adds to these. The prior is then kl by default.",
+    )
+
+
+class LayerStart(Section):
+    u: Expression = setting(ZERO, "The current along x.")
+    v: Expression = setting(ZERO, "The current along y.")
+    rise: Expression = setting(ZERO, "How far the layer's top is above its place at rest.")
+
+
+class LowerLayer(Section):
+    """A layer of denser water. Its fields are NAME_u, NAME_v and NAME_rise."""
+
+    reduced_gravity: Expression = setting(..., "g' across its top: a formula of the parameters.")
+    thickness: PositiveFloat | None = setting(None, "Its greatest thickness. The last may reach the bottom.")
+    coupling: Expression = setting(ZERO, "The stress across its top, over density and slip, in m/s.")
+    initial: LayerStart = setting(LayerStart(), "A first guess.")
 
 
 class OceanSettings(Section):
-    """One rotating layer. Its formulas may use x, y and depth, and on a mesh lon, lat and f."""
+    """Rotating layers, or one. Its formulas may use x, y and depth, and on a mesh lon, lat and f."""
 
     layer: Literal["free_surface", "reduced_gravity", "rigid_lid", "slab"] = setting(
         "free_surface", "What holds the pressure. A slab has none, so each point moves alone."
@@ -167,6 +188,9 @@ class OceanSettings(Section):
         None, "The layer's greatest thickness. Deeper water is cut to it."
     )
     reduced_gravity: Expression | None = setting(None, "g', for that layer: a formula of the parameters.")
+    below: dict[Name, LowerLayer] = setting(
+        {}, "Layers under that of a free surface, by name, from the top down.", max_length=10
+    )
     density: PositiveFloat = setting(1025.0, "Of the water.")
     coriolis: Expression = setting(Formula("f"), "The Coriolis parameter. On a mesh, f is the true one.")
     drag: Drag = setting(Drag(), "Friction at the bottom.")
@@ -192,7 +216,13 @@ class OceanSettings(Section):
     @property
     def variables(self) -> tuple[str, ...]:
         unknown = [own for name, process in self.random.items() for own in process.variables(name)]
-        return ("u", "v", *["eta"] * self.has_surface, *unknown)
+        lower = [f"{name}_{part}" for name in self.below for part in ("u", "v", "rise")]
+        return ("u", "v", *["eta"] * self.has_surface, *lower, *unknown)
+
+    @property
+    def floors(self) -> list[float]:
+        """The greatest depth of each layer's floor."""
+        return list(accumulate(own.thickness or math.inf for own in (self, *self.below.values())))
 
     @property
     def given_formulas(self) -> list[Formula]:
@@ -210,6 +240,12 @@ class OceanSettings(Section):
         is_sized = self.reduced_gravity is not None and (self.thickness or self.depth)
         if self.layer == "reduced_gravity" and not is_sized:
             raise ValueError("that layer needs ocean.reduced_gravity and ocean.thickness")
+        if self.below and self.layer != "free_surface":
+            raise ValueError('only ocean.layer = "free_surface" can have layers below it')
+        if math.inf in self.floors[:-1]:
+            raise ValueError("each layer but the last needs a thickness: the top one's is ocean.thickness")
+        if shared := sorted(self.below.keys() & self.random.keys()):
+            raise ValueError(f"{shared[0]} names both a layer and a random process")
         if self.reduced_gravity is not None and "layer" not in self.model_fields_set:
             raise ValueError('set ocean.layer = "reduced_gravity" to use ocean.reduced_gravity')
         return self

@@ -29,7 +29,7 @@ def strait_gauges(model: OceanModel, held: Collection[str]) -> dict[str, Gauge]:
     """
     found, grid = {}, model.domain
     has_drag = any(formula.constant != 0 for _, formula in model.ocean.drag)
-    for name in held if has_drag and len(held) > 1 else ():
+    for name in held if has_drag and len(held) > 1 and not model.ocean.below else ():
         series, along = model.series.get(name, {}).get("eta"), 1 - SIDES[name].axis
         if not series or len(series.positions) > 1 or tuple(series.positions[0]) == tuple(grid.origin):
             continue
@@ -49,16 +49,18 @@ class SideLevel:
     With `advection`, the level is lower where water enters fast, by Bernoulli's law, and its mean stays as
     given. Otherwise a jet would bring its kinetic energy for nothing, and grow. Modes feel the tangent.
 
+    Each `layer` has three fields, of which the first two are its flow.
+
     From a `gauge`, the level slopes so as to balance the Coriolis force on the current through the side.
     """
 
-    def __init__(self, basin: Basin, side: str, advection: bool, gauge: Gauge | None) -> None:
+    def __init__(self, basin: Basin, side: str, advection: bool, gauge: Gauge | None, layer: int) -> None:
         grid, (axis, self.outward) = basin.grid, SIDES[side]
         faces = basin.openings[side][grid.owned[basin.openings[side]]]
-        self.entries, self.places = axis * grid.size + faces, grid.index[1 - axis][faces]
+        self.entries, self.places = (3 * layer + axis) * grid.size + faces, grid.index[1 - axis][faces]
         self.ranks, self.advection, self.length = grid.communicator, advection, grid.cells[1 - axis]
         depths = self._whole(basin.face_depth[None, axis, faces])[0]
-        self.shares, self.per_length = depths / depths.sum(), 2 / grid.spacing  # of the half cell
+        self.shares, self.per_length = depths / (depths.sum() or 1), 2 / grid.spacing  # of the half cell
         self.turning = (gauge.coriolis if gauge else 0.0) * grid.spacing * (-1 if axis == X else 1)
         self.before_gauge = np.clip((gauge.place if gauge else 0) - np.arange(self.length), 0, 1)
 

@@ -64,16 +64,17 @@ class SplitOceanDynamics(OceanDynamics):
         self.waves, self.stepped = waves, count * self.grid.size
         self._nothing, self._drift_rates = self.zeros(0), _rates_among(aloof, slow)
         self._explicit_step = STABLE_RADIUS / self.grid.communicator.max(sum(equations.waves))
-        self._per_depth = self.grid.owned * reciprocal(basin.depth) * basin.mean_depth / waves.wave_depth
+        whole = waves.basin
+        self._per_depth = self.grid.owned * reciprocal(whole.depth) * whole.mean_depth / waves.wave_depth
 
         ocean, comm = model.ocean, self.grid.comm
         known = comm.bcast(probes(model) if comm.rank == 0 else None)
         self._rhythms = [Rhythm(formula, known) for formula in ocean.given_formulas if "t" in formula.names]
         self._longest, length = TURN_PER_STEP * self.time_scale, max(model.domain.size)
-        self._echo = 2 * length / math.sqrt(model.gravity * basin.mean_depth)  # for which forced waves stay
+        self._echo = 2 * length / math.sqrt(model.gravity * whole.mean_depth)  # for which forced waves stay
         has_wind = ocean.wind != Wind() or any(own.kind == "stress" for own in ocean.random.values())
         if has_wind and length > SHALLOW * waves.wave_depth:
-            seiche = math.pi * math.sqrt(model.gravity * basin.mean_depth) / length
+            seiche = math.pi * math.sqrt(model.gravity * whole.mean_depth) / length
             self._longest = min(self._longest, SEICHE_TURN / seiche)
 
         typical = np.array([[model.typical_parameters[name] for name in self.parameters]])

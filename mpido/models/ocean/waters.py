@@ -1,5 +1,6 @@
 """An ocean's depths and bodies of water, and the checks on them. Nothing here starts MPI."""
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from mpido.settings.mistakes import Key, Mistake
 if TYPE_CHECKING:
     from mpido.models.ocean.model import OceanModel
 
+SLIVER = 0.2  # of the water above it: a lower layer that would be thinner is left out
 
-def depth_of(model: "OceanModel", x: Array, y: Array) -> Array:
-    """Return the layer's thickness at rest in the cells that hold some points, and 0 on land."""
+
+def depth_of(model: "OceanModel", x: Array, y: Array, layer: int = 0) -> Array:
+    """Return a layer's thickness at rest in the cells that hold some points, and 0 where it has none."""
     positions = np.broadcast_arrays(*model.domain.from_corner(x, y))
     i, j = (
         np.clip(np.nan_to_num(position) // model.domain.width, 0, cells - 1).astype(int)
@@ -25,9 +28,11 @@ def depth_of(model: "OceanModel", x: Array, y: Array) -> Array:
         depth = model.map_projection.depth[i, j]
     else:
         centres = {"x": model.domain.centres[0][i], "y": model.domain.centres[1][j]}
-        formula = model.ocean.depth or Formula(model.ocean.thickness or 0)
+        formula = model.ocean.depth or Formula(model.ocean.floors[-1])
         depth = np.broadcast_to(formula.evaluate(centres), i.shape)
-    return np.clip(np.nan_to_num(depth), 0, model.ocean.thickness)
+    top, floor = [0.0, *model.ocean.floors][layer : layer + 2]
+    thickness = np.clip(np.nan_to_num(depth), top, floor) - top
+    return np.where(thickness >= min(SLIVER * top, floor - top), thickness, 0.0)
 
 
 def error_length(model: "OceanModel") -> float:
@@ -87,12 +92,16 @@ class Waters(NamedTuple):
 
 def check_ocean(model: "OceanModel") -> None:
     ocean = model.ocean
-    if not model.mesh and ocean.depth is None and not ocean.thickness:
+    if not model.mesh and ocean.depth is None and math.isinf(ocean.floors[-1]):
         raise Mistake(("ocean", "depth"), "this setting is needed when there is no [mesh]")
     if model.mesh and ocean.depth is not None:
         raise Mistake(("ocean", "depth"), "the mesh gives the depths: use mesh.depth or ocean.thickness")
     if not wet_cells(model).any():
         raise Mistake(("ocean", "depth"), "it is nowhere above 0, so there is no water")
+    x, y = model.domain.centres
+    for layer, name in enumerate(ocean.below, 1):
+        if not depth_of(model, x[:, None], y, layer).any():
+            raise Mistake(("ocean", "below", name), "the water is nowhere deep enough to hold this layer")
     for one, other in (("west", "east"), ("south", "north")):
         if (model.sides[one].kind == "periodic") != (model.sides[other].kind == "periodic"):
             raise Mistake(("ocean", "boundaries"), f"{one} and {other} must be periodic together")
