@@ -13,6 +13,7 @@ from mpido.do.rebuild import expansion_in
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
 from mpido.errors import Diverged
+from mpido.mixture.fit import clusters_of
 from mpido.mixture.noise_levels import NoiseLevels
 from mpido.models.model import Model
 from mpido.randomness import generator
@@ -36,7 +37,9 @@ class TangentForecast(Forecast):
         if model.prior_kind != "spun_up":
             return super().prior(model, stepper, seed, time)
         dynamics, start = stepper.dynamics, time - spin_up_plan(model, stepper.dynamics)[0].duration
-        request = priors.PriorRequest(model.distributions, model.samples, RankRule(1, 1), seed, start)
+        request = priors.PriorRequest(
+            model.distributions, model.samples, RankRule(1, 1), seed, start, clusters_of
+        )
         levels = NoiseLevels.start(model.filter.process_noise)
         estimate = FilterState(priors.kl_prior(dynamics, request, HAIR), start, levels)
         while estimate.time < time:

@@ -131,10 +131,10 @@ class SeaMaps:
             wet, size = np.isfinite(major[self.some]), 1.2 * self.gap / np.nanquantile(major, 0.95)
             x, y, major, minor, angle = (own[self.some][wet] for own in (self.x, self.y, major, minor, angle))
             colours = np.where(minor < 0, "firebrick", "black").tolist()
-            shapes = size * major, size * np.abs(minor), np.degrees(angle)
+            shapes = {"widths": size * major, "heights": size * np.abs(minor), "angles": np.degrees(angle)}
             style = {"facecolors": "none", "edgecolors": colours, "linewidths": 0.7, "zorder": 3}
             places = {"offsets": np.column_stack([x, y]), "offset_transform": pane.transData}
-            pane.add_collection(EllipseCollection(*shapes, units="x", **places, **style))
+            pane.add_collection(EllipseCollection(**shapes, units="x", **places, **style))
             yield Plot(f"tide-{name}", figure, f"The ellipses of {name}, fitted to {len(times)} cycles.")
 
     def _misfits(self) -> Iterator[Plot]:

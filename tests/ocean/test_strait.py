@@ -3,8 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from mpi4py import MPI
 from ocean.test_learning import run
 from support import SHARED, needs_shared
+
+from mpido.assimilation.filter import Assimilator
+from mpido.case.case import Case
 
 G, LENGTH, WIDTH, DEPTH = 9.81, 4e4, 1e4, 10
 HOURS = 3600.0 * np.arange(37)
@@ -30,6 +34,15 @@ def strait(folder, datum):
         "filter": {"noise_shapes": 5},
         "do": {"max_modes": 10, "samples": 200},
     }
+
+
+def test_a_gauged_sea_starts_with_errors_that_its_parameters_do_not_decide(tmp_path):
+    model = Case.from_tables(strait(tmp_path, 0.25)).candidates["model"]
+    dynamics = model.build(MPI.COMM_SELF)
+    state = Assimilator(model, dynamics, 0).prior(0.0).state
+    level, error = (dynamics.space.to_output(state.fields, name)[:, 0, 4] for name in ("eta", "level_error"))
+    assert model.method == "tangents" and abs(level[1]) == pytest.approx(0.3, rel=0.1)
+    assert np.linalg.norm(level[2:]) > 0.3 and np.linalg.norm(error[2:]) > 0.01
 
 
 @pytest.mark.slow

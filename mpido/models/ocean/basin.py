@@ -32,7 +32,8 @@ class Basin:
         self.grid, self.map_projection = grid, model.map_projection
         self.hidden = {*model.uncertain, *model.tracers}  # names that a formula does not mean as maps
         self.error_length = error_length(model)
-        depth = depth_of(model, *grid.positions(Stagger.CENTRE), layer)
+        x, y = grid.positions(Stagger.CENTRE)
+        depth = depth_of(model, x, y, layer)
         self.depth = np.where(grid.owned & grid.inside(Stagger.CENTRE), depth, 0.0)
         grid.exchange(self.depth)
         self.wet = self.depth > 0

@@ -111,13 +111,9 @@ class OceanModel(FluidModel):
 
     def completed(self, context: CaseContext) -> Self:
         ocean = self.ocean
-        for key, layer in (
-            (("ocean",), ocean),
-            *((("ocean", "below", n), own) for n, own in ocean.below.items()),
-        ):
-            if layer.reduced_gravity is not None and not np.all(
-                layer.reduced_gravity.evaluate(self.extremes()) > 0
-            ):
+        gravities = {("ocean", "below", name): own.reduced_gravity for name, own in ocean.below.items()}
+        for key, gravity in [(("ocean",), ocean.reduced_gravity), *gravities.items()]:
+            if gravity is not None and not np.all(gravity.evaluate(self.extremes()) > 0):
                 cause = "it must be positive, for any parameters that the priors allow"
                 raise Mistake((*key, "reduced_gravity"), cause)
         drags: dict[Key, Formula] = {("ocean", "drag", law): formula for law, formula in ocean.drag}

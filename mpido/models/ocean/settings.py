@@ -222,7 +222,8 @@ class OceanSettings(Section):
     @property
     def floors(self) -> list[float]:
         """The greatest depth of each layer's floor."""
-        return list(accumulate(own.thickness or math.inf for own in (self, *self.below.values())))
+        thicknesses = [self.thickness, *(layer.thickness for layer in self.below.values())]
+        return list(accumulate(thickness or math.inf for thickness in thicknesses))
 
     @property
     def given_formulas(self) -> list[Formula]:
