@@ -13,7 +13,8 @@ from mpido.do.parameters import Distribution
 from mpido.dynamics.plane_waves import ErrorProcess, PlaneWaves
 
 DOUBT = {"size": 2.0, "length": 1.5, "memory": 2.0, "onset": 2.0}  # in the logarithm of each first guess
-SHAPE = {"smoothness": Distribution("lognormal", 1.0, 0.5), "divergent": Distribution("uniform", 0.0, 1.0)}
+SMOOTHNESS, SHARE = Distribution("lognormal", 1.0, 0.5), Distribution("uniform", 0.0, 1.0)
+QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
 QUICKEST = 0.25  # of the time between maps: a shorter memory could not be told from none
 LEAST_DECAY = 1e-4  # from one map to the next, so that every error has a finite variance
 
@@ -31,14 +32,13 @@ class ErrorSpace:
         pairs, scalars = [waves.flow[:2]], list(waves.flow[2:])
         self.priors = dict(parameters)
         for process in waves.processes:
-            if is_vector := len(process.fields) == 2:
+            own = {key: Distribution("lognormal", process.guesses[key], DOUBT[key]) for key in process.learned}
+            own["smoothness"] = SMOOTHNESS
+            if len(process.fields) == 2:
                 pairs += zip(*process.fields, strict=True)
+                own |= dict.fromkeys(["divergent", "clockwise"] if process.frequency else ["divergent"], SHARE)
             else:
                 scalars += process.fields[0]
-            own = {
-                key: Distribution("lognormal", process.guesses[key], DOUBT[key]) for key in process.learned
-            }
-            own |= SHAPE if is_vector else {"smoothness": SHAPE["smoothness"]}
             self.priors |= {f"{process.name}.{key}": own[key] for key in sorted(own)}
         self.fields = (*(pair[0] for pair in pairs), *(pair[1] for pair in pairs), *scalars)
         self.vectors = len(pairs)
@@ -86,18 +86,18 @@ class Response:
         rates[:, :first, :first], rates[:, :first, first::count] = flow, process.push[:first]
         rates[:, first:, first:] = np.kron(np.eye(components), stages) + np.kron(turning, np.eye(count))
         self.rates = rates - LEAST_DECAY / interval * np.eye(size)
-        noise = np.zeros((components, size))
-        noise[:, first:] = np.kron(np.eye(components), process.driven)
-        # Lyapunov's equation, for the waves along each component in turn.
+        # The parts of its noise: each component's, and for an oscillation what makes it turn clockwise.
+        parts = [np.diag(np.kron(unit, process.driven)) for unit in np.eye(components)]
+        parts += [np.kron(QUARTER_TURN, QUARTER_TURN)] * (components == 2 and process.frequency > 0)
+        noise = np.pad(parts, ((0, 0), (first, 0), (first, 0))).reshape(len(parts), -1)
         steps, one = self.rates * interval, np.eye(size)
-        system = np.kron(steps, one[None]) + np.kron(one[None], steps)
-        solved = np.linalg.solve(system, -(noise[:, :, None] * one).reshape(components, -1).T)
-        covariances = np.moveaxis(solved, -1, 0).reshape(components, -1, size, size)
-        self.covariances = covariances / covariances[0, 0, first, first]  # (component, band, field, field)
+        solved = np.linalg.solve(np.kron(steps, one[None]) + np.kron(one[None], steps), -noise.T)  # Lyapunov's
+        covariances = np.moveaxis(solved, -1, 0).reshape(len(parts), -1, size, size)
+        self.covariances = covariances / np.trace(covariances[0, 0, first::count, first::count])
         self._lagged = np.zeros((0, 0, 0))
 
     def lagged(self, count: int) -> Array:
-        """Return (component, band, lag, flow, flow): the covariance of what is read with what was read."""
+        """Return (part, band, lag, flow, flow): the covariance of what is read with what was read."""
         if self._lagged.shape[2] != count:
             step = scipy.linalg.expm(self.rates * self.interval)
             ahead = np.broadcast_to(self.shown, (len(step), 1, *self.shown.shape))
@@ -114,21 +114,19 @@ class ErrorModel:
         self.space, self.sampling = space, sampling
         self.values = dict(zip(space.priors, space.values(scores).tolist(), strict=True))
         self.parameters = np.array([self.values[name] for name in space.parameters])
-        self.responses, self.variances = [], []  # the latter (component, band)
+        self.responses, self.variances = [], []  # the latter (part, band)
         for number, process in enumerate(space.waves.processes):
-            own = {**process.guesses}
-            own |= {
-                k: self.values[key] for k in (*own, *SHAPE) if (key := f"{process.name}.{k}") in self.values
-            }
+            prefix = f"{process.name}."
+            own = {key.removeprefix(prefix): value for key, value in self.values.items() if key.startswith(prefix)}
+            own = {**process.guesses, **own}
             least = QUICKEST * sampling.interval
             times = tuple(
                 (key, float(np.hypot(own[key], least))) for key in ("memory", "onset") if key in own
             )
             parameters = tuple(self.parameters.tolist()) if process.feels_parameters else ()
             self.responses.append(space.response(number, times, parameters, sampling))
-            shares = 2 * np.array([own["divergent"], 1 - own["divergent"]]) if "divergent" in own else [1.0]
             bands = matern_shares(own["length"] / sampling.spacing, own["smoothness"])
-            self.variances.append(own["size"] ** 2 * np.outer(shares, bands))
+            self.variances.append(own["size"] ** 2 * np.outer(_parts(own), bands))
         self.propagator = lru_cache(maxsize=32)(self._propagator)
 
     def lagged(self, count: int) -> Array:
@@ -163,3 +161,11 @@ class ErrorModel:
             for names in process.fields
             for i, j in np.argwhere(each.stages)
         ]
+
+
+def _parts(own: Mapping[str, float]) -> list[float]:
+    """Return the variance that each part of a response has, for a process of unit size."""
+    if "divergent" not in own:
+        return [1.0]
+    along, across = 2 * own["divergent"], 2 * (1 - own["divergent"])
+    return [along, across, *([(2 * own["clockwise"] - 1) * np.sqrt(along * across)] if "clockwise" in own else [])]

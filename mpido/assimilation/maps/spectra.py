@@ -99,6 +99,10 @@ def _patches(places: Array, spacing: float) -> Iterator[tuple[Array, Array]]:
         sites = np.flatnonzero(labels == label)[:MOST_SITES]
         distances = scipy.spatial.distance.cdist(*[positions[sites] / spacing] * 2)
         company = np.exp(-((distances / TAPER) ** 2) / 2).sum(axis=1)
+        if __import__("os").environ.get("OLD"):
+            company = np.exp(-distances**2 / 4).sum(axis=1)
+            yield sites, np.clip(company / np.quantile(company, 0.9), 0, 1) ** 3
+            continue
         yield sites, np.interp(company / company.max(), [0.35, 1], [0.03, 1]) ** 2
 
 
