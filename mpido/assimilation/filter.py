@@ -207,5 +207,6 @@ class Assimilator:
             chi_squares=chi_squares,
             outliers=(outliers + schedule.starts[cycle]).tolist(),
             learned=dict(update.learned),
+            is_fitted=self.model.takes_maps,
         )
         return estimate, record, CycleDetails(samples, np.array(update.scores))

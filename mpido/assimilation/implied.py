@@ -8,11 +8,12 @@ import pandas as pd
 from mpido.assimilation.experiment import Experiment
 from mpido.assimilation.gathering import binned, file_readings
 from mpido.assimilation.measures import fields_read
+from mpido.assimilation.screening import averaged_to_cells, screened
 from mpido.assimilation.settings import error_parameter
-from mpido.observations.readings import ERROR_FORMULA, formula_number, gaussian_values
+from mpido.observations.readings import ERROR_FORMULA, WITHHELD, Readings, formula_number, gaussian_values
 
 FIRST_READINGS, FIRST_MAPS = 100, 8  # that are looked at, so that later ones change nothing
-MAP_SENSORS = 200
+MAP_SENSORS = 100
 
 
 def implied_settings(experiment: Experiment) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def implied_settings(experiment: Experiment) -> dict[str, Any]:
                 guesses[str(name)] = _error_guess(own)
     mapped = []
     if "mapped" not in stated.model_fields_set and (model := next((m for m in models if m.mappable), None)):
-        by_variable = dict(list(binned(settings, models, readings).table.groupby("variable", observed=True)))
+        by_variable = dict(list(_assimilated(experiment, readings).groupby("variable", observed=True)))
         if all(set(fields_read(settings, model, str(name))) <= {*model.mappable} for name in by_variable):
             mapped = [
                 name for name in model.mappable if name in by_variable and _is_mapped(by_variable[name])
@@ -40,7 +41,16 @@ def _error_guess(table: pd.DataFrame) -> float:
     """Return the power of ten nearest to a tenth of the first readings' scatter."""
     last = table["time"].iloc[min(FIRST_READINGS, len(table)) - 1]
     values = gaussian_values(table[table["time"] <= last])
-    return float(10 ** np.round(np.log10((values.std() or abs(values.mean()) or 1) / 10)))
+    size = abs(values.mean()) or 1.0
+    return float(10 ** np.round(np.log10((values.std() if values.std() > 1e-9 * size else size) / 10)))
+
+
+def _assimilated(experiment: Experiment, readings: Readings) -> pd.DataFrame:
+    models, frame = list(experiment.candidates.values()), experiment.truth.frame
+    readings = screened(experiment, models, binned(experiment.settings, models, readings), frame)
+    if experiment.settings.observations.average_to_cells:
+        readings = averaged_to_cells(experiment, models, readings, frame)
+    return readings.table[readings.table[WITHHELD] == 0] if WITHHELD in readings.table else readings.table
 
 
 def _is_mapped(table: pd.DataFrame) -> bool:

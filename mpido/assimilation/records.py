@@ -31,6 +31,7 @@ class CycleRecord:
     growth: float | None = None  # of the modes in the forecast, where there could be no more of them
     is_rough: bool = False  # the usual forecast diverged, and a sturdier one stood in
     breach: str = ""  # where the mean is a state that its equations do not hold for
+    is_fitted: bool = False  # the likelihood rests on the errors' spectra, as fitted so far
 
 
 class CycleDetails(NamedTuple):

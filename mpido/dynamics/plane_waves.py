@@ -60,5 +60,8 @@ class PlaneWaves:
     wet: Array  # of the whole grid's cells
     is_forced: bool  # so that it would not stay at rest without the processes
     is_pointwise: bool  # so that `rates` alone, the same for all waves, carry each point exactly
+    # At some positions (position, 2), or its mean, given the parameters.
+    coriolis: Callable[[Mapping[str, float], Array | None], Array]
+    flow_turns: bool  # or else a pressure takes up that force
     # The filter sets these as it learns: the field that changes, the field that changes it, and the rate.
     couplings: Sequence[tuple[str, str, float]] = ()

@@ -43,6 +43,8 @@ class Misfit(NamedTuple):
             likely = excess + spread * np.sqrt(2 / np.pi) / erfcx(-excess / spread / np.sqrt(2))
         persistent = proven(freedom, squares)
         overall = np.max([proven(*scatter), persistent, proven(*noise)], axis=0)
+        # Two fits of many numbers differ by chance, and every reading of a map then counts that difference.
+        overall = np.fmax(overall, scatter[0] * [record.is_fitted for record in records])
         return cls(overall, persistent, np.nan_to_num(likely), freedom)
 
 

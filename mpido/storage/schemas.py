@@ -151,6 +151,7 @@ class StoredRecord(Schema):
     growth: float | None = None
     is_rough: bool = False
     breach: str = ""
+    is_fitted: bool = False
 
 
 class FailureFile(Schema):

@@ -178,6 +178,9 @@ def _replanned(given: Case, case: Case, schedule: Schedule, run: Manifest, folde
     if schedule.given is None:
         return None
     scales = _widest(schedule.scales, error_scales(given))
+    if case.settings.observations.mapped:
+        everyone = (*whole_case(folder, run).candidates.values(), *case.candidates.values())
+        scales = Scales() if any(model.takes_maps for model in everyone) else scales
     used, models = schedule.readings, list(case.candidates.values())
     averages = case.settings.observations.average_to_cells
     if scales == schedule.scales and not (

@@ -61,3 +61,8 @@ def test_what_the_user_says_comes_first(folder, observations, parameters, prior)
     tables = DECAY | {"observations": DECAY["observations"] | observations, "parameters": parameters}
     found = Case.from_tables(tables, folder=folder).candidates["model"].uncertain
     assert {name: own.lognormal for name, own in found.items()} == ({"a_error": prior} if prior else {})
+
+
+def test_readings_that_do_not_vary_give_a_guess_by_their_size(folder):
+    pd.DataFrame({"time": np.arange(1, 101), "a": 12.3}).to_csv(folder / "readings.csv", index=False)
+    assert Case.from_tables(DECAY, folder=folder).settings.observations.error_guesses == {"a": 1}

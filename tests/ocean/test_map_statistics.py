@@ -103,7 +103,9 @@ def test_a_slab_under_a_random_wind_has_the_spectrum_of_theory():
     guesses = {"size": size, "length": 2.0, "memory": memory}
     wind = ErrorProcess("wind", [["a"], ["b"]], np.eye(2), np.zeros((2, 2)), guesses, frozenset())
     rates = np.array([[[-drag, f], [-f, -drag]]])
-    space = ErrorSpace(PlaneWaves(("u", "v"), lambda *_: rates, [wind], np.ones(1), False, True), {})
+    space = ErrorSpace(
+        PlaneWaves(("u", "v"), lambda *_: rates, [wind], np.ones(1), False, True, lambda *_: 0, True), {}
+    )
     errors = ErrorModel(space, np.zeros(2), Sampling(1.0, step))
     lagged = errors.lagged(8).sum(axis=0)
 
@@ -120,7 +122,12 @@ def test_a_slab_under_a_random_wind_has_the_spectrum_of_theory():
 def test_an_oscillating_current_turns_the_way_that_it_is_said_to():
     guesses, fields = {"size": 2.0, "length": 2.0, "memory": 5.0}, [["a", "a_lag"], ["b", "b_lag"]]
     tide = ErrorProcess("tide", fields, np.zeros((2, 2)), np.eye(2), guesses, frozenset(), frequency=1.3)
-    space = ErrorSpace(PlaneWaves(("u", "v"), lambda *_: np.zeros((1, 2, 2)), [tide], np.ones(1), False, True), {})
+    space = ErrorSpace(
+        PlaneWaves(
+            ("u", "v"), lambda *_: np.zeros((1, 2, 2)), [tide], np.ones(1), False, True, lambda *_: 0, True
+        ),
+        {},
+    )
     scores = np.array([stats.norm.ppf(0.9) * (name == "tide.clockwise") for name in space.priors])
     lagged, times = ErrorModel(space, scores, Sampling(1.0, 1.0)).lagged(5).sum(axis=0), np.arange(5)
     expected = 4 * np.exp(-times / 5) * (0.9 * np.exp(-1.3j * times) + 0.1 * np.exp(1.3j * times))

@@ -1,7 +1,10 @@
 """The filter for dense maps, on a sea that mpido did not make."""
 
+import json
+
 import numpy as np
 import pytest
+import tomli_w
 import xarray as xr
 from mpi4py import MPI
 from ocean.sea_of_maps import CORIOLIS, NOISE, SPACING, STEP, case_of, currents, table_of
@@ -63,6 +66,14 @@ def test_the_true_sign_wins_alike_on_any_ranks_and_after_more_maps_arrive(tmp_pa
     split = run(tmp_path / "split", case, "--only", "true", ranks=4)[0]["models"]
     assert one["true"]["log_evidence"][-1] > one["wrong"]["log_evidence"][-1] + 10
     np.testing.assert_allclose(split["true"]["log_evidence"], one["true"]["log_evidence"], rtol=0, atol=1e-4)
+    assert max(own["probability"][0] for own in one.values()) < 0.75  # of one map, scored by first guesses
+
+    case["candidates"] = {"modes": {"do": {"modes": 5, "samples": 200}, "prior": {"kind": "kl"}}}
+    (tmp_path / "more.toml").write_text(tomli_w.dumps(case))
+    mpido("add", tmp_path / "resumed/out", tmp_path / "more.toml", "-n", 1, "--no-report")
+    added = json.loads((tmp_path / "resumed/out/summary.json").read_text())["models"]
+    assert added["true"]["log_evidence"] == one["true"]["log_evidence"]
+    assert added["modes"]["log_evidence"][-1] < one["true"]["log_evidence"][-1]
 
 
 @pytest.mark.slow
@@ -100,6 +111,50 @@ def test_a_map_is_predicted_from_the_earlier_ones_alone(tmp_path, truth):
     np.testing.assert_allclose(*predictions, rtol=1e-9)
 
 
+def in_pieces(table):
+    return table.assign(time=table["time"] + 60 * (table["y"] > SIDE / 2 * SPACING))
+
+
+def with_a_wild_value(table):
+    return table.assign(u=table["u"].mask(table.index == 2 * SIDE**2 + 100, 9.99))
+
+
+def with_poor_sensors(table):
+    is_poor = table.index % SIDE**2 % 90 == 40
+    noise = 2 * is_poor * np.random.default_rng(0).standard_normal(len(table))
+    long = table.assign(u=table["u"] + noise, error=np.where(is_poor, 2, NOISE))
+    return long.melt(["time", "x", "y", "error"], var_name="variable")
+
+
+def with_a_sparse_map(table):
+    return table[(table["time"] != 5 * STEP) | (np.random.default_rng(0).random(len(table)) < 0.3)]
+
+
+@pytest.mark.slow
+def test_the_faults_of_real_maps_spoil_neither_the_forecast_nor_its_spread(tmp_path, truth):
+    def last_scores(table):
+        *_, (*_, details) = cycles(tmp_path, table, case_of(SIDE))
+        return np.median(np.abs(details.scores[:2]), axis=1)
+
+    clean = last_scores(table := table_of(truth[:8]))
+    for spoil in (in_pieces, with_a_wild_value, with_poor_sensors, with_a_sparse_map):
+        assert np.all(last_scores(spoil(table)) < 1.3 * clean), spoil.__name__
+
+
+def test_each_site_turns_with_its_own_coriolis_parameter(tmp_path):
+    """Free inertial circles. The mean parameter would leave a third of them unforecast."""
+    y, times = SPACING * (np.arange(SIDE) + 0.6), STEP * np.arange(1, 4)[:, None, None]
+    turning = CORIOLIS * (0.2 + 1.6 * y / (SIDE * SPACING))
+    table = table_of(0.3 * np.exp(-1j * turning * (times - STEP)) * np.ones((SIDE, 1)))
+    wind = {"kind": "stress", "size": 0.01, "length": 2e4, "memory": "1 h"}
+    case = case_of(
+        SIDE, coriolis=f"{CORIOLIS} * (0.2 + 1.6 * y / {SIDE * SPACING})", drag={}, random={"wind": wind}
+    )
+    case["filter"], case["observations"]["errors"] = {"process_noise": False}, {"u": NOISE, "v": NOISE}
+    *_, (*_, details) = cycles(tmp_path, table, case)
+    assert np.sqrt(np.mean(details.scores[0] ** 2)) < 2 * NOISE
+
+
 def test_no_correction_crosses_land(tmp_path, truth):
     """A wall of one cell parts the sea, and only its west has readings."""
     case = case_of(24, depth=f"20 * (abs(x - {16.5 * SPACING}) > {SPACING / 2})")
@@ -134,6 +189,8 @@ def test_corrections_from_the_sea_level_alone_are_geostrophic(tmp_path):
         ({}, SIDE, 0, True),
         ({"do": {"modes": 20}}, SIDE, 0, False),
         ({"filter": {"analysis": "global"}}, SIDE, 0, False),
+        ({"filter": {"process_noise": False}}, SIDE, 0, False),
+        ({"grid": {"size": [7 * SPACING] * 2, "spacing": SPACING}}, SIDE, 0, False),
         ({}, 5, 0, False),
         ({}, SIDE, 0.01, False),
     ],

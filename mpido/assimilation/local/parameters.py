@@ -94,14 +94,16 @@ def log_density(prior: Mixture, seen: Conditionals, doubt: float) -> float:
     prediction = _predicted(prior, white[:, 0], -white[:, 1:])
     logs, residual = prediction.log_joint(NO_NOISE)[0], prediction.condensed.residual
     if doubt > 1e-4:
-        squares, count = (
-            np.vecdot(prediction.white_errors, prediction.white_errors) + residual @ residual,
-            len(white),
-        )
-        half = 1 / (4 * doubt**2)  # of the degrees of freedom
-        logs += squares / 2 - (half + count / 2) * np.log1p(squares / (2 * half))
-        logs += gammaln(half + count / 2) - gammaln(half) - count / 2 * np.log(half)
+        squares = np.vecdot(prediction.white_errors, prediction.white_errors) + residual @ residual
+        logs += log_student_factor(squares, len(white), doubt)
     return float(np.logaddexp.reduce(logs) - np.log(seen.variances).sum() / 2)
+
+
+def log_student_factor(squares: Array, count: int, doubt: float) -> Array:
+    """Return what such a factor adds to the log density of standard normals with this sum of squares."""
+    half = 1 / (4 * doubt**2)  # of the degrees of freedom
+    constant = gammaln(half + count / 2) - gammaln(half) - count / 2 * np.log(half)
+    return constant + squares / 2 - (half + count / 2) * np.log1p(squares / (2 * half))
 
 
 def replace_parameters(state: Expansion, values: Array, ranks: Communicator) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy  # which loads each part on first use, and so shortens the start-up
 
 from mpido.arrays import Array
-from mpido.assimilation.maps.bands import WAVENUMBERS, matern_shares
+from mpido.assimilation.maps.bands import WAVENUMBERS, at_one_place, matern_shares
 from mpido.do.parameters import Distribution
 from mpido.dynamics.plane_waves import ErrorProcess, PlaneWaves
 
@@ -16,6 +16,7 @@ DOUBT = {"size": 2.0, "length": 1.5, "memory": 2.0, "onset": 2.0}  # in the loga
 SMOOTHNESS, SHARE = Distribution("lognormal", 1.0, 0.5), Distribution("uniform", 0.0, 1.0)
 QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
 QUICKEST = 0.25  # of the time between maps: a shorter memory could not be told from none
+TURN_STEP, MOST_TURNS = 0.005, 100  # radians to which a site's rotation is rounded, in so many steps at most
 LEAST_DECAY = 1e-4  # from one map to the next, so that every error has a finite variance
 
 
@@ -32,11 +33,15 @@ class ErrorSpace:
         pairs, scalars = [waves.flow[:2]], list(waves.flow[2:])
         self.priors = dict(parameters)
         for process in waves.processes:
-            own = {key: Distribution("lognormal", process.guesses[key], DOUBT[key]) for key in process.learned}
+            own = {
+                key: Distribution("lognormal", process.guesses[key], DOUBT[key]) for key in process.learned
+            }
             own["smoothness"] = SMOOTHNESS
             if len(process.fields) == 2:
                 pairs += zip(*process.fields, strict=True)
-                own |= dict.fromkeys(["divergent", "clockwise"] if process.frequency else ["divergent"], SHARE)
+                own |= dict.fromkeys(
+                    ["divergent", "clockwise"] if process.frequency else ["divergent"], SHARE
+                )
             else:
                 scalars += process.fields[0]
             self.priors |= {f"{process.name}.{key}": own[key] for key in sorted(own)}
@@ -46,6 +51,10 @@ class ErrorSpace:
         self.shown = np.eye(len(self.fields))[self.flow]  # (flow, field): what readings see
         for process in waves.processes:
             self.shown[:, self.places(process)[:, 0]] = process.shows
+        self.turning = np.zeros((len(self.fields),) * 2)  # the rates of a unit Coriolis parameter
+        turned = [self.places(process)[:, 0] for process in waves.processes if process.turns]
+        for pair in turned + [np.array(self.flow[:2])] * waves.flow_turns:
+            self.turning[pair[:, None], pair] = -QUARTER_TURN
         self.read = np.eye(len(self.fields))  # the same for every field
         self.read[self.flow] = self.shown
         self.response = lru_cache(maxsize=8 * len(self.priors))(self._response)
@@ -63,21 +72,29 @@ class ErrorSpace:
     def _response(self, number: int, times: tuple, parameters: tuple, sampling: Sampling) -> "Response":
         process = self.waves.processes[number]
         known = dict(zip(self.parameters, parameters, strict=False))
-        flow = self.waves.rates(WAVENUMBERS / sampling.spacing, known) if process.feels_parameters else None
-        return Response(self, process, process.rates(dict(times)), flow, sampling.interval)
+        flow = (
+            self.waves.rates(WAVENUMBERS / sampling.spacing, known)
+            if process.push.any()
+            else np.zeros((1, 0, 0))
+        )
+        coriolis = float(self.waves.coriolis(known, None)) if process.turns else 0.0
+        return Response(self, process, process.rates(dict(times)), flow, coriolis, sampling.interval)
 
 
 class Response:
     """A process of unit size, with the flow that it drives. `rates` has one band if all are alike."""
 
     def __init__(
-        self, space: ErrorSpace, process: ErrorProcess, stages: Array, flow: Array | None, interval: float
+        self,
+        space: ErrorSpace,
+        process: ErrorProcess,
+        stages: Array,
+        flow: Array,
+        coriolis: float,
+        interval: float,
     ) -> None:
         own, (components, count) = space.places(process), space.places(process).shape
-        turning = np.zeros((components, components))
-        if flow is not None and process.turns:
-            turning = (flow[0, :2, :2] - flow[0, :2, :2].T) / 2
-        flow = flow if flow is not None and process.push.any() else np.zeros((1, 0, 0))
+        turning = -coriolis * QUARTER_TURN[:components, :components]
         first = flow.shape[1]
         self.stages, self.interval, size = stages, interval, first + own.size
         self.places = np.array([*space.flow[:first], *own.ravel()])
@@ -91,7 +108,9 @@ class Response:
         parts += [np.kron(QUARTER_TURN, QUARTER_TURN)] * (components == 2 and process.frequency > 0)
         noise = np.pad(parts, ((0, 0), (first, 0), (first, 0))).reshape(len(parts), -1)
         steps, one = self.rates * interval, np.eye(size)
-        solved = np.linalg.solve(np.kron(steps, one[None]) + np.kron(one[None], steps), -noise.T)  # Lyapunov's
+        solved = np.linalg.solve(
+            np.kron(steps, one[None]) + np.kron(one[None], steps), -noise.T
+        )  # Lyapunov's
         covariances = np.moveaxis(solved, -1, 0).reshape(len(parts), -1, size, size)
         self.covariances = covariances / np.trace(covariances[0, 0, first::count, first::count])
         self._lagged = np.zeros((0, 0, 0))
@@ -117,7 +136,11 @@ class ErrorModel:
         self.responses, self.variances = [], []  # the latter (part, band)
         for number, process in enumerate(space.waves.processes):
             prefix = f"{process.name}."
-            own = {key.removeprefix(prefix): value for key, value in self.values.items() if key.startswith(prefix)}
+            own = {
+                key.removeprefix(prefix): value
+                for key, value in self.values.items()
+                if key.startswith(prefix)
+            }
             own = {**process.guesses, **own}
             least = QUICKEST * sampling.interval
             times = tuple(
@@ -143,14 +166,29 @@ class ErrorModel:
             out[:, each.places[:, None], each.places] += (own[..., None, None] * each.covariances).sum(axis=0)
         return out
 
-    def _propagator(self, time: float) -> Array:
-        """Return (band, field, field), which carries a wave on for so long."""
+    @cached_property
+    def _rates(self) -> Array:
         space, rates = self.space, np.zeros_like(self.climate)
         flow = space.waves.rates(WAVENUMBERS / self.sampling.spacing, self.values)
         rates[:, np.array(space.flow)[:, None], space.flow] = flow
         for each in self.responses:
             rates[:, each.places[:, None], each.places] = each.rates
-        return scipy.linalg.expm(rates * time)
+        return rates
+
+    def _propagator(self, time: float) -> Array:
+        """Return (band, field, field), which carries a wave on for so long."""
+        return scipy.linalg.expm(self._rates * time)
+
+    def at_sites(self, states: Array, positions: Array, time: float) -> Array:
+        """Carry states (site, field) on, each with its own Coriolis parameter, as the shortest waves."""
+        space, out = self.space, np.empty_like(states)
+        excess = space.waves.coriolis(self.values, positions) - space.waves.coriolis(self.values, None)
+        step = max(TURN_STEP / max(time, 1e-300), np.abs(excess).max(initial=0) / MOST_TURNS)
+        steps, nearest = np.unique(np.round(excess / step), return_inverse=True)
+        rates = self._rates[-1] + steps[:, None, None] * step * space.turning
+        for number, carry in enumerate(at_one_place(scipy.linalg.expm(rates * time), (space.vectors,) * 2)):
+            out[nearest == number] = states[nearest == number] @ carry.T
+        return out
 
     @property
     def couplings(self) -> list[tuple[str, str, float]]:
@@ -168,4 +206,8 @@ def _parts(own: Mapping[str, float]) -> list[float]:
     if "divergent" not in own:
         return [1.0]
     along, across = 2 * own["divergent"], 2 * (1 - own["divergent"])
-    return [along, across, *([(2 * own["clockwise"] - 1) * np.sqrt(along * across)] if "clockwise" in own else [])]
+    return [
+        along,
+        across,
+        *([(2 * own["clockwise"] - 1) * np.sqrt(along * across)] if "clockwise" in own else []),
+    ]

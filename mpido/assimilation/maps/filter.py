@@ -7,6 +7,7 @@ time the errors' statistics are fitted to the earlier maps, and those are then a
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -23,7 +24,7 @@ from mpido.assimilation.maps.fitting import Likelihood
 from mpido.assimilation.maps.knowledge import Knowledge
 from mpido.assimilation.maps.on_grid import OnGrid
 from mpido.assimilation.maps.prediction import Correction, Prediction
-from mpido.assimilation.maps.record import spectra_of_record
+from mpido.assimilation.maps.record import Record
 from mpido.assimilation.maps.seen import Seen
 from mpido.assimilation.maps.uncertainty import covariance_of, variances_at
 from mpido.assimilation.prior import spin_up_plan
@@ -38,8 +39,8 @@ from mpido.mixture.noise_levels import NoiseLevels
 from mpido.models.model import Model
 
 REFITS = {0, *(math.ceil(1.5**power) for power in range(40))}  # the numbers of maps after which it fits
-NUDGE = 0.1  # of a parameter's normal score
-Record = Sequence[tuple[float, CycleReadings]]
+PARAMETER_STEP = 0.1  # of a parameter's normal score
+Earlier = Sequence[tuple[float, CycleReadings]]
 
 
 class MapFilter(Forecast, Analysis):
@@ -144,33 +145,32 @@ class MapFilter(Forecast, Analysis):
 
         Only the places and the time of the present readings are used, so their density is still a forecast's.
         """
-        gaps, spacing = np.diff([*old.map_times, time]), min(network.spacing for network in seen.networks)
-        sampling = Sampling(spacing, float(np.median(gaps)) if len(gaps) else old.sampling[1])
-        record = seen.readings.earlier(old.map_times[0] if len(gaps) else -np.inf)
+        earlier = seen.readings.earlier(old.map_times[0] if len(old.map_times) else -np.inf)
         count, start = len(self.space.parameters), float(old.start)
-        tried = self.space.values((old.scores[:count] + NUDGE * np.eye(1 + count, count, -1)).T).T
-        spectra = list(
-            spectra_of_record(self._free_run(record, tried, start), np.diag(tried[1:] - tried[0]), sampling)
-        )
-        scores, covariance = old.scores, np.diag(old.doubt**2)
-        if spectra:
-            scores, covariance = self.ranks.once(
-                Likelihood(self.space, sampling, spectra, tried[0]).maximised
-            )
+        tried = self.space.values((old.scores[:count] + PARAMETER_STEP * np.eye(1 + count, count, -1)).T).T
+        record = Record(self._free_run(earlier, tried, start), np.diag(tried[1:] - tried[0]))
+        sampling = record.sampling(seen, time, old.sampling[1])
 
+        def fit() -> tuple[Array, Array] | None:
+            with suppress(np.linalg.LinAlgError):  # which one rank must not raise alone
+                if spectra := list(record.spectra(sampling)):
+                    return Likelihood(self.space, sampling, spectra, tried[0]).maximised()
+            return None
+
+        scores, covariance = self.ranks.once(fit) or (old.scores, np.diag(old.doubt**2))
         known, now = Knowledge.blank(start, scores, sampling, len(self.space.fields)), start
         self.waves.couplings = self.errors(known).couplings
         rows = self._start(self.errors(known).parameters[None], start)
-        for then, readings in record:
+        for then, readings in earlier:
             self._carry(rows, now, then)
             known, now = self._corrected(self._predicted(known, readings, rows.fields[0], then)).known, then
         self._carry(rows, now, time)
         mean[:] = rows.fields
         return known._replace(maps=old.maps, doubt=np.sqrt(np.diag(covariance))), covariance
 
-    def _free_run(self, record: Record, parameters: Array, time: float) -> Iterator[tuple[float, Seen]]:
+    def _free_run(self, earlier: Earlier, parameters: Array, time: float) -> Iterator[tuple[float, Seen]]:
         rows = self._start(parameters, time)
-        for then, readings in record:
+        for then, readings in earlier:
             if self.waves.is_forced:
                 self._carry(rows, time, then)
             yield (time := then), Seen(readings, self.waves.flow, rows.fields, parameters)

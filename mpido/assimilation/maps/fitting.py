@@ -13,7 +13,7 @@ from mpido.assimilation.maps.spectra import Spectra
 WORTH = 0.5  # of a wave as evidence: neighbouring rings and patches tell partly the same
 # No spectrum is exactly of the fitted form, and the many short waves must not outvote the few long ones.
 MOST_WAVES = 20.0  # that a ring is worth
-NUDGE, LONGEST_STEP, FARTHEST = 1e-4, 1.0, 5.0  # in normal scores
+SCORE_STEP, LONGEST_STEP, FARTHEST = 1e-4, 1.0, 5.0  # in normal scores
 MOST_STEPS, SETTLED = 30, 0.2  # the latter in nats
 
 
@@ -45,12 +45,14 @@ class Likelihood:
         """Return the log posterior and, if asked, each map's gradient (unknown, map) and the information."""
         expected, moved = self._expected(scores)
         total, by_map, information = -scores @ scores / 2, [], np.eye(len(scores))
-        nudged = [self._expected(scores + step) for step in NUDGE * np.eye(len(scores)) if with_slopes]
+        nudged = [self._expected(scores + step) for step in SCORE_STEP * np.eye(len(scores)) if with_slopes]
         for number, (each, lookup) in enumerate(zip(self.spectra, self.lookups, strict=True)):
             by_map.append(np.zeros((len(scores), len(each.lags))))
             if with_slopes:
-                changes = (np.array([own[number] for own, _ in nudged]) - expected[number]) / NUDGE
-                moves = (np.array([own for _, own in nudged]) - moved)[:, : len(each.waves[0]) - 1] / NUDGE
+                changes = (np.array([own[number] for own, _ in nudged]) - expected[number]) / SCORE_STEP
+                moves = (np.array([own for _, own in nudged]) - moved)[
+                    :, : len(each.waves[0]) - 1
+                ] / SCORE_STEP
             for ring, weight in enumerate(WORTH / (1 / each.freedom + 1 / MOST_WAVES)):
                 factor, failed = lapack.dpotrf(expected[number][ring, lookup], lower=True, clean=True)
                 if failed:

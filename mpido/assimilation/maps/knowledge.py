@@ -40,9 +40,8 @@ class Knowledge(NamedTuple):
         return cls(*clock, scores, np.ones(len(scores)), np.array(sampling), explained, np.array(1.0), *sites)
 
     def carried(self, errors: ErrorModel, time: float) -> "Knowledge":
-        """Return it at a later time. A site has no neighbours, so its waves go in all directions at once."""
-        step, vectors = errors.propagator(time - float(self.time)), (errors.space.vectors,) * 2
-        unresolved = self.unresolved @ at_one_place(step[-1], vectors).T
+        step = errors.propagator(elapsed := time - float(self.time))
+        unresolved = errors.at_sites(self.unresolved, self.positions, elapsed)
         return self._replace(
             time=np.array(time), explained=step @ self.explained @ step.mT, unresolved=unresolved
         )
@@ -71,20 +70,26 @@ class Knowledge(NamedTuple):
         counts, squares = self.misses[sites].T
         return (SITE_PRIOR + squares) / (SITE_PRIOR + counts)
 
-    def uncovered(self, spacing: float, positions: Array) -> Array:
+    def _in_last_map(self, sampling: Sampling) -> Array:
+        """Mark its sites. It may have come in pieces."""
+        return (
+            self.last_seen > (self.map_times[-1] if len(self.map_times) else np.inf) - sampling.interval / 2
+        )
+
+    def uncovered(self, sampling: Sampling, positions: Array) -> Array:
         """Return (position, band): the share of what is explained that the last map did not reach there."""
-        mapped = self.positions[self.last_seen >= self.map_times[-1]] if len(self.map_times) else ()
+        mapped = self.positions[self._in_last_map(sampling)]
         if not len(mapped):
             return np.ones((len(positions), len(WAVENUMBERS)))
-        distances = scipy.spatial.KDTree(mapped).query(positions)[0] / spacing
+        distances = scipy.spatial.KDTree(mapped).query(positions)[0] / sampling.spacing
         return -np.expm1(-((np.outer(distances, WAVENUMBERS) / 2) ** 3))
 
     def gap_ties(self, errors: ErrorModel, sites: Array) -> tuple[Array, Array]:
         """Return which of these sites the last map missed, and their extra covariance (site, field, flow)."""
         space, latest = errors.space, self.map_times[-1] if len(self.map_times) else -np.inf
-        missed = np.flatnonzero(self.last_seen[sites] < latest)
+        missed = np.flatnonzero(~self._in_last_map(errors.sampling)[sites] & np.isfinite(latest))
         ties = np.zeros((len(missed), *space.shown.T.shape))
-        uncovered = self.uncovered(errors.sampling.spacing, self.positions[sites[missed]])
+        uncovered = self.uncovered(errors.sampling, self.positions[sites[missed]])
         ages = (latest - self.last_seen[sites[missed]]) / errors.sampling.interval
         powers = np.clip(np.log2(ages), 0, LONGEST_AGE).round()
         for power in np.unique(powers):

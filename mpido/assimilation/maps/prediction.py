@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, ndtr
+from scipy.special import ndtr
 
 from mpido.arrays import Array
 from mpido.assimilation.analysis import Evidence
 from mpido.assimilation.local.neighbourhoods import ReadingPlaces
 from mpido.assimilation.local.outliers import find_outliers
+from mpido.assimilation.local.parameters import log_student_factor
 from mpido.assimilation.maps.bands import WAVENUMBERS, WHITE, at_one_place, resolved_by
 from mpido.assimilation.maps.errors import ErrorModel
 from mpido.assimilation.maps.knowledge import RECORD, Knowledge
@@ -86,7 +87,9 @@ class Prediction:
 
         white, spreads = kriging.white / np.sqrt(known.scale), kriging.spreads * sizes * np.sqrt(known.scale)
         doubt = float(np.hypot(GUSTINESS, 1 / (1 + known.maps)))
-        log_density = _log_student(white[~outliers], doubt) - np.log(spreads[~outliers]).sum() + log_factor
+        squares = white[~outliers] @ white[~outliers]
+        log_density = log_factor + log_student_factor(squares, np.count_nonzero(~outliers), doubt)
+        log_density -= squares / 2 + np.log(np.sqrt(2 * np.pi) * spreads[~outliers]).sum()
         narrowing = self._narrowing()
         known = self._with_misses()._replace(
             unresolved=unresolved, explained=known.explained + self.covariance @ narrowing @ self.covariance
@@ -128,10 +131,3 @@ class Prediction:
         operator = np.sqrt(precision)[:, :, None] * shown
         expected = operator @ self.covariance @ operator.mT + np.eye(len(shown))
         return operator.mT @ np.linalg.solve(expected, operator)
-
-
-def _log_student(white: Array, doubt: float) -> float:
-    """Return the density of standard normals times one factor, whose logarithm is uncertain by `doubt`."""
-    half, count = 1 / (4 * doubt**2), len(white)  # of the degrees of freedom
-    constant = gammaln(half + count / 2) - gammaln(half) - count / 2 * np.log(2 * np.pi * half)
-    return float(constant - (half + count / 2) * np.log1p(white @ white / (2 * half)))

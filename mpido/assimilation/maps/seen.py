@@ -11,7 +11,8 @@ from mpido.assimilation.analysis import CycleReadings
 from mpido.assimilation.maps.bands import spacing_of
 from mpido.observations.superobservations import MAP_READINGS
 
-NUDGE = 1e-4  # m/s or m
+FIELD_STEP = 1e-4  # m/s or m
+POOR = 10.0  # times the usual variance of a reading, beyond which it is no part of a map
 
 
 class Network(NamedTuple):
@@ -27,7 +28,7 @@ class Seen:
     """`slopes` are (reading, flow), and `predicted` (row, reading), for some rows with their parameters."""
 
     def __init__(self, readings: CycleReadings, flow: Sequence[str], rows: Array, parameters: Array) -> None:
-        self.readings, count = readings, readings.operator.size
+        self.readings, self.parameters, count = readings, parameters[0], readings.operator.size
         self.slopes, places = np.zeros((count, len(flow))), np.zeros(count, complex)
         self.predicted = np.zeros((len(rows), count))
         for own, group in readings.operator.groups:
@@ -35,11 +36,11 @@ class Seen:
             inputs, width = group.inputs(rows, parameters), np.prod(group.shape[1:])
             nudged = np.tile(inputs[0], (len(group.fields), 1))
             for number, row in enumerate(nudged):
-                row[number * width : (number + 1) * width] += NUDGE
+                row[number * width : (number + 1) * width] += FIELD_STEP
             self.predicted[:, own], others = np.split(group.read(np.vstack([inputs, nudged])), [len(rows)])
             for name, values in zip(group.fields, others, strict=True):
                 if name in flow:
-                    self.slopes[own, flow.index(name)] = (values - self.predicted[0, own]) / NUDGE
+                    self.slopes[own, flow.index(name)] = (values - self.predicted[0, own]) / FIELD_STEP
         self.places, self.site = np.unique(places, return_inverse=True)  # x + iy, and each reading's
 
     @cached_property
@@ -64,9 +65,11 @@ class Seen:
         return list(self._networks())
 
     def _networks(self) -> Iterator[Network]:
-        sizes = np.abs(self.slopes).sum(axis=1)
+        sizes, noise = np.abs(self.slopes).sum(axis=1), self.noise(self.parameters)
         for flow in (slice(0, 2), *(slice(k, k + 1) for k in range(2, self.slopes.shape[1]))):
             readings = np.flatnonzero(np.abs(self.slopes[:, flow]).sum(axis=1) > (1 - 1e-9) * sizes)
+            if len(readings) > MAP_READINGS:
+                readings = readings[noise[readings] <= POOR * np.median(noise[readings])]
             if len(sites := np.unique(self.site[readings])) > MAP_READINGS:
                 yield Network(flow, sites, readings, spacing_of(self.positions[sites]))
 

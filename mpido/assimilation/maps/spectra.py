@@ -24,9 +24,10 @@ from mpido.assimilation.maps.bands import (
 from mpido.assimilation.maps.errors import Sampling
 
 LAGS = 48  # times between maps that one series spans
-PATCH, MOST_PATCHES, MOST_SITES, FEWEST_SITES = 32, 16, 1500, 12  # the first in spacings
-TAPER = 3.0  # spacings, over which a patch fades towards its edges
+PATCH, MOST_PATCHES, PATCH_SITES, FEWEST_SITES = 32, 16, 1500, 12  # the first in spacings
+TAPER = 2.0  # spacings, over which a patch fades towards its edges
 MOST_DIRECTIONS = 40
+WILD = 5.0  # times the change from map to map that one sensor in ten exceeds
 COVERAGE = 0.8  # of a series' maps, that a sensor must be in
 
 
@@ -56,11 +57,15 @@ def spectra_of(
 ) -> Iterator[Spectra]:
     """Yield stretches that cover the maps. `spacing` is this network's, which may not be the finest."""
     times = np.array([each.time for each in maps])
-    lags, first = np.unique(np.round((times - times[0]) / sampling.interval).astype(int), return_index=True)
+    lags, lag_of = np.unique(
+        np.round((times - times[0]) / sampling.interval).astype(int), return_inverse=True
+    )
     stretches = lags * -(-(lags[-1] + 1) // LAGS) // (lags[-1] + 1)
     rings = np.flatnonzero(resolved_by(sampling.spacing / spacing))
     for own in (stretches == number for number in np.unique(stretches)):
-        places, values = _steady_sensors([maps[k] for k in first[own]])
+        places, values = _steady_sensors(
+            [_joined([maps[k] for k in np.flatnonzero(lag_of == lag)]) for lag in np.flatnonzero(own)]
+        )
         patches = [
             (places[sites] / sampling.spacing, values[:, :, sites], taper)
             for sites, taper in _patches(places / sampling.spacing, spacing / sampling.spacing)
@@ -69,6 +74,11 @@ def spectra_of(
             waves, freedom, leaks = _transformed(patches, rings)
             freedom *= (spacing / sampling.spacing) ** 2
             yield Spectra(flow, lags[own] - lags[own][0], waves, freedom, leaks, noise)
+
+
+def _joined(pieces: Sequence[Map]) -> Map:
+    places, first = np.unique(np.concatenate([own.places for own in pieces]), return_index=True)
+    return Map(pieces[0].time, places, np.concatenate([own.misses for own in pieces], axis=1)[:, first])
 
 
 def _steady_sensors(maps: Sequence[Map]) -> tuple[Array, Array]:
@@ -83,7 +93,12 @@ def _steady_sensors(maps: Sequence[Map]) -> tuple[Array, Array]:
     flat = values.reshape(len(maps), -1)
     if (gappy := np.isnan(flat).any(axis=0)).any():
         flat[:, gappy] = pd.DataFrame(flat[:, gappy]).interpolate(limit_direction="both").to_numpy()
-    return places, values.transpose(2, 0, 1, 3)
+    values = values.transpose(2, 0, 1, 3)
+    if len(maps) > 2 and len(places):  # one wild value would pass for noise in them all
+        usual = scipy.ndimage.median_filter(values[0], (5, 1, 1), mode="mirror")
+        is_wild = np.abs(values[0] - usual) > WILD * np.quantile(np.abs(np.diff(values[0], axis=0)), 0.9)
+        values[0, is_wild] = usual[is_wild]
+    return places, values
 
 
 def _patches(places: Array, spacing: float) -> Iterator[tuple[Array, Array]]:
@@ -96,14 +111,10 @@ def _patches(places: Array, spacing: float) -> Iterator[tuple[Array, Array]]:
     _, labels, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
     full = np.flatnonzero(counts >= max(FEWEST_SITES, counts.max() / 4))
     for label in full[:: -(-len(full) // MOST_PATCHES) or 1]:
-        sites = np.flatnonzero(labels == label)[:MOST_SITES]
+        sites = np.flatnonzero(labels == label)[:PATCH_SITES]
         distances = scipy.spatial.distance.cdist(*[positions[sites] / spacing] * 2)
-        company = np.exp(-((distances / TAPER) ** 2) / 2).sum(axis=1)
-        if __import__("os").environ.get("OLD"):
-            company = np.exp(-distances**2 / 4).sum(axis=1)
-            yield sites, np.clip(company / np.quantile(company, 0.9), 0, 1) ** 3
-            continue
-        yield sites, np.interp(company / company.max(), [0.35, 1], [0.03, 1]) ** 2
+        company = np.exp(-((distances / TAPER) ** 2)).sum(axis=1)
+        yield sites, np.clip(company / np.quantile(company, 0.9), 0, 1) ** 3
 
 
 def _transformed(patches: Sequence[tuple[Array, Array, Array]], rings: Array) -> tuple[list, Array, Array]:

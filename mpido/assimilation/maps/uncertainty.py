@@ -18,7 +18,7 @@ def variances_at(errors: ErrorModel, known: Knowledge, explained: Array, positio
         at_one_place(space.read @ own @ space.read.T, (space.vectors,) * 2).diagonal(axis1=1, axis2=2)
         for own in (errors.climate, explained)
     )
-    covered = 1 - known.uncovered(errors.sampling.spacing, positions)
+    covered = 1 - known.uncovered(errors.sampling, positions)
     return np.maximum(climate.sum(axis=0) - covered @ explained, 0) * known.scale
 
 

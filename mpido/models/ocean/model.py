@@ -184,7 +184,11 @@ class OceanModel(FluidModel):
         is_uniform = not (self.tracers or self.ocean.below) and all(
             own.kind in ("stress", "current") for own in self.ocean.random.values()
         )
-        return self.ocean.variables[: 2 + self.ocean.has_surface] if is_uniform else ()
+        return (
+            self.ocean.variables[: 2 + self.ocean.has_surface]
+            if is_uniform and (self.filter.process_noise or self.ocean.random)
+            else ()
+        )
 
     @property
     def needs_local_analysis(self) -> bool:

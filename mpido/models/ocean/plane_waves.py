@@ -82,11 +82,17 @@ def process_fields(basin: Basin, flow: Flow, model: OceanModel) -> Equations:
 def plane_waves(model: OceanModel, equations: Equations) -> PlaneWaves:
     ocean, wet = model.ocean, wet_cells(model)
     cells = np.argwhere(wet)
-    x, y = ((cells[:: len(cells) // PLACES + 1] + 0.5) * model.domain.width + model.domain.origin).T
-    places = {"x": x, "y": y, "t": np.zeros(1), "depth": depth_of(model, x, y)}
-    if model.map_projection:
-        lon, lat = model.map_projection.to_lonlat(x, y)
-        places |= {"lon": lon, "lat": lat, "f": 2 * EARTH_ROTATION * np.sin(np.radians(lat))}
+    places = _places(
+        model, (cells[:: len(cells) // PLACES + 1] + 0.5) * model.domain.width + model.domain.origin
+    )
+
+    def coriolis(parameters: Mapping[str, float], positions: Array | None) -> Array:
+        if positions is None:
+            return np.mean(ocean.coriolis.evaluate({**places, **parameters}))
+        return np.broadcast_to(
+            ocean.coriolis.evaluate({**_places(model, positions), **parameters}), len(positions)
+        )
+
     flow = ocean.variables[: 2 + ocean.has_surface]
     processes = [_process(model, name, own, np.median(places["depth"])) for name, own in unknowns(model)]
     is_forced = bool(equations.forcings or equations.imposed) or any(
@@ -94,16 +100,38 @@ def plane_waves(model: OceanModel, equations: Equations) -> PlaneWaves:
     )
     is_forced |= model.prior_kind == "file"
     is_pointwise = not is_forced and _is_uniform_slab(model, places["depth"])
-    return PlaneWaves(flow, partial(_rates, model, places), processes, wet, is_forced, is_pointwise)
+    return PlaneWaves(
+        flow,
+        partial(_rates, model, places),
+        processes,
+        wet,
+        is_forced,
+        is_pointwise,
+        coriolis,
+        ocean.layer != "rigid_lid",
+    )
+
+
+def _places(model: OceanModel, positions: Array) -> dict[str, Array]:
+    """Return what formulas may know of some positions."""
+    x, y = positions.T
+    places = {"x": x, "y": y, "t": np.zeros(1), "depth": depth_of(model, x, y)}
+    if model.map_projection:
+        lon, lat = model.map_projection.to_lonlat(x, y)
+        places |= {"lon": lon, "lat": lat, "f": 2 * EARTH_ROTATION * np.sin(np.radians(lat))}
+    return places
 
 
 def _is_uniform_slab(model: OceanModel, depths: Array) -> bool:
-    """Say whether only rotation and a linear drag act, and these are the same everywhere but for f."""
+    """Say whether only rotation and a linear drag act, and the drag is the same everywhere."""
     ocean, drag = model.ocean, model.ocean.drag
     others = [ocean.viscosity, drag.quadratic, drag.manning, *([drag.linear] if np.ptp(depths) else [])]
-    names = drag.rate.names | drag.linear.names | ocean.coriolis.names
     is_alone = ocean.layer == "slab" and not ocean.advection and all(own.constant == 0 for own in others)
-    return is_alone and names <= {"f", *model.uncertain}
+    return (
+        is_alone
+        and "t" not in ocean.coriolis.names
+        and drag.rate.names | drag.linear.names <= {*model.uncertain}
+    )
 
 
 def _process(model: OceanModel, name: str, unknown: Unknown, depth: float) -> ErrorProcess:
