@@ -154,8 +154,8 @@ class ResultsAssembly(Assembly):
         self.skill.add_withheld(cycles, probabilities, scores)
         forecasts = self._by_reading("forecasts", cycles) if self.skill.leads else []
         for lead, weights in enumerate(self.lead_weights):
-            own = [[made[:, made[0] == lead] for made in each] for each in forecasts]
-            self.skill.add_forecasts(cycles, weights[:, cycles], own)
+            at_lead = [[made[:, made[0] == lead] for made in each] for each in forecasts]
+            self.skill.add_forecasts(cycles, weights[:, cycles], at_lead)
 
     def _fill_samples(self, dataset: h5py.Dataset, cycles: range) -> None:
         samples = np.full((len(self.histories), len(cycles), len(self.parameters), self.samples), np.nan)

@@ -88,7 +88,7 @@ class Prediction:
         white, spreads = kriging.white / np.sqrt(known.scale), kriging.spreads * sizes * np.sqrt(known.scale)
         doubt = float(np.hypot(GUSTINESS, 1 / (1 + known.maps)))
         squares = white[~outliers] @ white[~outliers]
-        log_density = log_factor + log_student_factor(squares, np.count_nonzero(~outliers), doubt)
+        log_density = log_factor + log_student_factor(squares, len(white[~outliers]), doubt)
         log_density -= squares / 2 + np.log(np.sqrt(2 * np.pi) * spreads[~outliers]).sum()
         narrowing = self._narrowing()
         known = self._with_misses()._replace(

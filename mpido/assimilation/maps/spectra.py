@@ -64,7 +64,10 @@ def spectra_of(
     rings = np.flatnonzero(resolved_by(sampling.spacing / spacing))
     for own in (stretches == number for number in np.unique(stretches)):
         places, values = _steady_sensors(
-            [_joined([maps[k] for k in np.flatnonzero(lag_of == lag)]) for lag in np.flatnonzero(own)]
+            [
+                _joined([maps[k] for k in np.flatnonzero(lag_of == lag).tolist()])
+                for lag in np.flatnonzero(own)
+            ]
         )
         patches = [
             (places[sites] / sampling.spacing, values[:, :, sites], taper)

@@ -17,6 +17,7 @@ from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.momentum import Flow, rotation, stress_weights
 from mpido.models.ocean.settings import AUTO, DAY, EARTH_ROTATION, GRAVITY, RandomProcess
 from mpido.models.ocean.waters import depth_of, wet_cells
+from mpido.settings.sections import ZERO
 
 NEVER = 1e4 * DAY
 PLACES = 200  # at which coefficients are averaged
@@ -88,17 +89,15 @@ def plane_waves(model: OceanModel, equations: Equations) -> PlaneWaves:
 
     def coriolis(parameters: Mapping[str, float], positions: Array | None) -> Array:
         if positions is None:
-            return np.mean(ocean.coriolis.evaluate({**places, **parameters}))
+            return np.array(np.mean(ocean.coriolis.evaluate({**places, **parameters})))
         return np.broadcast_to(
             ocean.coriolis.evaluate({**_places(model, positions), **parameters}), len(positions)
         )
 
     flow = ocean.variables[: 2 + ocean.has_surface]
     processes = [_process(model, name, own, np.median(places["depth"])) for name, own in unknowns(model)]
-    is_forced = bool(equations.forcings or equations.imposed) or any(
-        start.constant != 0 for _, start in ocean.initial
-    )
-    is_forced |= model.prior_kind == "file"
+    has_start = model.prior_kind == "file" or any(own not in (ZERO, None) for _, own in ocean.initial)
+    is_forced = has_start or bool(equations.forcings or equations.imposed)
     is_pointwise = not is_forced and _is_uniform_slab(model, places["depth"])
     return PlaneWaves(
         flow,
