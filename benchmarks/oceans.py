@@ -7,11 +7,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
-ORESUND = DATA / "coast" / "gebco_2020_n56.3_s55.2_w12.2_e13.1.nc"
 RUNS = {
     "salish": ["salish"],
     "oresund": [str(DATA.parent / "cases" / "oresund" / "case.toml")],
-    "oresund-twin": ["salish", f"--set=mesh.relief={ORESUND}", "--set=grid.spacing=2000"],
 }
 
 
