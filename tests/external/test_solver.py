@@ -141,7 +141,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(
-    "fault", ["crash", "nan", *(pytest.param(name, marks=pytest.mark.slow) for name in list(FAULTS)[2:])]
+    "fault", ["nan", *(pytest.param(name, marks=pytest.mark.slow) for name in FAULTS if name != "nan")]
 )
 def test_a_member_that_fails_once_is_tried_again_and_changes_nothing(tmp_path, undisturbed, fault, capsys):
     files = {"once": str(tmp_path / "once"), "processes": str(tmp_path / "processes")}
@@ -158,7 +158,9 @@ def test_a_member_that_fails_once_is_tried_again_and_changes_nothing(tmp_path, u
         assert len(processes) == 2 and not any(map(is_running, processes))
 
 
-@pytest.mark.parametrize("at", [0.0, 0.2], ids=["in the spin-up", "in a cycle"])
+@pytest.mark.parametrize(
+    "at", [pytest.param(0.0, marks=pytest.mark.slow), 0.2], ids=["in the spin-up", "in a cycle"]
+)
 def test_a_member_that_keeps_failing_is_replaced_and_counted(tmp_path, at):
     diary = tmp_path / "diary"
     found = run(tables(tmp_path, fault="crash", victims=[2], at=at, diary=str(diary)), tmp_path / "out")
@@ -252,9 +254,11 @@ def test_nothing_starts_without_leave(tmp_path, undisturbed, monkeypatch, capsys
     assert not list(tmp_path.glob("runs/*"))
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_taken_up_again_with_leave(tmp_path, undisturbed):
     shutil.copytree(undisturbed[1] / "out", out := tmp_path / "out")
     assert mpido.suggest(out, about="state", leads=[0.1], report=False, allow_commands=True).data_vars
+    assert np.isfinite(mpido.smooth(out, allow_commands=True, **QUIETLY).X_mean).all()
     other = ["--set=candidates.other.parameters.F=7", "--only=other", "--no-report", "-n1"]
     assert main(["add", str(out), str(write_case(tmp_path)), *other, "--allow-commands"]) == 0
     assert np.isfinite(summary_of(out, "other")["log_evidence"]).all()

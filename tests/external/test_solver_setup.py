@@ -109,6 +109,7 @@ def test_the_time_limit_follows_the_sound_calls_of_any_rank(tmp_path):
     assert TimeLimit(5, one.path).seconds(1, patience=3) == 5
 
 
+@pytest.mark.slow
 def test_a_parallel_solver_gets_a_world_of_its_own_whatever_started_mpido(tmp_path, monkeypatch):
     for name, value in {"PMI_RANK": "5", "PMI_SIZE": "7", "PMI_FD": "99"}.items():
         monkeypatch.setenv(name, value)
