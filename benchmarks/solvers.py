@@ -89,9 +89,10 @@ def veros(*seeds):
         seconds, true = time.monotonic() - began, found["twin"]["model"]
         last = xr.load_dataset(OUT / name / "results.nc").isel(time=-1)
         low, high = np.quantile(last.parameter_samples.sel(model=true), [0.05, 0.95])
+        own = found["models"][true]
         print(
-            f"seed {seed}, {seconds:.0f} s: P({true}) = {found['models'][true]['probability'][-1]:.4f},",
-            f"adequate: {found['models'][true]['adequate']};",
+            f"seed {seed}, {seconds:.0f} s: P({true}) = {own['probability'][-1]:.4f},",
+            f"nominally {own['nominal_probability'][-1]:.4f}, adequate: {own['adequate']};",
             f"diffusivity {found['twin']['parameters']['diffusivity']:.0f}, 90 % in {low:.0f} to {high:.0f};",
             *errors_at_depth(last, free_run(advance, folder, true, found["times"][-1])),
             flush=True,
