@@ -1,13 +1,12 @@
 """The local ensemble filter on large chaotic systems, with no setting of its own.
 
-    python benchmarks/large_systems.py [lorenz96] [gyre] [--seed N]
+    python benchmarks/large_systems.py [lorenz96] [seeds] [gyre] [--seed N]
 
-The readings come from solvers written here, and reach mpido as a file. It takes about ten CPU minutes.
+The readings come from solvers written here. It takes about ten CPU minutes.
 """
 
 import argparse
 import resource
-import tempfile
 import time
 from pathlib import Path
 
@@ -34,51 +33,76 @@ def runge_kutta(rate, states, step):
     return states + step / 6 * (a + 2 * b + 2 * c + rate(states + step * c))
 
 
-def lorenz96_twin(size, cycles, rng):
-    """Return a truth with F = 8 every 0.05, from a time on the attractor."""
+def lorenz96_twin(size, cycles, rng, steps=1):
+    """Return a truth with F = 8 at every so many steps of 0.05, and a system that starts near it."""
     states = [8 + rng.normal(size=(1, size))]
-    for _ in range(400 + cycles):
+    for _ in range(400 + cycles * steps):
         states.append(runge_kutta(lambda x: lorenz96(x, {"F": 8.0}, 0.0), states[-1], 0.05))
-    return np.vstack(states[400:])
+    guess = states[400][0] + 0.5 * rng.normal(size=size)
+    system = mpido.System(variables=["X"], initial=guess, rate=lorenz96, scale=3.6, time_scale=0.2)
+    return np.vstack(states[400::steps]), system
 
 
-def run(case, truth, every, entries, error, rng):
-    """Return the results for readings of some entries (time, reading) of a truth, and the CPU time."""
+def readings(truth, every, entries, error, rng):
+    """Return a table of some entries (time, reading) of a truth."""
     values = np.take_along_axis(truth[1:], entries, axis=1) + error * rng.normal(size=entries.shape)
     times = np.repeat(every * np.arange(1, len(truth)), entries.shape[1]).round(9)
-    table = {"time": times, "x": entries.ravel(), "variable": "X", "value": values.ravel(), "error": error}
-    with tempfile.TemporaryDirectory() as folder:
-        pd.DataFrame(table).to_csv(path := Path(folder) / "readings.csv", index=False, float_format="%.7g")
-        began = time.process_time()
-        results = mpido.run(case, observations=[path]).load()
+    return pd.DataFrame(
+        {"time": times, "x": entries.ravel(), "variable": "X", "value": values.ravel(), "error": error}
+    )
+
+
+def run(case, table):
+    """Return the results, and the CPU time of the whole run."""
+    began = time.process_time()
+    results = mpido.run(case, observations=table, report=False, quiet=True)
     return results, time.process_time() - began
 
 
 def error_and_spread(results, truth, model, burn_in):
     own = results.sel(model=model)
     mean, deviation = (own[f"model_X_{part}"].values.reshape(len(truth) - 1, -1) for part in ("mean", "std"))
-    return [np.sqrt(np.mean(part**2, axis=1))[burn_in:].mean() for part in (mean - truth[1:], deviation)]
+    error, spread = (
+        np.sqrt(np.mean(part**2, axis=1))[burn_in:].mean() for part in (mean - truth[1:], deviation)
+    )
+    learned = own.learned_value.values[burn_in:].mean(axis=0).round(3)
+    return f"RMSE {error:.3f}, spread {spread:.3f}, inflation and radius {learned}"
 
 
 def on_lorenz96(seed):
     for size, cycles in ((40, 600), (400, 400), (4000, 200)):
-        rng = np.random.default_rng([seed, size])
-        truth = lorenz96_twin(size, cycles, rng)
-        first_guess = truth[0] + 0.5 * rng.normal(size=size)
-        system = mpido.System(variables=["X"], initial=first_guess, rate=lorenz96, scale=3.6, time_scale=0.2)
-        everything = np.tile(np.arange(size), (cycles, 1))
+        truth, system = lorenz96_twin(size, cycles, rng := np.random.default_rng([seed, size]))
+        table = readings(truth, 0.05, np.tile(np.arange(size), (cycles, 1)), 1.0, rng)
         candidates = {f"F{value}": {"parameters": {"F": value}} for value in (8, 7.8, 8.2)}
         candidates["unknown"] = {"parameters": {"F": {"uniform": [5, 12]}}}
-        case = {"system": system, "candidates": candidates, "seed": seed}
-        results, seconds = run(case, truth, 0.05, everything, 1.0, rng)
+        results, seconds = run({"system": system, "candidates": candidates, "seed": seed}, table)
         final, peak = results.isel(time=-1), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-        behind = final.log_evidence.values[1:3] - final.log_evidence.values[0]
+        behind = final.log_evidence.values[0] - final.log_evidence.values[1:]
         forcing = final.sel(model="unknown", parameter="F")
         print(
-            f"{size} variables: RMSE and spread {np.round(error_and_spread(results, truth, 'F8', 100), 3)}; "
-            f"7.8 and 8.2 lag by {behind.round()}; adequate {final.adequate.values}; "
-            f"F = {forcing.model_parameter_mean:.3f} +- {forcing.model_parameter_std:.3f}; "
+            f"{size} variables: {error_and_spread(results, truth, 'F8', 100)}; "
+            f"7.8, 8.2 and the unknown lag by {behind.round()}; "
+            f"noise {final.log_evidence_noise.values.round()}; adequate {final.adequate.values}; "
+            f"F = {forcing.model_parameter_mean:.4f} +- {forcing.model_parameter_std:.4f}; "
             f"{1e3 * seconds / cycles / len(candidates):.0f} ms a cycle and candidate; {peak:.0f} MB",
+            flush=True,
+        )
+
+
+def on_seeds(seed):
+    """Compare the evidence's stated noise with its scatter between the filter's seeds, on fixed readings."""
+    size, cycles = 60, 100
+    for stride, steps, error in ((1, 1, 1.0), (2, 2, 0.7), (1, 5, 1.5), (3, 2, 0.5)):
+        truth, system = lorenz96_twin(
+            size, cycles, rng := np.random.default_rng([seed, stride, steps]), steps
+        )
+        table = readings(truth, 0.05 * steps, np.tile(np.arange(0, size, stride), (cycles, 1)), error, rng)
+        case = {"system": system, "parameters": {"F": 8}, "prior": {"kind": "spun_up"}}
+        finals = [run(case | {"seed": own}, table)[0].isel(time=-1, model=0) for own in range(8)]
+        evidences, stated = np.array([[own.log_evidence, own.log_evidence_noise] for own in finals]).T
+        print(
+            f"One in {stride} read every {0.05 * steps:g}, with error {error}: "
+            f"scatter {evidences.std(ddof=1):.1f}, stated {np.sqrt(np.mean(stated**2)):.1f}",
             flush=True,
         )
 
@@ -160,16 +184,14 @@ def on_gyre(seed):
     system = mpido.System(
         variables=["X"], initial=snapshots[0], step=gyre_step, scale=10, time_scale=25, positions=positions
     )
-    results, seconds = run(
-        {"system": system, "do": {"max_modes": 25}, "seed": seed}, truth, 5, entries, 2.0, rng
-    )
-    print(
-        f"gyre: RMSE and spread {np.round(error_and_spread(results, truth, 'model', 50), 3)}; {seconds:.0f} s"
-    )
+    case = {"system": system, "do": {"max_modes": 25}, "seed": seed}
+    results, seconds = run(case, readings(truth, 5, entries, 2.0, rng))
+    error = error_and_spread(results, truth, "model", 50)
+    print(f"gyre: {error}; adequate {results.adequate.values}; {seconds:.0f} s")
 
 
 if __name__ == "__main__":
-    parts = {"lorenz96": on_lorenz96, "gyre": on_gyre}
+    parts = {"lorenz96": on_lorenz96, "seeds": on_seeds, "gyre": on_gyre}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=list(parts))
     parser.add_argument("--seed", type=int, default=0)

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 FEW_ENTRIES, MOST_FOR_PARTICLES = 12, 50  # a particle's work grows as the cube of its entries
 ENTRIES_A_MODE = 1.5  # that a global analysis can follow, where the state is chaotic
-MOST_FOR_MANY_STEPS = 100  # entries; a larger state's `step` is taken to be too dear for so many members
+LARGE = 100  # entries; a larger state's `step` is taken to be too dear for a thousand members
+WANDERING_FLOOR = 1.0  # among many wandering entries one is always near zero, and needs no more digits
 MOST_FORCED = 10_000  # entries, each of which takes a row in a global analysis
 MEMBERS = 1000
 PARTICLES = {True: 4000, False: 12_000}  # by whether there is process noise, which makes each dearer
@@ -57,7 +58,7 @@ class GridlessModel(Model):
     _sets_prior: bool = PrivateAttr(False)
     _sets_modes: bool = PrivateAttr(False)
     _is_given: bool = PrivateAttr(False)
-    _is_chaotic: bool = PrivateAttr(False)
+    _is_unstable: bool = PrivateAttr(False)
     _peaks: tuple[float, ...] = PrivateAttr(())  # of each variable, in a trial run
     _positive: tuple[str, ...] = PrivateAttr(())
 
@@ -95,9 +96,10 @@ class GridlessModel(Model):
         return self
 
     def _try_out(self, start: float) -> None:
-        solver, typical = self._solver(self.as_system()), self.typical_parameters
+        is_large, typical = self.as_system().size > LARGE, self.typical_parameters
+        solver = self._solver(self.as_system(), WANDERING_FLOOR if is_large else FLOOR)
         trial = run_trial(solver, np.array([[typical[name] for name in self.uncertain]]), start)
-        self._is_chaotic = trial.is_chaotic
+        self._is_unstable = trial.is_chaotic or (is_large and trial.is_unstable)
         self._is_given |= not (trial.is_chaotic and self.start_is_a_guess)
         if self._is_given:
             peaks = trial.peaks.reshape(len(self.variables), -1).max(axis=1)
@@ -128,9 +130,9 @@ class GridlessModel(Model):
         system, rank = self.as_system(), max(self.do.modes, self.do.max_modes)
         if self.points == 1 or self.filter.method == "particles":
             return False
-        free = system.size if self._is_chaotic or not self._is_given else system.forced
+        free = system.size if self._is_unstable or not self._is_given else system.forced
         if system.step:
-            return free > FEW_ENTRIES or system.size > MOST_FOR_MANY_STEPS
+            return free > FEW_ENTRIES or system.size > LARGE
         return free > ENTRIES_A_MODE * rank
 
     @property
@@ -160,8 +162,7 @@ class GridlessModel(Model):
     def build(self, comm: "MPI.Comm") -> "Dynamics":
         from mpido.models.equations.dynamics import MemberDynamics, SystemDynamics  # brings in numba
 
-        # Among many wandering entries one is always near zero, and gains nothing by more digits.
-        floor = 1.0 if self.is_local and not self._is_given else FLOOR
+        floor = WANDERING_FLOOR if self.is_local and not self._is_given else FLOOR
         solver = self._solver(replace(self.as_system(), scale=self._scales()), floor)
         kind = SystemDynamics if self.method == "do" and not self.is_local else MemberDynamics
         return kind(solver, communicator_of(comm))

@@ -17,6 +17,7 @@ TRIALS = 200
 class Trial(NamedTuple):
     is_chaotic: bool
     peaks: Array  # (entry,) the greatest magnitudes in the first legs
+    is_unstable: bool  # small differences still grew at the end, if too slowly to be sure of chaos
 
 
 def run_trial(solver: Solver, parameters: Array, start: float) -> Trial:
@@ -39,14 +40,15 @@ def run_trial(solver: Solver, parameters: Array, start: float) -> Trial:
         states.append(state)
         growths.append(np.log(np.linalg.norm(apart) / NUDGE))
     peaks, (early, late) = np.abs(states[:3]).max(axis=0), np.split(states / scale, [LEGS // 2])
+    is_unstable = sum(growths[len(growths) // 2 :]) > 1
     if len(growths) < LEGS or sum(growths[LEGS // 2 :]) < CHAOS:
-        return Trial(False, peaks)
+        return Trial(False, peaks, is_unstable)
     # Plain growth parts states too, and so does the chatter of a state that rests on a jump in its rate.
     is_bounded, keeps_moving = (
         abs(late).max() < 10 * abs(early).max(),
         np.ptp(late, axis=0) > 0.05 * peaks / scale,
     )
-    return Trial(bool(is_bounded and keeps_moving.any()), peaks)
+    return Trial(bool(is_bounded and keeps_moving.any()), peaks, is_unstable)
 
 
 def positive_variables(solver: Solver, parameters: Array, sizes: Array, start: float) -> tuple[str, ...]:
