@@ -55,7 +55,7 @@ def readings(truth, every, entries, error, rng):
 def run(case, table):
     """Return the results, and the CPU time of the whole run."""
     began = time.process_time()
-    results = mpido.run(case, observations=table, report=False, quiet=True)
+    results = mpido.run(case, observations=table, out=OUT / "large", overwrite=True, report=False, quiet=True)
     return results, time.process_time() - began
 
 
@@ -98,7 +98,7 @@ def on_seeds(seed):
         )
         table = readings(truth, 0.05 * steps, np.tile(np.arange(0, size, stride), (cycles, 1)), error, rng)
         case = {"system": system, "parameters": {"F": 8}, "prior": {"kind": "spun_up"}}
-        finals = [run(case | {"seed": own}, table)[0].isel(time=-1, model=0) for own in range(8)]
+        finals = [run(case | {"seed": own}, table)[0].isel(time=-1, model=0).load() for own in range(8)]
         evidences, stated = np.array([[own.log_evidence, own.log_evidence_noise] for own in finals]).T
         print(
             f"One in {stride} read every {0.05 * steps:g}, with error {error}: "

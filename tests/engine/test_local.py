@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from scipy.linalg import expm
 from scipy.stats import multivariate_normal
 
-from mpido import System
+from mpido import System, run
 from mpido.assimilation.local.evidence import Blocks
 from mpido.assimilation.local.neighbourhoods import ReadingPlaces, gaspari_cohn, lattice, tapered_factor
 from mpido.assimilation.local.outliers import find_outliers
 from mpido.assimilation.local.smoother import LaggedStates
 from mpido.case.case import Case
+from mpido.errors import InputError
 from mpido.parallel.communicator import SOLO
 
 ERROR, EVERY = 0.5, 0.5
@@ -207,3 +208,20 @@ def test_a_member_that_blows_up_is_replaced():
 )
 def test_it_is_chosen_where_a_few_modes_cannot_do(system, more, is_local):
     assert Case.from_tables({"system": system, "parameters": {"push": 0}} | more).truth.is_local == is_local
+
+
+def test_slow_growth_is_enough_in_a_large_system():
+    def rate(states, parameters, time):
+        return 0.05 * states
+
+    assert Case.from_tables({"system": System(initial=np.ones(200), rate=rate)}).truth.is_local
+
+
+def test_a_twin_takes_noise_in_any_number_of_entries(tmp_path):
+    system = System(variables=["X"], initial=np.zeros(20_000), step=lambda x, p, a, b: x, noise=2.0)
+    sensors = [{"variables": ["X"], "x": [0, 500], "error": 1}]
+    case = {"system": system, "time": {"end": 1}, "truth": {"sensors": sensors}}
+    results = run(case, out=tmp_path / "run", report=False, quiet=True)
+    np.testing.assert_allclose([results.X_truth.std(), results.spread[-1]], 2, rtol=0.03)
+    with pytest.raises(InputError, match="noise in over 10,000 entries"):
+        Case.from_tables(case | {"filter": {"analysis": "global"}})

@@ -23,7 +23,6 @@ from mpido.assimilation.local.transform import local_transforms
 from mpido.assimilation.local.tuning import Tuning
 from mpido.assimilation.observation_operator import SensorGroup
 from mpido.do.expansion import Expansion
-from mpido.dynamics.integrators import BLOWN_UP
 from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged
 from mpido.mixture.information import Rival
@@ -38,6 +37,7 @@ SPREAD_DOUBT = 1.25
 # many cycles. They are fitted to the scatter between seeds, which benchmarks/large_systems.py compares.
 NOISE_OF_MEAN, NOISE_OF_SPREAD, NOISE_OF_INFLATION = 0.3, 0.15, 15.0
 LEAST_ERROR = 1e-5  # of a reading's spread; rounding would swamp a smaller one
+BLOWN_UP = 1e50  # a larger forecast's fourth power would overflow in the tests of adequacy
 SMOOTHED_TURNOVERS = 3.0  # of the spread, after which readings tell a past state little but noise
 
 
@@ -50,14 +50,12 @@ class Learned(NamedTuple):
 
     @classmethod
     def of(cls, estimate: FilterState) -> "Learned":
-        spreads, widths = (
-            Tuning(own[0], own[1:]) for own in map(estimate.learned.__getitem__, cls._fields[:2])
-        )
-        return cls(spreads, widths, float(estimate.learned["turnover"][0]))
+        sizes, widths, turnover = (estimate.learned[name] for name in cls._fields)
+        return cls(Tuning(sizes[0], sizes[1:]), Tuning(widths[0], widths[1:]), float(turnover[0]))
 
     def as_arrays(self) -> dict[str, Array]:
-        spreads, widths = np.vstack(self.spreads), np.vstack(self.widths)
-        return {"spreads": spreads, "widths": widths, "turnover": np.array([self.turnover])}
+        arrays = np.vstack(self.spreads), np.vstack(self.widths), np.array([self.turnover])
+        return dict(zip(self._fields, arrays, strict=True))
 
 
 class LocalAnalysis(Analysis):
@@ -129,9 +127,8 @@ class LocalAnalysis(Analysis):
         new = Expansion(fields, state.parameters.copy(), state.coefficients.copy(), state.samples)
         turnover, mixing = 1 - self._variance(new) / (self._variance(state) * inflation**2 or 1), np.eye(1)
         if new.fixed > 1:
-            logs = dict(
-                zip(fitted, zip(after.mean[ERRORS], after.deviations[ERRORS], strict=True), strict=True)
-            )
+            pairs = zip(after.mean[ERRORS], after.deviations[ERRORS], strict=True)
+            logs = dict(zip(fitted, pairs, strict=True))
             mixing = self.parameters.update(new, mixture, predict(after.mean), logs, rng)
 
         def revise(earlier: EarlierState) -> EarlierState | None:

@@ -19,7 +19,7 @@ LONGER = 1.25
 # Of the half-widths' logarithms: at first, together and each by itself; and their drift in a turnover.
 WIDTH_DOUBT, SHAPE_DOUBT, DRIFT = 1.0, 0.2, 0.15
 MOST_SPENT, REGIONS, SHORTENINGS = 0.2, 16, 12  # a share of the modes, on average over so many regions
-WIDEST = 10.0  # times the domain's extent
+NARROWEST, WIDEST = 1e-7, 10.0  # times the domain's extent
 PAIRS, FEWEST_ENTRIES, MOST_ENTRIES = 8000, 50, 20_000  # of an entry and a reading, that are tried in a cycle
 
 
@@ -45,7 +45,7 @@ class Radius:
     def _first_width(self, positions: Array, modes: int) -> float:
         """Return the distance within which a reading has as many others as there are modes."""
         if self.given != "auto":
-            return self.given
+            return max(self.given, NARROWEST * self.entries.extents.max())
         across = ~self.is_vertical
         half = float(self.entries.extents[across].max(initial=0)) / 2
         if len(distinct := np.unique(positions[:, across], axis=0)) <= modes:
