@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from cluster import large_ring
 from engines import PLAIN, assimilator_of, filter_all, observations_of
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 from scipy.stats import multivariate_normal
 
@@ -38,8 +40,8 @@ def ring(size, **more):
     return System(variables=["X"], initial=np.zeros(size), rate=rate, periods=[size], **more)
 
 
-def readings_of(assimilator, values, x, error=ERROR):
-    times = np.repeat(EVERY * np.arange(1, len(values) + 1), len(x))
+def readings_of(assimilator, values, x, error=ERROR, every=EVERY):
+    times = np.repeat(every * np.arange(1, len(values) + 1), len(x))
     x = np.tile(np.asarray(x, float), len(values))
     return observations_of(assimilator, time=times, x=x, variable="X", value=values.ravel(), error=error)
 
@@ -208,6 +210,27 @@ def test_a_member_that_blows_up_is_replaced():
 )
 def test_it_is_chosen_where_a_few_modes_cannot_do(system, more, is_local):
     assert Case.from_tables({"system": system, "parameters": {"push": 0}} | more).truth.is_local == is_local
+
+
+@pytest.mark.slow
+def test_the_stated_noise_is_about_the_scatter_between_seeds():
+    rng, usual = np.random.default_rng(0), large_ring.case(0)
+    case = {"system": usual["system"], "prior": usual["prior"], "parameters": {"F": 8}}
+    times, start = EVERY / 10 * np.arange(31) + 5, usual["system"].initial
+    truth = solve_ivp(
+        lambda t, x: large_ring.lorenz96(x[None], {"F": 8}, t)[0], (0, 7), start, t_eval=times[1:], rtol=1e-6
+    )
+    values, found = truth.y.T + rng.standard_normal(truth.y.T.shape), []
+    for seed in range(8):
+        assimilator = assimilator_of(case | {"seed": seed})
+        records = filter_all(
+            assimilator, readings_of(assimilator, values, range(len(start)), 1.0, EVERY / 10)
+        )[1]
+        found.append(
+            np.sum([[record.log_likelihood, record.evidence_noise**2] for record in records], axis=0)
+        )
+    evidences, variances = np.transpose(found)
+    assert 0.4 < evidences.std(ddof=1) / np.sqrt(variances.mean()) < 2.5
 
 
 def test_slow_growth_is_enough_in_a_large_system():

@@ -14,6 +14,7 @@ from mpido.assimilation.local.evidence import Blocks, Conditionals
 from mpido.assimilation.local.forecast import within_bounds
 from mpido.assimilation.local.members import Simplex
 from mpido.assimilation.local.neighbourhoods import ReadingPlaces, tapered_factor
+from mpido.assimilation.local.noise import NumericalNoise
 from mpido.assimilation.local.observed import Seen, errors_given, errors_of_means, gaussian_scores, places_of
 from mpido.assimilation.local.outliers import find_outliers
 from mpido.assimilation.local.parameters import GlobalParameters, log_density
@@ -32,10 +33,6 @@ from mpido.randomness import generator
 
 # So few members get their spread right to a quarter at best, and the tests of adequacy allow for that.
 SPREAD_DOUBT = 1.25
-# Other members would give another mean, and other covariances. These weigh what each adds to the variance of
-# a reading's log density. A filter that needs much inflation has half lost track, and its luck then lasts for
-# many cycles. They are fitted to the scatter between seeds, which benchmarks/large_systems.py compares.
-NOISE_OF_MEAN, NOISE_OF_SPREAD, NOISE_OF_INFLATION = 0.3, 0.15, 15.0
 LEAST_ERROR = 1e-5  # of a reading's spread; rounding would swamp a smaller one
 BLOWN_UP = 1e50  # a larger forecast's fourth power would overflow in the tests of adequacy
 SMOOTHED_TURNOVERS = 3.0  # of the spread, after which readings tell a past state little but noise
@@ -46,15 +43,23 @@ class Learned(NamedTuple):
 
     spreads: Tuning
     widths: Tuning
+    noise: NumericalNoise
     turnover: float = 0.0  # the share of the variance that the last analysis took
 
     @classmethod
     def of(cls, estimate: FilterState) -> "Learned":
-        sizes, widths, turnover = (estimate.learned[name] for name in cls._fields)
-        return cls(Tuning(sizes[0], sizes[1:]), Tuning(widths[0], widths[1:]), float(turnover[0]))
+        sizes, widths, noise, turnover = (estimate.learned[name] for name in cls._fields)
+        return cls(
+            Tuning(sizes[0], sizes[1:]), Tuning(widths[0], widths[1:]), NumericalNoise(*noise), turnover[0]
+        )
 
     def as_arrays(self) -> dict[str, Array]:
-        arrays = np.vstack(self.spreads), np.vstack(self.widths), np.array([self.turnover])
+        arrays = (
+            np.vstack(self.spreads),
+            np.vstack(self.widths),
+            np.array(self.noise),
+            np.array([self.turnover]),
+        )
         return dict(zip(self._fields, arrays, strict=True))
 
 
@@ -83,7 +88,7 @@ class LocalAnalysis(Analysis):
         state = forecast.state
         seen, positions = self._seen(state, readings), places_of(readings, self.space)
         fitted = self.parameters.positive(readings.error_parameters)
-        before, widths, _ = self._prior(forecast, elapsed, positions, fitted)
+        before, widths, noise, _ = self._prior(forecast, elapsed, positions, fitted)
         inflation = np.exp(before.mean[INFLATION])
 
         def parameters_at(settings: Array) -> Array:
@@ -116,8 +121,9 @@ class LocalAnalysis(Analysis):
             modes = np.exp(settings[INFLATION]) * seen.modes
             return blocks.conditionals(modes, seen.misses, errors_at(settings)[kept])
 
-        evidence = self._evidence(first := predict(before.mean), errors[kept], mixture, before)
-        evidence = evidence._replace(log_likelihood=evidence.log_likelihood + log_outliers, outliers=outliers)
+        first = predict(before.mean)
+        white, of_state = first.unexplained(), np.clip(1 - errors[kept] ** 2 / first.variances, 0, 1)
+        evidence = self._evidence(first, of_state, mixture, before)
 
         after = spreads.taught(before, predict, first)
         inflation, (nodes, weights) = np.exp(after.mean[INFLATION]), self.entries.nodes(np.exp(widths.mean))
@@ -125,7 +131,16 @@ class LocalAnalysis(Analysis):
         transforms = local_transforms(nodes, near, modes, misses, inflation, self.options.process_noise)
         fields = self.entries.transformed(state.fields, transforms, weights)
         new = Expansion(fields, state.parameters.copy(), state.coefficients.copy(), state.samples)
-        turnover, mixing = 1 - self._variance(new) / (self._variance(state) * inflation**2 or 1), np.eye(1)
+        left, mixing = self._variance(new), np.eye(1)
+        turnover, noise = (
+            1 - left / (self._variance(state) * inflation**2 or 1),
+            noise.after(white, of_state, left),
+        )
+        evidence = evidence._replace(
+            log_likelihood=evidence.log_likelihood + log_outliers,
+            numerical_noise=noise.of_cycle(white, of_state, self.model.ensemble_size),
+            outliers=outliers,
+        )
         if new.fixed > 1:
             pairs = zip(after.mean[ERRORS], after.deviations[ERRORS], strict=True)
             logs = dict(zip(fitted, pairs, strict=True))
@@ -139,7 +154,7 @@ class LocalAnalysis(Analysis):
             rows[: new.fixed] = mixing @ rows[: new.fixed]
             return EarlierState(rows, np.array([widened * inflation, turnovers + turnover]))
 
-        learned = Learned(after, widths, turnover)
+        learned = Learned(after, widths, noise, turnover)
         posterior = replace(forecast, state=new, learned=learned.as_arrays())
         return Update(posterior, scores, evidence=evidence, revise=revise, learned=self._by_name(learned))
 
@@ -158,15 +173,12 @@ class LocalAnalysis(Analysis):
         white = Mixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
         return Rival(1.0, white, centres, loadings, np.pad(errors, (0, len(parameters))))
 
-    def _evidence(self, seen: Conditionals, errors: Array, parameters: Mixture, tuning: Tuning) -> Evidence:
-        of_state = np.clip(1 - errors**2 / seen.variances, 0, 1)
+    def _evidence(self, seen: Conditionals, of_state: Array, parameters: Mixture, tuning: Tuning) -> Evidence:
+        """`of_state` is the share of each reading's variance that the members set."""
         of_errors = tuning.deviations[ERRORS].max(initial=0)
         doubt = np.hypot(of_state.mean() * tuning.deviations[INFLATION], (1 - of_state.mean()) * of_errors)
-        white, of_mean = seen.unexplained(), NOISE_OF_MEAN / self.model.ensemble_size
-        noise = np.sqrt(white**2 @ (of_state * (of_mean + NOISE_OF_SPREAD * of_state)))
-        noise *= 1 + NOISE_OF_INFLATION * tuning.mean[INFLATION]
         allowance = 1 + self.options.process_noise * (SPREAD_DOUBT**2 - 1) * of_state
-        return Evidence(log_density(parameters, seen, doubt), float(noise), white=white / np.sqrt(allowance))
+        return Evidence(log_density(parameters, seen, doubt), white=seen.unexplained() / np.sqrt(allowance))
 
     def _variance(self, state: Expansion) -> float:
         free = state.fields[state.fixed :]
@@ -189,13 +201,15 @@ class LocalAnalysis(Analysis):
         state, errors = forecast.state, self.parameters.logarithms(forecast.state, fitted)
         if not forecast.learned:
             widths = self.radius.first(positions, len(state.fields) - state.fixed)
-            return Learned(spreads.first(self.options.process_noise, errors), widths)
+            climate = self._variance(state) if self.model.prior_kind == "spun_up" else 0
+            return Learned(
+                spreads.first(self.options.process_noise, errors), widths, NumericalNoise(climate or np.inf)
+            )
         last = Learned.of(forecast)
         # A spread that has collapsed is never renewed, so time counts too.
         turnovers = max(last.turnover, min(elapsed / self.dynamics.time_scale, 1) / 8)
-        return Learned(
-            spreads.later(last.spreads, turnovers, errors), self.radius.later(last.widths, turnovers)
-        )
+        widths = self.radius.later(last.widths, turnovers)
+        return Learned(spreads.later(last.spreads, turnovers, errors), widths, last.noise)
 
     def _by_name(self, learned: Learned) -> dict[str, tuple[float, float]]:
         return {**learned.spreads.by_name(["inflation"]), **self.radius.by_name(learned.widths)}
