@@ -87,9 +87,9 @@ def test_smoothing_over_a_lag_is_exact_without_a_taper(small):
     estimate, lag = assimilator.prior(0.0), LaggedStates(0, found.__setitem__)
     for cycle in range(small.cycles):
         estimate = assimilator.cycle(estimate, observations, cycle, lag.revise)[0]
-        lag.add(estimate.state.fields)
+        lag.add(assimilator.analysis.to_revise(estimate))
     lag.close()
-    rows = np.array([found[cycle] for cycle in range(small.cycles)])
+    rows = np.array([found[cycle].fields for cycle in range(small.cycles)])
     np.testing.assert_allclose(rows[:, 0], small.means[:, :-1], atol=1e-3)
     np.testing.assert_allclose(rows[:, 1:].mT @ rows[:, 1:], small.covariances[:, :-1, :-1], atol=1e-3)
 
