@@ -21,7 +21,7 @@ from twins import Bench
 from mpido.storage.formats import write_json
 
 OUT = Path(__file__).parent / "out" / "calibration"
-SETS = {"main": 50, "ensemble": 50, "kl": 20, "finer": 20}
+SETS = {"main": 50, "ensemble": 50, "kl": 20}
 TUNING_SEEDS = range(1000, 1008)  # not among those scored
 INFLATIONS = (1.0, 1.05, 1.1, 1.2)
 ENSEMBLE_END = 10  # the last time at which the two filters are compared
@@ -71,7 +71,7 @@ def twin(name, seed):
     if name == "ensemble":
         return ensemble_twin(seed, **kept("tuning/best", tuned_ensemble))
     chosen = bench("kl" if name == "kl" else "spun_up")
-    return chosen.run(chosen.gmm_do, seed, refinement=2 if name == "finer" else 1)
+    return chosen.run(chosen.gmm_do, seed)
 
 
 def main():

@@ -12,7 +12,6 @@ LABELS = {
     "main": "mpido",
     "ensemble": "ensemble filter",
     "kl": "mpido, KL prior",
-    "finer": "mpido, finer truth",
 }
 
 

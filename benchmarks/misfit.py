@@ -31,12 +31,13 @@ from mpido.storage.schemas import StoredRecord
 
 OUT = Path(__file__).parent / "out" / "misfit"
 END, MARKS, SAMPLES = 20, (5, 20), 1000
-ELLIPSE = {"truth.model": "circle", "truth.changes.obstacle.size": [0.5, 1]}
+ELLIPSE = {"grid.spacing": 0.1, "truth.model": "circle"}
 SETS = {  # the candidates' spacing, and the truth's settings
     "coarse": (0.2, {"grid.spacing": 0.2 / 3}),
     "medium": (0.1, {"grid.spacing": 0.04}),
     "same": (0.1, {"grid.spacing": 0.1}),
-    "ellipse": (0.1, {"grid.spacing": 0.1, **ELLIPSE}),
+    "wide": (0.1, {**ELLIPSE, "truth.changes.obstacle.size": [1, 2]}),
+    "slim": (0.1, {**ELLIPSE, "truth.changes.obstacle.size": [0.5, 1]}),
 }
 HOPELESS = 1e-6  # the probability at which a candidate is retired; a true one is then scored at that
 
@@ -117,7 +118,7 @@ def report(name, twins):
     case = Case.load("obstacle", settings(SETS[name][0]))
     columns = [[judged(twin, case, mark) for twin in twins] for mark in MARKS]
     print(f"\n| {name}, {len(twins)} twins | " + " | ".join(f"t = {mark}" for mark in MARKS) + " |")
-    for row in columns[0][0]:
+    for row in columns[0][0] if name not in ("wide", "slim") else ["none adequate"]:
         total = {"mean": np.mean, "median": np.median}.get(row.split()[0], np.sum)
         print(
             f"| {row} | " + " | ".join(f"{total([own[row] for own in each]):.3g}" for each in columns) + " |"

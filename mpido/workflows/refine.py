@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mpido.assimilation.schedule import plan_schedule
 from mpido.case.case import Case
 from mpido.case.checker import merged
 from mpido.errors import tell
@@ -79,10 +80,12 @@ def make_room(old: Case, new: Case, folder: Folder) -> None:
     run = replace(Manifest.read(folder), finished=False)
     assert run.fingerprint
     run.write(folder)
-    for name in new.chosen:
-        if new.candidates[name].refinements != old.candidates[name].refinements:
-            with writing(folder.of(name)):
-                shutil.rmtree(folder.of(name))
+    finer = [n for n in new.chosen if new.candidates[n].refinements != old.candidates[n].refinements]
+    for name in finer:
+        with writing(folder.of(name)):
+            shutil.rmtree(folder.of(name))
+    if len(finer) == len(new.chosen):  # no evidence is left that rests on how the readings were pooled
+        run = replace(run, error_scales=list(plan_schedule(new).scales))
     tables = merged(run.case.tables, {"refinement": as_json(new.tables["refinement"])})
     described = fingerprint(new, run.fingerprint["until"])
     replace(run, case=run.case._replace(tables=tables), fingerprint=described).write(folder)

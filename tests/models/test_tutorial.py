@@ -19,6 +19,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     folder = shutil.copytree(ROOT / "examples" / "tutorial", tmp_path / "tutorial")
     (folder / "pier.toml").write_text(*blocks("tutorial.md", "toml"))
@@ -30,7 +31,7 @@ def test_the_tutorial(tmp_path):
     summary = json.loads((folder / "river" / "summary.json").read_text())
     drawn, speed = summary["models"]["as_drawn"], summary["parameters"]["U"]
     assert drawn["probability"][-1] > 0.99
-    assert drawn["adequate"]
+    assert drawn["adequate"] and drawn["spacing"] < 0.1 and not (folder / "river" / "earlier-1").exists()
     assert speed["mean"][-1] == pytest.approx(1.1, abs=0.01)
     assert "as_drawn" in (folder / "river" / "report.html").read_text("utf-8")
     assert any((folder / "figures").glob("*.pdf"))
