@@ -39,6 +39,11 @@ class ErrorProcess(NamedTuple):
         return np.array([[-fading]])
 
     @property
+    def in_intervals(self) -> tuple[str, ...]:
+        """The guesses that count times between maps, since only those can show that a process is smooth."""
+        return ("memory", "onset") if "onset" in self.guesses else ()
+
+    @property
     def driven(self) -> Array:
         """Mark the stages that white noise drives."""
         return np.array([0.0, 1.0]) if "onset" in self.guesses else np.ones(len(self.fields[0]))

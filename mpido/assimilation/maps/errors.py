@@ -69,6 +69,11 @@ class ErrorSpace:
         pairs = zip(self.priors.values(), shares, strict=False)
         return np.reshape([prior.quantile(share) for prior, share in pairs], scores.shape)
 
+    def units(self, sampling: Sampling) -> Array:
+        """Return what multiplies each of the `values`."""
+        relative = {f"{own.name}.{key}" for own in self.waves.processes for key in own.in_intervals}
+        return np.array([sampling.interval if name in relative else 1.0 for name in self.priors])
+
     def _response(self, number: int, times: tuple, parameters: tuple, sampling: Sampling) -> "Response":
         process = self.waves.processes[number]
         known = dict(zip(self.parameters, parameters, strict=False))
@@ -131,7 +136,9 @@ class ErrorModel:
 
     def __init__(self, space: ErrorSpace, scores: Array, sampling: Sampling) -> None:
         self.space, self.sampling = space, sampling
-        self.values = dict(zip(space.priors, space.values(scores).tolist(), strict=True))
+        self.values = dict(
+            zip(space.priors, (space.values(scores) * space.units(sampling)).tolist(), strict=True)
+        )
         self.parameters = np.array([self.values[name] for name in space.parameters])
         self.responses, self.variances = [], []  # the latter (part, band)
         for number, process in enumerate(space.waves.processes):

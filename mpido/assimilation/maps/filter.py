@@ -185,7 +185,8 @@ class MapFilter(Forecast, Analysis):
         )
 
     def _learned(self, known: Knowledge) -> dict[str, tuple[float, float]]:
-        low, middle, high = self.space.values(known.scores[:, None] + np.outer(known.doubt, [-1, 0, 1])).T
+        values = self.space.values(known.scores[:, None] + np.outer(known.doubt, [-1, 0, 1]))
+        low, middle, high = values.T * self.space.units(Sampling(*known.sampling))
         both = zip(self.space.priors, middle.tolist(), ((high - low) / 2).tolist(), strict=True)
         return {name: (value, doubt) for name, value, doubt in both if name not in self.space.parameters}
 

@@ -46,7 +46,7 @@ def unknowns(model: OceanModel) -> Iterator[tuple[str, Unknown]]:
     wanted: list[tuple[str, str, dict[str, float]]] = [("stress", "stress", {})] * ("stress" not in aperiodic)
     for kind, prefix in [("current", "")] * ("u" in mapped) + [("level", "eta_")] * ("eta" in mapped):
         wanted += [(kind, f"{prefix}bias", {"memory": 30 * DAY})] * (kind not in aperiodic)
-        wanted += [(kind, f"{prefix}misfit", {"memory": DAY / 2, "onset": DAY / 8} | fine)]
+        wanted += [(kind, f"{prefix}misfit", {"memory": 4.0, "onset": 1.0} | fine)]
     wanted += [("inertial", "inertial", {"memory": DAY / 2} | fine)] * ("u" in mapped)
     for kind, name, guesses in wanted:
         components, stages = (
