@@ -75,6 +75,32 @@ def test_nothing_is_read_on_land_below_the_floor_or_outside(tmp_path):
     assert beside_the_island == pytest.approx(temperature(lon[6], lat[4], 10, 2))
 
 
+def test_zeros_on_land_are_no_sea_level(tmp_path):
+    data = z_levels().fillna(0)
+    data["zos"] = (0.5 * (data.thetao.isel(depth=0, drop=True) != 0)).assign_attrs(units="m")
+    space, row = space_of(data, tmp_path)
+    lon, lat = data.lon.values, data.lat.values
+    assert read(space, row, "eta", [lon[6] - 0.1, lon[5]], lat[4], 0) == pytest.approx(
+        [0.5, np.nan], nan_ok=True
+    )
+
+
+def test_currents_along_a_curved_channel_in_metres_are_turned_to_x_and_y(tmp_path):
+    radius, angle = np.meshgrid(np.linspace(2000, 1000, 9), np.linspace(0, 1, 41), indexing="ij")
+    dims, metres, speed = ("eta_rho", "xi_rho"), {"units": "m"}, {"units": "m s-1"}
+    data = xr.Dataset(
+        {
+            "u": (dims, -np.sin(angle), speed | {"standard_name": "sea_water_x_velocity"}),
+            "v": (dims, -np.cos(angle), speed | {"standard_name": "sea_water_y_velocity"}),
+        },
+        {"x": (dims, radius * np.cos(angle), metres), "y": (dims, radius * np.sin(angle), metres)},
+    )
+    space, row = space_of(data, tmp_path)
+    places = scattered((1100, 1500), (200, 1000), (0, 0))
+    assert read(space, row, "u", *places) == pytest.approx(1, abs=1e-3)
+    assert read(space, row, "v", *places) == pytest.approx(0, abs=1e-3)
+
+
 def test_water_that_only_touches_at_a_corner_is_another_sea(tmp_path):
     data = z_levels(island=False)
     data.thetao[:, :, 4, 5] = data.thetao[:, :, 5, 4] = np.nan

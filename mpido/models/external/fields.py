@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -135,8 +136,8 @@ def read_field(data: xr.Dataset, label: str, name: str, source: AsWritten) -> Fi
     layout = _layout(like, axes, positions, source)
     if layout is None:
         return None
-    last = {dim: slice(-1, None) for dim in (layout.member, layout.time) if dim is not None}
-    data = data.isel(last)
+    outer = [dim for dim in (layout.member, layout.time) if like.sizes.get(dim, 1) > 1]
+    first, data = (data.isel(dict.fromkeys(outer, end)) for end in (slice(1), slice(-1, None)))
     like, axes = data[label], {role: data[axis.name] for role, axis in axes.items()}
     levels, surface = _levels(data, like, axes, layout, source)
     if len(depths := levels.at(np.arange(1)) if levels.are_flat else _sample(levels)) > 1:
@@ -148,8 +149,8 @@ def read_field(data: xr.Dataset, label: str, name: str, source: AsWritten) -> Fi
     nodes = Nodes(x, y, bool(positions and positions.geographic))
     cells = Cells(nodes, levels, np.ones((len(depths), nodes.size), bool), _floor(data, like, layout, source))
     field = FileField(label, Path(source.path), layout, cells, *_units(like, name, source), surface=surface)
-    _mark_land(field, data, name)
-    if name in ("u", "v") and positions and positions.geographic:
+    _mark_land(field, [first, data] if outer else [data], name)
+    if name in ("u", "v") and positions:
         return replace(field, angle=_angle(data, like, axes, field, source))
     return field
 
@@ -244,13 +245,21 @@ def _units(like: xr.DataArray, name: str, source: AsWritten) -> tuple[str, float
     return target, scale, offset
 
 
-def _mark_land(field: FileField, data: xr.Dataset, name: str) -> None:
-    """Land is where the values are missing. If none is missing at the top, a mask or zeros tell."""
+def _mark_land(field: FileField, records: Sequence[xr.Dataset], name: str) -> None:
+    """Land is where values are missing from all these records, since a run may have blown up by its last.
+
+    If none is missing at the top, a mask or zeros tell.
+    """
+    data = records[-1]
     wet, like = field.cells.wet, data[field.label]
     filled = np.zeros(wet.shape[1], np.int32)  # the levels down to the last that is not zero
-    levels = field.each_level(lambda some: field.read(data, 0, 0, (some,)), field.block_shape(data)[0])
-    for level, values in enumerate(levels):
-        wet[level], filled[values != field.offset] = np.isfinite(values), level + 1
+
+    def read(levels: slice) -> Array:
+        """Of each cell's values, that which is furthest from the file's zero."""
+        return reduce(np.fmax, (np.abs(field.read(own, 0, 0, (levels,)) - field.offset) for own in records))
+
+    for level, sizes in enumerate(field.each_level(read, field.block_shape(data)[0])):
+        wet[level], filled[sizes != 0] = np.isfinite(sizes), level + 1
     is_unmarked = wet[0].all()
     if is_unmarked and name in ("temperature", "salinity") and filled.any():  # MITgcm writes zeros on land
         for level, own in enumerate(wet):
@@ -272,18 +281,24 @@ def _angle(
     along_grid, nodes = directions.is_along_grid(data, like), field.cells.nodes
     if along_grid is False:
         return None
-    if (stated := directions.stated_angle(data, at_centres(data, like), source)) is not None:
+    if (
+        nodes.geographic
+        and (stated := directions.stated_angle(data, at_centres(data, like), source)) is not None
+    ):
         sine, cosine = (on_faces(data, part(stated), like) for part in (np.sin, np.cos))
         return np.broadcast_to(_as_map(np.arctan2(sine, cosine), field.layout), nodes.shape).ravel()
-    if nodes.is_rectilinear:
+    if nodes.is_rectilinear or 1 in nodes.shape:
         return None
-    angle, x = directions.grid_line_angle(nodes.x, nodes.y, 1), axes.get("x")
-    if along_grid is None and np.nanmax(np.abs(np.sin(2 * angle))) < 2 * NEGLIGIBLE:
+    if nodes.geographic:
+        angle = directions.grid_line_angle(nodes.x, nodes.y, 1)
+    else:
+        angle = np.arctan2(np.gradient(nodes.y, axis=1), np.gradient(nodes.x, axis=1))
+    if not (along_grid and nodes.geographic) and np.nanmax(np.abs(np.sin(2 * angle))) < 2 * NEGLIGIBLE:
         return None
     if along_grid is None:
         raise InputError(
             f"{source.path}: {like.name} lies on a rotated grid, and the file does not say which way it "
             "points; give it a standard_name such as sea_water_x_velocity or eastward_sea_water_velocity"
         )
-    runs_backwards = x is not None and x.ndim == 1 and x.values[0] > x.values[-1]
+    runs_backwards = (x := axes.get("x")) is not None and x.ndim == 1 and x.values[0] > x.values[-1]
     return angle.ravel() + np.pi * runs_backwards

@@ -203,7 +203,17 @@ def _read_geometry(paths: tuple[Path, ...], labels: tuple[str, ...] | None, stam
                     f"{paths[0]}: {field.label} points along a rotated grid; name both components"
                 )
             del placed[name]
+    _share_land(placed)
     return Geometry(placed) if placed else None
+
+
+def _share_land(fields: Mapping[str, FileField]) -> None:
+    """A sea level may be zero in water too, so a field that marks no land takes that of a tracer."""
+    tracer = fields.get("temperature") or fields.get("salinity")
+    for own in (field.cells for field in fields.values()):
+        if tracer and own.wet.all() and own.nodes.equals(tracer.cells.nodes):
+            wet = tracer.cells.wet
+            own.wet[:] = wet if len(wet) == len(own.wet) else wet.any(axis=0)
 
 
 def _names(data: xr.Dataset, labels: Sequence[str] | None) -> dict[str, str]:
