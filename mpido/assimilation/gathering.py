@@ -44,7 +44,7 @@ class Reader(NamedTuple):
     in_formulas: frozenset[str]
     at: Stamp
     in_seconds: bool
-    keeps_depths: bool
+    have_depth: frozenset[bool]  # what is found among the models
     station: tuple[float, float] | None  # the position of readings that give none
 
 
@@ -67,7 +67,7 @@ def file_readings(settings: ExperimentSettings, models: Sequence[Model], folder:
         frozenset(withhold.names).union(*needs.variables.values(), *needs.instruments.values()),
         _stamp(settings),
         in_seconds=any(model.counts_seconds or model.frame.origin for model in models),
-        keeps_depths=all(model.has_depth for model in models),
+        have_depth=frozenset(model.has_depth for model in models),
         station=next(filter(None, (model.station for model in models)), None),
     )
     return _with_depths(_read(entries, folder, reader, stamps), models)
@@ -101,7 +101,8 @@ def _read(entries: str, folder: Path, reader: Reader, stamps: tuple) -> Readings
     observations = ObservationSettings.model_validate_json(entries)
     sources = [source.model_copy(update={"path": folder / source.path}) for source in observations.files]
     sources = sources if reader.in_seconds else [source.in_model_time() for source in sources]
-    sources = [source.with_depths_kept() for source in sources] if reader.keeps_depths else sources
+    if any(reader.have_depth):
+        sources = [source.with_depths_kept(are_kept=all(reader.have_depth)) for source in sources]
     errors = dict(observations.errors)
     for one, other in (names for pair in reader.aliases for names in (pair, pair[::-1])):
         errors |= {other: errors[one]} if one in errors and other not in errors else {}

@@ -165,16 +165,22 @@ class Source(BaseModel):
     )
 
     _in_seconds: bool = PrivateAttr(True)
+    _expects_depths: bool = PrivateAttr(False)
     _keeps_depths: bool = PrivateAttr(False)
 
     @property
+    def expects_depths(self) -> bool:
+        """Whether any of the models that the file is read for has depth."""
+        return self._expects_depths
+
+    @property
     def keeps_depths(self) -> bool:
-        """Whether the file is read for models that have depth."""
+        """Whether they all have."""
         return self._keeps_depths
 
-    def with_depths_kept(self) -> Self:
+    def with_depths_kept(self, are_kept: bool = True) -> Self:
         source = self.model_copy()
-        source._keeps_depths = True
+        source._expects_depths, source._keeps_depths = True, are_kept
         return source
 
     @property

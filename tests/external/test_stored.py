@@ -198,6 +198,13 @@ def test_an_error_that_nothing_gives_is_learned(command, rivals, tmp_path):
     true = summary(tmp_path / "out")["models"]["true"]
     (error,) = true["parameters"].values()
     assert true["probability"][-1] > 0.9 and error["mean"][-1] == pytest.approx(0.1, abs=0.025)
+    assert "fine.temperature" not in summary(tmp_path / "out")["models"]["warm"]["learned"]
+
+
+def test_beside_a_candidate_without_depth_the_top_of_each_profile_is_used(command, rivals, tmp_path):
+    written(z_levels().isel(depth=0, drop=True), tmp_path / "surface.nc")
+    write_case(tmp_path, {"true": "true.nc", "surface": "surface.nc"})
+    assert "18 of 72 readings will be used" in command("check case.toml")
 
 
 def test_a_run_goes_on_as_its_files_grow_and_not_if_they_change(command, rivals, tmp_path):
@@ -309,10 +316,11 @@ def test_bad_files_get_one_clear_error(command, rivals, tmp_path, change, stored
     assert cause in command("run case.toml --out out", 2)
 
 
-def test_missing_records_are_not_bridged_and_a_run_that_blew_up_fails(command, rivals, tmp_path):
+@pytest.mark.parametrize("lost", [np.s_[1], np.s_[1:], np.s_[1:, :, :, 9:]])
+def test_missing_records_are_not_bridged_and_a_run_that_blew_up_fails(command, rivals, tmp_path, lost):
     written(z_levels(days=(0, 0.1, 0.2, 0.3, 1.4, 1.5, 1.6)), tmp_path / "gap.nc")
     data = z_levels()
-    data.thetao[1] = np.nan
+    data.thetao[lost] = np.nan
     written(data, tmp_path / "blown.nc")
     write_case(tmp_path, {"gap": "gap.nc", "blown": "blown.nc"})
     assert "24 left out as outside_run" in command("run case.toml --out out")

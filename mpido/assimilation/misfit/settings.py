@@ -88,7 +88,8 @@ class ErrorSettings:
         values[REACHES] = series.process.reaches
         deviations[REACHES] *= series.process.reach_slopes
         values[THICKNESS] *= UPPER_OCEAN
-        names = {SIZE: "size", FINE: "fine"} if has_error else {}
+        names = {SIZE: "size"} if has_error else {}
+        names |= {FINE: "fine"} if has_error and not series.misfits.error_slopes.any(axis=1).all() else {}
         names |= {SPREAD: "spread"} if has_members else {}
         if has_error or has_members:
             names |= {LENGTH: "length"} if self.extent else {}

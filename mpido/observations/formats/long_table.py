@@ -144,7 +144,7 @@ def _variables(table: Table) -> tuple[Array, list[str]]:
 def _with_depth(columns: Columns, whole: Channel, in_formulas: Collection[str]) -> Channel:
     """Take the depth from its column, and refuse one that may hold it, unless it is meant for a formula."""
     source, table = columns.source, columns.table
-    if has_depths := whole.dated or source.keeps_depths:
+    if has_depths := whole.dated or source.expects_depths:
         whole = replace(whole, depth=columns.depths(("depth",), usual_units="m"))
     spare = [
         name

@@ -40,7 +40,7 @@ def contents(columns: Columns, wanted: Collection[str] | None = None) -> Content
 
     columns.reserved |= {*attributes, *(wanted or ())}  # a flag or a variable X is no position
     frame = columns.frame(columns.times(usual_zone=None), NAMES["instrument"])
-    if source.keeps_depths:
+    if source.expects_depths:
         frame = replace(frame, depth=columns.depths(("depth",), usual_units="m"))
     if frame.dated and frame.depth is None:
         frame = replace(frame, depth=columns.depths((*NAMES["depth"], *SENSOR_DEPTHS)))
