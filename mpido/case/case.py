@@ -15,7 +15,7 @@ from mpido.case.kinds import model_keys
 from mpido.case.settings import CaseSettings
 from mpido.errors import InputError
 from mpido.models.model import Model
-from mpido.parallel.permission import check_permission
+from mpido.parallel.permission import check_permission, check_petsc_options
 from mpido.selection.family import Family
 from mpido.settings.mistakes import suggestion
 
@@ -110,6 +110,7 @@ class Case(Experiment):
         """Refuse to go on if it would start programs, and the user has not allowed that."""
         if commands := dict.fromkeys(model.command for model in self.solvers.values()):
             check_permission(*commands)
+        check_petsc_options(self.settings.petsc)
 
     @classmethod
     def load(cls, source: str | Path, changes: Mapping[str, Any] | Iterable[tuple[str, Any]] = ()) -> Self:

@@ -13,6 +13,7 @@ from mpido.errors import InputError, MpidoError, Stopped, tell
 from mpido.parallel.installed import HAS_PETSC
 from mpido.parallel.mistakes import check_nodes
 from mpido.parallel.mpi import MPI
+from mpido.parallel.permission import check_petsc_options
 from mpido.parallel.stopping import StopSignal
 from mpido.parallel.world import on_root, together
 from mpido.report.findings import Findings
@@ -52,6 +53,7 @@ def petsc_options(text: str) -> Iterator[None]:
     if not HAS_PETSC:
         yield
         return
+    check_petsc_options(text)
     options = PETSc.Options()
     before = options.getAll()
     options.insertString(text)

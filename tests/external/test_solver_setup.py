@@ -1,5 +1,7 @@
 """What a user is told while coupling a solver, and how its calls are launched."""
 
+import select
+import subprocess
 import sys
 
 import numpy as np
@@ -10,7 +12,7 @@ from external.solver_cases import ARGUMENTS, MEMBERS, PROGRAM, tables, write_cas
 from mpido import Case
 from mpido.cli.main import main
 from mpido.errors import InputError
-from mpido.models.external.program import Program
+from mpido.models.external.program import SUPERVISOR, Program
 from mpido.models.external.solver_building import first_state
 from mpido.models.external.solver_settings import SolverSettings
 from mpido.models.external.time_limit import FIRST_LIMIT, TimeLimit
@@ -137,3 +139,31 @@ def test_submit_passes_the_leave_on_only_when_given_and_makes_room_for_job_steps
     script = capsys.readouterr().out
     assert "--allow-commands" in script and f"--ntasks={8 * MEMBERS}\n" in script
     assert '-n "$((SLURM_NTASKS / 8))"' in script and PROGRAM[-1] not in script
+    assert "--mem-per-cpu=1908M\n" in script  # the 2 GB of a core, and no more
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-pc_type python -pc_python_type ./mine.py:X",
+        "-ksp_monitor_PYTHON mine.monitor",
+        "-options_file more",
+        "-prefix_push ksp_monitor_pyt -hon mine.monitor",
+        "-ksp_view :notes.txt",
+        "-ksp_view_mat 'binary:notes.txt'",
+    ],
+)
+def test_options_for_petsc_that_load_code_or_write_files_need_leave(options, capsys):
+    assert main(["check", "lorenz63", f"--petsc={options}"]) == 2
+    assert "add --allow-commands" in capsys.readouterr().err
+    assert main(["check", "lorenz63", f"--petsc={options}", "--allow-commands"]) == 0
+    assert main(["check", "lorenz63", "--petsc=-pc_type gamg -ksp_rtol 1e-9 -ksp_view ::ascii_info"]) == 0
+
+
+def test_a_solver_ends_if_its_supervisor_is_killed():
+    pipes = dict.fromkeys(["stdin", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(SUPERVISOR, bufsize=0, **pipes) as supervisor:
+        supervisor.stdin.write(b'["sh", "-c", "echo begun; exec sleep 20"]\n')
+        assert supervisor.stderr.readline() == b"begun\n"
+        supervisor.kill()
+        assert select.select([supervisor.stderr], [], [], 10)[0] and not supervisor.stderr.read()

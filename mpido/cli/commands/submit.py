@@ -65,7 +65,7 @@ def _submit(arguments: argparse.Namespace, folder: Folder) -> None:
     limit = arguments.time or jobs.time_limit(math.inf if case.solvers else needs.seconds, site)
     job = jobs.SlurmJob(name, ranks, limit, max(needs.rank_bytes), folder.path, cores_per_rank(case))
     if case.solvers:  # whose needs are unknown, so they get all that a core has
-        whole = site.gigabytes_per_core * 1e9 / jobs.MEMORY_MARGIN
+        whole = site.gigabytes_per_core * 1e9 / jobs.MEMORY_MARGIN - jobs.ROOT_BYTES
         job = job._replace(rank_bytes=max(job.rank_bytes, whole))
     out = f"--out={folder.path.absolute()}"
     allowance = ["--allow-commands"] * arguments.allow_commands

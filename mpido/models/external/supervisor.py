@@ -15,10 +15,15 @@ import sys
 import time
 from contextlib import suppress
 
-PR_SET_CHILD_SUBREAPER = 36
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 GRACE_SECONDS = 2.0  # for srun or mpiexec to end their own tasks
 POLL_SECONDS = 0.01
 UNHEEDED = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)  # the rank decides what they mean
+
+
+def set_option(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
 def children() -> list[int]:
@@ -65,7 +70,13 @@ def end_all(group: int) -> None:
 def run(words: list[str], signals: int) -> int | str | None:
     """Return a command's exit status, or why it did not start, or None if the input closed meanwhile."""
     try:
-        solver = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=sys.stderr, start_new_session=True)
+        solver = subprocess.Popen(
+            words,
+            stdin=subprocess.DEVNULL,
+            stdout=sys.stderr,
+            start_new_session=True,
+            preexec_fn=lambda: set_option(PR_SET_PDEATHSIG, signal.SIGKILL),  # in case this one is killed too
+        )
     except OSError as error:
         return error.strerror
     while (status := solver.poll()) is None:
@@ -77,8 +88,7 @@ def run(words: list[str], signals: int) -> int | str | None:
 
 
 def main() -> None:
-    if sys.platform == "linux":  # orphans then become children of this process, and can be found
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    set_option(PR_SET_CHILD_SUBREAPER, 1)  # orphans then become children of this process, and can be found
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
