@@ -24,6 +24,7 @@ NEGLIGIBLE_SPILL = 1e-7
 CELLS = 400
 REACH = 7.0  # standard deviations
 SETTLING_ROUNDS = 4
+PUSHED = 0.05  # of a posterior, beyond a bound
 
 
 class Region(NamedTuple):
@@ -89,12 +90,17 @@ def _within_sector(phase: Phase, points: Array, earlier: Array) -> Array:
 
 
 def _confined_by_rank(values: Array, earlier: Array, support: tuple[float, float]) -> Array:
-    """As `confined`, where only draws from the posterior and the forecast are known."""
+    """As `confined`, where only draws from the posterior and the forecast are known.
+
+    The forecast's tilt would not suit a posterior that is no Gaussian update of it. So a spill like the
+    forecast's is the fit's, and keeps its moments. A greater one is the readings' wish, and is cut off.
+    """
     if support[0] <= values.min() and values.max() <= support[1]:
         return values
     before, after = ((np.ones(1), own.mean()[None], own.std()[None]) for own in (earlier, values))
     scores = ndtri((values.argsort().argsort() + 0.5) / len(values))
-    return confined(after[1] + after[2] * scores, before, after, support)[0]
+    is_pushed = _spill(after, support) > _spill(before, support) + PUSHED
+    return confined(after[1] + after[2] * scores, None if is_pushed else after, after, support)[0]
 
 
 def _along(mixture: Mixture, normal: Array) -> Marginal:
@@ -168,11 +174,11 @@ def _gain(forecast: Marginal, support: tuple[float, float]) -> float:
 
 
 def confined(
-    values: Array, forecast: Marginal, posterior: Marginal, support: tuple[float, float]
+    values: Array, forecast: Marginal | None, posterior: Marginal, support: tuple[float, float]
 ) -> tuple[Array, float, float]:
     """Return draws from the posterior mixture, moved within the support, and their mean and deviation."""
     edges, centres, logs = _cells(posterior, *support)
-    shares = _normalised(logs + _tilt(forecast, *support)(centres))
+    shares = _normalised(logs + _tilt(forecast, *support)(centres) if forecast else logs)
     whole, mean = _cells(posterior, -np.inf, np.inf)[0], float(shares @ centres)
     moved = np.interp(np.interp(values, whole, _below(posterior, whole)), np.r_[0, shares.cumsum()], edges)
     return moved, mean, np.sqrt(shares @ (centres - mean) ** 2 + (edges[1] - edges[0]) ** 2 / 12)

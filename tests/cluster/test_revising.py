@@ -83,6 +83,6 @@ def test_the_retired_come_back_when_the_truth_switches_to_them(run_here, decay, 
         evidences(whole), evidences(run_here(decay, changes | {"retire": 0}, tmp_path / "all"))
     )
     assert np.isfinite(evidences(whole)).all()
-    assert summary_of(whole)["models"]["other"]["probability"][-1] > 0.9
+    assert summary_of(whole)["models"]["other"]["nominal_probability"][-1] > 0.9
     assert in_pieces(run_here, 25, decay, changes, tmp_path / "cut") > 2
     assert results_of(tmp_path / "cut") == results_of(whole)
