@@ -17,6 +17,8 @@ from mpido.assimilation.settings import ObservationSettings, error_parameter
 from mpido.errors import InputError
 from mpido.io.tables import plain_name
 from mpido.models.model import Model
+from mpido.observations.coded_numbers import column_of, table_column
+from mpido.observations.compact import either
 from mpido.observations.merge import bin_in_time
 from mpido.observations.quantities import ALIASES
 from mpido.observations.read import read_observations
@@ -120,9 +122,10 @@ def _with_error_parameters(readings: Readings) -> Readings:
     table = readings.table
     if ERROR_FORMULA not in table or not (is_auto := table[ERROR_FORMULA] == formula_number(AUTO)).any():
         return readings
-    codes, names = pd.factorize(table["variable"])
-    numbers = np.array([formula_number(error_parameter(name)) for name in names])
-    table = table.assign(**{ERROR_FORMULA: np.where(is_auto, numbers[codes], table[ERROR_FORMULA])})
+    variable = column_of(table["variable"])
+    numbers = np.array([formula_number(error_parameter(name)) for name in variable.values])
+    formulas = either(is_auto.to_numpy(), variable.standing_for(numbers), column_of(table[ERROR_FORMULA]))
+    table = table.assign(**{ERROR_FORMULA: pd.Series(table_column(formulas, len(table)), copy=False)})
     return replace(readings, table=table)
 
 

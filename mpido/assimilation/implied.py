@@ -20,27 +20,43 @@ def implied_settings(experiment: Experiment) -> dict[str, Any]:
     """Return those that `[observations]` does not state, by their keys there."""
     settings, models = experiment.settings, list(experiment.candidates.values())
     stated, readings = settings.observations, file_readings(settings, models, experiment.folder)
-    guesses = {}
-    if ERROR_FORMULA in (table := readings.table):
-        for name, own in table.groupby("variable", observed=True):
-            is_learned = (own[ERROR_FORMULA] == formula_number(error_parameter(str(name)))).any()
-            if is_learned and name not in stated.error_guesses:
-                guesses[str(name)] = _error_guess(own)
+    guesses = {
+        name: _error_guess(_first_of(readings, name))
+        for name in _learned(readings)
+        if name not in stated.error_guesses
+    }
     mapped = []
     if "mapped" not in stated.model_fields_set and (model := next((m for m in models if m.mappable), None)):
-        by_variable = dict(list(_assimilated(experiment, readings).groupby("variable", observed=True)))
-        if all(set(fields_read(settings, model, str(name))) <= {*model.mappable} for name in by_variable):
+        table = _assimilated(experiment, readings)
+        names = table["variable"].unique().tolist()
+        if all(set(fields_read(settings, model, name)) <= {*model.mappable} for name in names):
             mapped = [
-                name for name in model.mappable if name in by_variable and _is_mapped(by_variable[name])
+                name
+                for name in model.mappable
+                if name in names and _is_mapped(table.loc[table["variable"] == name, ["time", "x", "y"]])
             ]
             mapped = [name for name in mapped if name not in "uv" or {"u", "v"} <= {*mapped}]
     return {key: value for key, value in {"error_guesses": guesses, "mapped": mapped}.items() if value}
 
 
+def _learned(readings: Readings) -> list[str]:
+    """Return the variables of which some readings have an error that is to be learned."""
+    pairs: set[tuple[str, float]] = set()
+    for block in readings.blocks() if ERROR_FORMULA in readings.table else ():
+        pairs.update(block.table[["variable", ERROR_FORMULA]].dropna().drop_duplicates().itertuples(False))
+    return sorted(name for name, number in pairs if number == formula_number(error_parameter(name)))
+
+
+def _first_of(readings: Readings, variable: str) -> pd.DataFrame:
+    """Return a variable's first readings, and any others of the same time as the last of those."""
+    rows = np.flatnonzero(readings.table["variable"] == variable)
+    times = readings.table["time"].iloc[rows].to_numpy()
+    return readings.table.iloc[rows[times <= times[:FIRST_READINGS][-1]]]
+
+
 def _error_guess(table: pd.DataFrame) -> float:
-    """Return the power of ten nearest to a tenth of the first readings' scatter."""
-    last = table["time"].iloc[min(FIRST_READINGS, len(table)) - 1]
-    values = gaussian_values(table[table["time"] <= last])
+    """Return the power of ten nearest to a tenth of these readings' scatter."""
+    values = gaussian_values(table)
     size = abs(values.mean()) or 1.0
     return float(10 ** np.round(np.log10((values.std() if values.std() > 1e-9 * size else size) / 10)))
 

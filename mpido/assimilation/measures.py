@@ -74,7 +74,7 @@ def error_formulas(settings: ExperimentSettings, model: Model, numbers: Array) -
         stated |= {("observations", "files", k, "error", *filter(None, [v])): e for v, e in errors.items()}
     texts = {formula_number(text): (key, text) for key, text in stated.items() if isinstance(text, str)}
     found = {}
-    for number in np.unique(numbers[np.isfinite(numbers)]).tolist():
+    for number in numbers.tolist():
         if number not in texts:
             raise Mistake(
                 ("observations", "error_formulas"),

@@ -54,7 +54,7 @@ class ObservationModel(ScheduledReadings):
         self.dynamics = dynamics
         self.codes, kinds = schedule.kinds
         self.measures = [measure(schedule.settings, model, kind, schedule.columns.keys()) for kind in kinds]
-        self.error_formulas = error_formulas(schedule.settings, model, schedule.error_formulas)
+        self.error_formulas = error_formulas(schedule.settings, model, schedule.formula_numbers)
         names = {name for formula in self.error_formulas.values() for name in formula.names}
         self.error_parameters = tuple(k for k, name in enumerate(dynamics.parameters) if name in names)
 
@@ -88,7 +88,9 @@ class ObservationModel(ScheduledReadings):
         for code in np.unique(self.codes[rows]):
             alike = np.flatnonzero(self.codes[rows] == code)
             for places in np.array_split(alike, 1 + len(alike) // BLOCK):
-                columns = {name: values[rows][places] for name, values in self.schedule.columns.items()}
+                columns = {
+                    name: values[rows.start + places] for name, values in self.schedule.columns.items()
+                }
                 groups.append((places, SensorGroup(self.dynamics, self.measures[code], columns, time)))
         return ObservationOperator(groups, rows.stop - rows.start, self.schedule.errors(cycle)[1])
 

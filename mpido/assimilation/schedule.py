@@ -15,6 +15,8 @@ from mpido.assimilation.measures import NORTH, error_formulas, measure, needs_of
 from mpido.assimilation.screening import averaged_to_cells, error_scales, screened, with_whole_maps
 from mpido.errors import InputError
 from mpido.models.frame import Frame
+from mpido.observations.coded_numbers import Decoded, floats_of
+from mpido.observations.compact import chunks
 from mpido.observations.correlated import shared_shapes
 from mpido.observations.readings import ERROR_FORMULA, WITHHELD, Readings, gaussian_values
 from mpido.observations.sensors import Needs
@@ -43,16 +45,17 @@ class Schedule:
     @cached_property
     def starts(self) -> Array:
         """The first reading of each cycle, and one past the last."""
-        return np.r_[np.searchsorted(self.frame.seconds(self.readings), self.times), len(self.readings)]
+        earlier = (np.searchsorted(self.frame.seconds(part), self.times) for part in self.readings.blocks())
+        return np.r_[sum(earlier), len(self.readings)]
 
     @cached_property
-    def columns(self) -> dict[str, Array]:
-        """The numeric columns, as arrays."""
+    def columns(self) -> dict[str, Array | Decoded]:
+        """The numeric columns, whose rows are arrays."""
         table = self.readings.table
-        columns = {name: table[name].to_numpy(float) for name in table if name not in ("time", *KIND)}
-        columns |= self.frame.places(self.readings)
+        columns = {name: floats_of(table[name]) for name in table if name not in ("time", *KIND)}
         if map_projection := self.frame.map_projection:
-            columns[NORTH] = np.degrees(map_projection.north_angle(columns["x"], columns["y"]))
+            places = self.frame.places(self.readings)
+            columns |= places | {NORTH: np.degrees(map_projection.north_angle(places["x"], places["y"]))}
         return columns
 
     @cached_property
@@ -63,17 +66,31 @@ class Schedule:
     @cached_property
     def kinds(self) -> tuple[Array, list[tuple[str, str, bool]]]:
         """For each reading an index into a list of (variable, instrument, log-normal)."""
-        groups = self.readings.table.groupby(KIND, observed=True)
-        return groups.ngroup().to_numpy(), list(groups.size().index)
+        tables = (part.table[KIND].drop_duplicates() for part in self.readings.blocks())
+        kinds = sorted({kind for table in tables for kind in table.itertuples(False, None)})
+        numbers, codes = {kind: number for number, kind in enumerate(kinds)}, []
+        for part in self.readings.blocks():
+            groups = part.table.groupby(KIND, observed=True)
+            own = np.array([numbers[kind] for kind in groups.size().index], np.int32)
+            codes.append(own[groups.ngroup().to_numpy(int)])
+        return np.concatenate(codes), kinds
 
     @cached_property
     def withheld(self) -> Array:
-        return self.columns.get(WITHHELD, np.zeros(len(self.readings))) > 0
+        has_any = WITHHELD in self.columns
+        return self.columns[WITHHELD][:] > 0 if has_any else np.zeros(len(self.readings), bool)
 
     @cached_property
-    def error_formulas(self) -> Array:
+    def error_formulas(self) -> Array | Decoded:
         """For each reading the number of the formula that multiplies its error, or NaN."""
         return self.columns.get(ERROR_FORMULA, np.broadcast_to(np.nan, len(self.readings)))
+
+    @cached_property
+    def formula_numbers(self) -> Array:
+        """The distinct numbers of those formulas."""
+        parts = (np.unique(self.error_formulas[rows]) for rows in chunks(len(self.readings)))
+        numbers = np.unique(np.concatenate([[], *parts]))
+        return numbers[np.isfinite(numbers)]
 
     @cached_property
     def assimilated(self) -> "Schedule":
@@ -81,7 +98,9 @@ class Schedule:
 
     @cached_property
     def sites(self) -> Sites:
-        places = dict(zip("xy", self.frame.from_corner(self.columns["x"], self.columns["y"]), strict=True))
+        places = dict(
+            zip("xy", self.frame.from_corner(*(self.columns[axis][:] for axis in "xy")), strict=True)
+        )
         table = self.needs.masked(self.readings.table)
         return find_sites(table.assign(time=self.frame.seconds(self.readings), **places), self.scales)
 
@@ -194,7 +213,8 @@ def plan_schedule(
     if settings.observations.average_to_cells and given is not None:
         unaveraged = readings if settings.forecast.leads else None
         readings = averaged_to_cells(experiment, models, readings, frame)
-    times = np.unique(frame.seconds(readings)) if len(readings) else _even_times(experiment)
+    times = np.unique(np.concatenate([np.unique(frame.seconds(part)) for part in readings.blocks()]))
+    times = times if len(readings) else _even_times(experiment)
     times = np.r_[times, _times_beyond(experiment, times)]
     return schedule_of(experiment, times, readings, scales, unaveraged, given)
 
@@ -247,11 +267,11 @@ def _times_beyond(experiment: Experiment, times: Array) -> Array:
 def _check_measures(experiment: Experiment, schedule: Schedule) -> None:
     codes, kinds = schedule.kinds
     for model in experiment.models:
-        error_formulas(experiment.settings, model, schedule.error_formulas)
+        error_formulas(experiment.settings, model, schedule.formula_numbers)
     for (code, kind), model in product(enumerate(kinds), experiment.models):
         found = measure(experiment.settings, model, kind, schedule.columns.keys() - {"value", "error"})
         for name in (found.formula.names | found.offset.names) & schedule.columns.keys() - {"x", "y"}:
-            for row in np.flatnonzero((codes == code) & np.isnan(schedule.columns[name]))[:1]:
+            for row in np.flatnonzero((codes == code) & np.isnan(schedule.columns[name][:]))[:1]:
                 place = schedule.readings.origin(row)
                 raise InputError(f"{place}: {kind[0]} needs a value in the column {name}")
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -31,19 +31,30 @@ def screened(experiment: Experiment, models: Sequence[Model], readings: Readings
     """Return the readings that a run uses. All candidates are scored on the same ones."""
     _check_frame(experiment, readings, frame)
     time = experiment.settings.time
-    readings = readings.without(frame.seconds(readings) < time.start, "before_start")
-    if time.end is not None:
-        readings = readings.without(frame.seconds(readings) > time.end, "after_end")
-    x, y = frame.positions(readings)
-    outside = np.any([_outside(model, readings, x, y) for model in models], axis=0)
-    readings = readings.without(outside, "outside_domain")
-    x, y = frame.positions(readings)
-    readings = readings.without(np.any([model.is_land(x, y) for model in models], axis=0), "on_land")
+    readings = _without(readings, lambda part: frame.seconds(part) < time.start, "before_start")
+    if (end := time.end) is not None:
+        readings = _without(readings, lambda part: frame.seconds(part) > end, "after_end")
+    readings = _without(readings, partial(_outside_any, models, frame), "outside_domain")
+    readings = _without(readings, partial(_on_any_land, models, frame), "on_land")
     readings = _readable(experiment, models, readings, frame)
     if readings.read and not len(readings):
         counts = ", ".join(f"{count} {reason}" for reason, count in readings.rejected.items())
         raise InputError(f"{', '.join(readings.files) or experiment.name}: no reading can be used ({counts})")
     return _with_withheld(experiment, readings, frame)
+
+
+def _without(readings: Readings, test: Callable[[Readings], Array], reason: str) -> Readings:
+    return readings.without(np.concatenate(list(map(test, readings.blocks()))), reason)
+
+
+def _outside_any(models: Sequence[Model], frame: Frame, readings: Readings) -> Array:
+    x, y = frame.positions(readings)
+    return np.any([_outside(model, readings, x, y) for model in models], axis=0)
+
+
+def _on_any_land(models: Sequence[Model], frame: Frame, readings: Readings) -> Array:
+    x, y = frame.positions(readings)
+    return np.any([model.is_land(x, y) for model in models], axis=0)
 
 
 def _check_frame(experiment: Experiment, readings: Readings, frame: Frame) -> None:

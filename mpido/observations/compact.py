@@ -16,6 +16,7 @@ from mpido.arrays import Array
 from mpido.io.tables.memory import release_memory
 
 CHUNK = 2**16  # rows worked on at a time
+PILES = 32  # that are sorted one after another
 
 
 class CodedColumn(NamedTuple):
@@ -109,13 +110,19 @@ class CodedTable:
 
     def take(self, rows: Array) -> "CodedTable":
         """Return these rows. Columns that shared their codes still do."""
-        taken = {id(None): rows.astype(_index_type(self.length), copy=False)}
-        columns = dict(self.columns)
-        for name, (values, codes) in self.columns.items():
-            if not columns[name].is_constant:
-                if codes is not None and id(codes) not in taken:
-                    taken[id(codes)] = codes[rows]
-                columns[name] = CodedColumn(values, taken[id(codes)])
+        return CodedTable(dict(self.columns), self.length).reduced_to(rows)
+
+    def reduced_to(self, rows: Array) -> "CodedTable":
+        """As `take`, but use this table up, so that each column is freed as soon as it has been copied."""
+        columns, rows = self.columns, rows.astype(_index_type(self.length), copy=False)
+        sharing: dict[int, list[str]] = {}
+        for name in (name for name in columns if not columns[name].is_constant):
+            sharing.setdefault(id(columns[name].codes), []).append(name)
+        for names in sharing.values():
+            codes = columns[names[0]].codes
+            codes = rows if codes is None else codes[rows]
+            columns.update({name: CodedColumn(columns[name].values, codes) for name in names})
+            release_memory(len(rows))
         return CodedTable(columns, len(rows))
 
     def trimmed(self) -> "CodedTable":
@@ -176,25 +183,42 @@ def either(choice: Array, chosen: CodedColumn, other: CodedColumn) -> CodedColum
 def sort_order(table: CodedTable, names: Sequence[str]) -> Array:
     """Return the rows in the order of these columns. NaN comes last, and equal rows keep their order.
 
-    This is a radix sort, from the last column to the first, by as many at a time as fit one integer.
+    Rows are dealt into piles by the first column, so that only one pile's keys are held. Each pile gets a
+    radix sort, from the last column to the first, by as many at a time as fit one integer.
     """
     release_memory(table.length)
+    columns = [(column, *ranked(column.values)) for column in (table.columns[name] for name in names)]
+    varying = [
+        (own.standing_for(ranks), len(distinct)) for own, ranks, distinct in columns if len(distinct) > 1
+    ]
     order = np.arange(table.length, dtype=_index_type(table.length))
-    room = 2 ** (63 - table.length.bit_length())
-    digits: list[tuple[CodedColumn, int]] = []  # each column's ranks, and their weight in the integer
-    weight = 1
-    for column in (table.columns[name] for name in reversed(names)):
-        ranks, distinct = ranked(column.values)
-        if len(distinct) < 2:
-            continue
-        if weight * len(distinct) > room:
-            _sort_by(digits, order)
-            digits, weight = [], 1
-        digits.append((column.standing_for(ranks), weight))
-        weight *= len(distinct)
-    _sort_by(digits, order)
+    for pile in _dealt(order, *varying[0]) if varying and table.length > CHUNK else [order]:
+        room = 2 ** (63 - len(pile).bit_length())
+        digits: list[tuple[CodedColumn, int]] = []  # each column's ranks, and their weight in the integer
+        weight = 1
+        for ranks, count in reversed(varying):
+            if weight * count > room:
+                _sort_by(digits, pile)
+                digits, weight = [], 1
+            digits.append((ranks, weight))
+            weight *= count
+        _sort_by(digits, pile)
     release_memory(table.length)
     return order
+
+
+def _dealt(order: Array, ranks: CodedColumn, count: int) -> list[Array]:
+    """Fill `order` with the rows of one range of ranks after another, and return those parts of it."""
+    pile_of = ranks.standing_for((ranks.values // np.int64(-(-count // PILES))).astype(np.uint8))
+    sizes = np.sum([np.bincount(pile_of.at(rows), minlength=PILES) for rows in chunks(len(order))], axis=0)
+    piles, filled = np.split(order, np.cumsum(sizes)[:-1]), [0] * PILES
+    for rows in chunks(len(order)):
+        own = pile_of.at(rows)
+        for number, pile in enumerate(piles):
+            found = rows.start + np.flatnonzero(own == number)
+            pile[filled[number] : filled[number] + len(found)] = found
+            filled[number] += len(found)
+    return piles
 
 
 def _sort_by(digits: list[tuple[CodedColumn, int]], order: Array) -> None:

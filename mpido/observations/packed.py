@@ -10,11 +10,11 @@ import pandas as pd
 
 from mpido.arrays import Array
 from mpido.io.tables.memory import release_memory, sparse_zeros
+from mpido.observations.coded_numbers import column_of, table_column
 from mpido.observations.compact import (
     CodedColumn,
     CodedTable,
     chunks,
-    coded,
     concatenated,
     ranked,
     sort_order,
@@ -67,8 +67,11 @@ class PackedReadings(Provenance):
         """Yield the readings a part at a time, for what need not have them all at once."""
         return (self.rows(np.arange(rows.start, rows.stop)) for rows in chunks(len(self)))
 
-    def unpacked(self) -> Readings:
-        """Return the readings. This uses up the packed ones, whose memory is freed column by column."""
+    def unpacked(self, keep_codes: bool = False) -> Readings:
+        """Return the readings. This uses up the packed ones, whose memory is freed column by column.
+
+        `keep_codes` is for readings that are held for long: a large table's floats may then stay coded.
+        """
         release_memory(len(self))
         names, length, packed = self.names, len(self), self.table.columns
         largest = max(packed[name].values.max(initial=0) for name in (FILE, LINE))
@@ -78,9 +81,9 @@ class PackedReadings(Provenance):
                 for rows in chunks(length):
                     origin[rows] = packed[name].at(rows)
             del packed[name]
-        columns = {}
+        columns, numbers = {}, table_column if keep_codes else _numbers
         for name in names:
-            columns[name] = (_text if name in TEXT else _numbers)(packed.pop(name), length)
+            columns[name] = (_text if name in TEXT else numbers)(packed.pop(name), length)
             release_memory(length)
         return Readings(pd.DataFrame(columns, copy=False), origins=origins, **_provenance(self))
 
@@ -104,7 +107,7 @@ def _provenance(readings: Provenance) -> dict[str, Any]:
 
 def packed(readings: Readings) -> PackedReadings:
     files, lines = (0, 0) if readings.origins is None else readings.origins.T
-    columns = {str(name): coded(column) for name, column in readings.table.items()}
+    columns = {str(name): column_of(column) for name, column in readings.table.items()}
     table = CodedTable(columns, len(readings)).assign(**{FILE: files, LINE: lines})
     return replace(PackedReadings(table, **_provenance(readings)), files=readings.files or ("readings",))
 
@@ -114,7 +117,7 @@ def merged(parts: list[PackedReadings]) -> PackedReadings:
     readings = _end_to_end(parts)
     parts.clear()
     order = sort_order(readings.table, readings.names)
-    return replace(readings, table=readings.table.take(order).trimmed())
+    return replace(readings, table=readings.table.reduced_to(order).trimmed())
 
 
 def join(parts: Sequence[Readings]) -> Readings:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mpido.errors import InputError
-from mpido.observations.compact import coded, either, repeats
+from mpido.observations.compact import chunks, coded, either, repeats
 from mpido.observations.file_groups import file_groups
 from mpido.observations.packed import PackedReadings, merged
 from mpido.observations.read_files import Request, Wanted, read_group
@@ -45,7 +45,7 @@ def read_observations(
         counts = ", ".join(f"{count} {reason}" for reason, count in readings.rejected.items())
         advice = "; set depth = [top, bottom]" * ("outside_layer" in readings.rejected)
         raise InputError(f"{', '.join(readings.files)}: no reading can be used ({counts}){advice}")
-    return readings.unpacked()
+    return readings.unpacked(keep_codes=True)
 
 
 def read_as_given(sources: Sequence[Source]) -> Readings:
@@ -95,8 +95,11 @@ def _with_default_errors(
     readings = _with_errors_where_lacking(readings, defaults)
     table, unknown = readings.table, readings.lacking("error")
     variable = table.columns["variable"]
-    if unknown.any() and not typed:  # an instrument that reports errors could not find these
-        reporting = np.isin(variable.values, list(set(table["variable"][~unknown])))
+    if unknown.any() and not unknown.all() and not typed:  # an instrument that reports errors lacked these
+        names: set[str] = set()
+        for rows in chunks(table.length):
+            names.update(np.broadcast_to(variable.at(rows), unknown[rows].shape)[~unknown[rows]])
+        reporting = np.isin(variable.values, list(names))
         readings = readings.without(unknown & variable.standing_for(reporting).at(slice(None)), "no_error")
     return _with_errors_where_lacking(readings, dict.fromkeys(variable.values, AUTO))
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mpido.arrays import Array
-from mpido.observations.compact import CodedTable, coded, sort_order
+from mpido.observations.coded_numbers import column_of, without_codes
+from mpido.observations.compact import CodedTable, chunks, sort_order
 
 COLUMNS = ["time", "x", "y", "variable", "value", "error", "instrument", "lognormal"]
 WITHHELD = "withheld"  # the column that is 1 for readings that are only scored
@@ -45,7 +46,8 @@ class Readings(Provenance):
 
     `table` has `COLUMNS`, then any further numeric columns. `time` is float, or datetime64[ns] in UTC.
     `x` and `y` are NaN without positions. Where `lognormal` is true, `error` is that of log(value).
-    Text may be categorical, and a column with one value may hold it once, so none is changed in place.
+    Text may be categorical, floats may be `CodedNumbers`, and a column with one value may hold it once.
+    So none is changed in place, and `to_numpy` may make a copy.
     """
 
     table: pd.DataFrame
@@ -74,12 +76,17 @@ class Readings(Provenance):
         mask = np.asarray(mask, dtype=bool)
         if not mask.any():
             return self
-        return self.only(np.flatnonzero(~mask), reason)
+        return self._counting(np.arange(len(self), dtype=np.min_scalar_type(len(self)))[~mask], mask, reason)
 
     def only(self, rows: Array, reason: str) -> Self:
         """Return these rows, and count the others under `reason`."""
+        others = np.ones(len(self), bool)
+        others[rows] = False
+        return self._counting(rows, others, reason)
+
+    def _counting(self, rows: Array, others: Array, reason: str) -> Self:
         files = np.zeros(len(self), int) if self.origins is None else self.origins[:, 0]
-        counts = zip(self.files or [""], np.bincount(np.delete(files, rows)).tolist(), strict=False)
+        counts = zip(self.files or [""], np.bincount(files[others]).tolist(), strict=False)
         lost = Counter({(file, reason): count for file, count in counts})
         return replace(self.take(rows), left_out=self.left_out + lost)
 
@@ -87,21 +94,32 @@ class Readings(Provenance):
         """Return these rows, without counting the others."""
         origins = None if self.origins is None else self.origins[rows]
         columns = {
-            name: column.array[rows] if column.dtype.kind == "O" else picked(column.to_numpy(), rows)
+            name: picked(column.to_numpy(), rows) if _is_plain(column) else column.array[rows]
             for name, column in self.table.items()
         }
         return replace(self, table=pd.DataFrame(columns, copy=False), origins=origins)
 
+    def blocks(self) -> Iterator[Self]:
+        """Yield the readings a part at a time, so that what is calculated of them takes little memory."""
+        parts = list(chunks(len(self)))
+        yield from (self.take(np.arange(rows.start, rows.stop)) for rows in parts) if parts[1:] else [self]
+
     def in_order(self) -> Self:
         """Sort by time, place, variable and then every other column."""
         names = column_names(self.table)
-        order = sort_order(CodedTable({name: coded(self.table[name]) for name in names}, len(self)), names)
+        order = sort_order(
+            CodedTable({name: column_of(self.table[name]) for name in names}, len(self)), names
+        )
         return replace(self, table=self.table[names]).take(order)
 
     def equals(self, other: "Readings") -> bool:
-        """Say whether the tables are the same, however they hold their text."""
+        """Say whether the tables are the same, however they hold their text and their floats."""
         text = {"variable": str, "instrument": str}
-        return self.table.astype(text).equals(other.table.astype(text))
+        return without_codes(self.table).astype(text).equals(without_codes(other.table).astype(text))
+
+
+def _is_plain(column: pd.Series) -> bool:
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind != "O"
 
 
 def column_names(names: Iterable[str]) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from mpido.arrays import Array
+from mpido.observations.coded_numbers import without_codes
 from mpido.observations.readings import COLUMNS, ERROR_FORMULA
 
 
@@ -24,7 +25,7 @@ class Needs:
 
     def masked(self, table: pd.DataFrame) -> pd.DataFrame:
         """Blank the further columns, such as a battery's voltage, where no formula uses them."""
-        blanked = {}
+        table, blanked = without_codes(table), {}
         for column in set(table).difference(COLUMNS, self.always, [ERROR_FORMULA]):
             variables = [name for name, used in self.variables.items() if column in used]
             present = table["instrument"].unique()

@@ -125,7 +125,7 @@ class Session:
 
     def extend(self, schedule: Schedule) -> MpidoError | None:
         """Give a twin later readings to go on to, or return why its truth could not be read."""
-        if isinstance(values := self._simulate(schedule, self.schedule.columns["value"]), MpidoError):
+        if isinstance(values := self._simulate(schedule, self.schedule.columns["value"][:]), MpidoError):
             return values
         self.schedule, self.total = schedule.with_values(values), len(schedule.times)
         times, starts = schedule.times.tolist(), schedule.starts.tolist()

@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter
+from itertools import chain
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as parquet
 
+from mpido.arrays import Array
 from mpido.io.files import draft_of, publish
 from mpido.observations.readings import Readings
 from mpido.storage.folder import Folder
@@ -25,19 +27,27 @@ ORIGINS = ("FILE", "LINE")  # the readings' own columns have names in lower case
 
 def store_readings(folder: Folder, readings: Readings) -> str:
     """Write a table, and return its file's name, which holds its checksum."""
+    left_out = [(file, reason, count) for (file, reason), count in readings.left_out.items()]
+    note = ReadingsNote(geographic=readings.geographic, files=list(readings.files), left_out=left_out)
+    metadata = {"mpido": json.dumps({"format": FORMAT, **note.model_dump()})}
+    tables = (pa.table(_columns(part), metadata=metadata) for part in readings.blocks())
+    with writing(path := folder.pieces / "readings.parquet"):
+        with parquet.ParquetWriter(draft := draft_of(path), (first := next(tables)).schema) as file:
+            for table in chain([first], tables):
+                file.write_table(table)
+        publish(draft, path := path.with_stem(f"readings-{checksum(draft)}"))
+    return path.name
+
+
+def _columns(readings: Readings) -> dict[str, pa.Array | Array]:
     types = TYPES | ({"time": pa.timestamp("ns")} if readings.dated else {})
     columns = {
-        name: pa.array(own).cast(types.get(name, pa.float64())) for name, own in readings.table.items()
+        str(name): pa.array(own).cast(types.get(str(name), pa.float64()))
+        for name, own in readings.table.items()
     }
     if readings.origins is not None:
         columns |= dict(zip(ORIGINS, readings.origins.T.astype(np.int64), strict=True))
-    left_out = [(file, reason, count) for (file, reason), count in readings.left_out.items()]
-    note = ReadingsNote(geographic=readings.geographic, files=list(readings.files), left_out=left_out)
-    table = pa.table(columns, metadata={"mpido": json.dumps({"format": FORMAT, **note.model_dump()})})
-    with writing(path := folder.pieces / "readings.parquet"):
-        parquet.write_table(table, draft := draft_of(path))
-        publish(draft, path := path.with_stem(f"readings-{checksum(draft)}"))
-    return path.name
+    return columns
 
 
 def store_table(folder: Folder, readings: Readings) -> str:

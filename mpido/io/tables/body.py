@@ -143,7 +143,7 @@ def _split_carefully(text: str, separator: str, width: int) -> SplitText:
         low_memory=False,
     )
     cells, lines = pa.array(frame.to_numpy()[1:].ravel(), pa.string()), np.arange(len(frame) - 1)
-    if '"' in text and len(lines) < text.count("\n"):  # quoted cells may span lines
+    if '"' in text and len(lines) <= text.count("\n", 0, -1):  # quoted cells may span lines
         extra = pc.count_substring(cells, "\n").to_numpy().reshape(-1, width + 1).sum(axis=1)
         lines += np.cumsum(extra) - extra
     return SplitText(cells, width + 1, lines)

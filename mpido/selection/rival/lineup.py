@@ -37,7 +37,7 @@ def line_up(experiment: Experiment, schedule: Schedule, settings: DataDrivenSett
     try:
         if not (experiment.settings.observations.assimilate and len(schedule.assimilated.readings)):
             raise InputError("a free run has no evidence to compare with it")
-        if np.isfinite(schedule.error_formulas).any():
+        if len(schedule.formula_numbers):
             raise InputError(
                 "it has no parameters to learn errors by, so give the readings' errors as numbers"
             )
@@ -86,7 +86,7 @@ def _line_up(schedule: Schedule, training: int | None) -> Lineup:
 
 def _sensors(schedule: Schedule) -> Array:
     """Number the readings by kind, place, and the further columns that their formulas use."""
-    places = {name: schedule.columns[name] for name in "xy"}
+    places = {name: schedule.columns[name][:] for name in "xy"}
     if cell := schedule.scales.cell:  # a mooring swings, and a cell's average moves with its coverage
         places = {name: values // cell for name, values in places.items()}
     return sensor_numbers(schedule.needs.masked(schedule.readings.table).assign(**places))

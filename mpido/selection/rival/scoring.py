@@ -189,7 +189,7 @@ def _scaled(surprises: Array, errors: Array, loadings: Array, shapes: Array) -> 
 
 def _training_table(lineup: Lineup) -> tuple[Array, Array]:
     """Return the values and errors (step, modelled sensor). Readings that share both are averaged."""
-    columns = {"value": lineup.schedule.gaussian, "error": lineup.schedule.columns["error"]}
+    columns = {"value": lineup.schedule.gaussian, "error": lineup.schedule.columns["error"][:]}
     table = pd.DataFrame({"step": lineup.reading_steps, "sensor": lineup.sensors, **columns})[lineup.fitted]
     steps = np.arange(table["step"].min(), table["step"].max() + 1)
     means = table[table["sensor"].isin(lineup.modelled)].groupby(["step", "sensor"]).mean()

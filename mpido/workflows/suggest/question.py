@@ -18,6 +18,7 @@ from mpido.case.case import Case
 from mpido.case.settings import CaseSettings
 from mpido.errors import InputError
 from mpido.models.model import Model
+from mpido.observations.coded_numbers import without_codes
 from mpido.observations.readings import ERROR_FORMULA, Readings
 from mpido.settings.mistakes import Mistake, suggestion
 
@@ -118,8 +119,10 @@ def _needs_no_column(case: Case, variable: str) -> bool:
 def _kinds(question: Question, cases: Sequence[Case], taken: pd.DataFrame) -> pd.DataFrame:
     """Return each variable on offer, with the error and the typical value that its readings have had."""
     known = observable(cases[0].settings, [case.truth for case in cases])
-    usual = taken.groupby("variable", observed=True).agg(
-        error=("error", "median"), value=("value", "median"), lognormal=("lognormal", "all")
+    usual = (
+        without_codes(taken)
+        .groupby("variable", observed=True)
+        .agg(error=("error", "median"), value=("value", "median"), lognormal=("lognormal", "all"))
     )
     learned = set(taken["variable"][taken[ERROR_FORMULA].notna()]) if ERROR_FORMULA in taken else set()
     for name in sorted(learned.intersection(question.errors or usual.index)):
