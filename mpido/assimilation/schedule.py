@@ -71,7 +71,7 @@ class Schedule:
         numbers, codes = {kind: number for number, kind in enumerate(kinds)}, []
         for part in self.readings.blocks():
             groups = part.table.groupby(KIND, observed=True)
-            own = np.array([numbers[kind] for kind in groups.size().index], np.int32)
+            own = np.array([numbers[kind] for kind in groups.size().index], np.min_scalar_type(len(kinds)))
             codes.append(own[groups.ngroup().to_numpy(int)])
         return np.concatenate(codes), kinds
 

@@ -63,7 +63,7 @@ class CodedNumbers(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):
         return type(self)(self.numbers, codes) if codes.ndim else self.numbers[codes]
 
     def __setitem__(self, rows: Any, value: Any) -> None:
-        numbers = np.asarray(self)
+        numbers: Array = np.asarray(self)
         numbers[check_array_indexer(self, rows)] = value
         self.numbers, self.codes = numbers, np.arange(len(numbers))
 
@@ -90,7 +90,7 @@ class CodedNumbers(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(one, pd.Series | pd.Index | pd.DataFrame) for one in inputs):
             return NotImplemented
-        plain = (np.asarray(one) if isinstance(one, CodedNumbers) else one for one in inputs)
+        plain: list[Any] = [np.asarray(one) if isinstance(one, CodedNumbers) else one for one in inputs]
         return getattr(ufunc, method)(*plain, **options)
 
     def _values_for_factorize(self) -> tuple[Array, float]:

@@ -13,9 +13,9 @@ pytestmark = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="
     ("shape", "way"),
     [
         ("long-shortest.csv", "read"),
-        ("one-digit.csv.gz", "read"),
-        ("placed.csv", "observations"),
-        pytest.param("5000-columns.csv", "read", marks=pytest.mark.slow),
+        ("one-digit.csv.gz", "observations"),
+        ("placed.csv", "check"),
+        pytest.param("5000-of-one-digit.csv", "read", marks=pytest.mark.slow),
     ],
 )
 def test_reading_takes_at_most_ten_times_the_size(tmp_path, shape, way):

@@ -97,7 +97,7 @@ class Persistence:
         kinds, early = lineup.schedule.kinds[0], slice(lineup.fitted.stop)
         errors = pd.Series(lineup.schedule.columns["error"][early]).groupby(kinds[early]).median().to_numpy()
         centres, variances, units = *(part[one] for part in _by_kind(lineup)), errors[kinds[one]] ** 2
-        groupings = np.arange(len(one)), kinds[one], np.zeros(len(one), int)
+        groupings = np.arange(len(one)), kinds[one].astype(int), np.zeros(len(one), int)
         self.levels = [
             Levels(centres, variances + units, units, groupings, walk, rate) for walk in (True, False)
         ]
