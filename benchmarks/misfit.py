@@ -131,7 +131,9 @@ def main():
     )
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--twins", type=int, default=40, help="of each set")
-    parser.add_argument("--first", type=int, default=40, help="seed; the constants were set on earlier ones")
+    parser.add_argument(
+        "--first", type=int, default=40, help="seed; the constants were set on 0-39 and from 1000"
+    )
     parser.add_argument("--fresh", action="store_true", help="forget the twins that are kept")
     arguments = parser.parse_args()
     if arguments.fresh:

@@ -79,6 +79,7 @@ def make_room(old: Case, new: Case, folder: Folder) -> None:
     """
     run = replace(Manifest.read(folder), finished=False)
     assert run.fingerprint
+    described = fingerprint(new, run.fingerprint["until"])
     run.write(folder)
     finer = [n for n in new.chosen if new.candidates[n].refinements != old.candidates[n].refinements]
     for name in finer:
@@ -87,5 +88,4 @@ def make_room(old: Case, new: Case, folder: Folder) -> None:
     if len(finer) == len(new.chosen):  # no evidence is left that rests on how the readings were pooled
         run = replace(run, error_scales=list(plan_schedule(new).scales))
     tables = merged(run.case.tables, {"refinement": as_json(new.tables["refinement"])})
-    described = fingerprint(new, run.fingerprint["until"])
     replace(run, case=run.case._replace(tables=tables), fingerprint=described).write(folder)

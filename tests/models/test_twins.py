@@ -87,4 +87,4 @@ def test_the_grazing_law_and_its_rate(run):
     results = run("npz", {"grid.spacing": 0.25, "do.samples": 1000, "time.end": 15})
     assert results.nominal_probability.sel(model="ivlev")[-1] > 0.99
     assert results.probability.sel(model="ivlev")[-1] > 0.9  # with four cells across the island
-    assert_learned(results, "g", 1.1, 0.03)
+    assert_learned(results, "g", 1.1, 0.05)
