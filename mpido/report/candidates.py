@@ -44,7 +44,7 @@ def _row(run: Findings, name: str) -> list[object]:
     if not run.learned:
         return [name, probability, None, "not tested", prior]
     failed = ", ".join(map(spoken, run.latest(name).failed_tests))
-    evidence = estimate(run.log_evidence[row, -1], run.noise[row, -1])
+    evidence = estimate(run.log_evidence[row, -1], round(run.noise[row, -1], 4))
     return [name, probability, evidence, f"no: {failed}" if failed else "yes", prior]
 
 

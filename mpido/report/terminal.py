@@ -34,7 +34,7 @@ def _standing(model: dict[str, Any], parameters: Collection[str]) -> list[str]:
         return ["retired", f"at t = {retired['time']:g}"]
     return [
         f"{model['probability'][-1]:.4g}",
-        with_error(model["log_evidence"][-1], model["log_evidence_noise"][-1]),
+        with_error(model["log_evidence"][-1], round(model["log_evidence_noise"][-1], 4)),
         *(_latest(model["parameters"].get(name)) for name in parameters),
         {True: "yes", None: "not tested"}.get(model["adequate"], f"no: {', '.join(model['failed_tests'])}"),
     ]
