@@ -31,6 +31,7 @@ class FilterState:
     particles: Array = field(default_factory=lambda: np.zeros(0))  # the particle filter's, on every rank
     learned: Mapping[str, Array] = field(default_factory=dict)  # an analysis's own, on every rank
     is_rough: bool = False  # a sturdier forecast stood in, since the last cycle; no checkpoint holds this
+    departures: Array | None = None  # the coefficients with which members last set out; nor this
 
 
 class CycleReadings(NamedTuple):

@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.assimilation.analysis import FilterState
 from mpido.do.expansion import Expansion
 from mpido.mixture.fit import MixtureFit, refit_halves
-from mpido.mixture.mixture import Mixture
+from mpido.mixture.mixture import Mixture, square_root
 from mpido.mixture.noise_levels import NoiseLevels
 from mpido.mixture.update import PredictedReadings
 from mpido.parallel.communicator import Communicator
 
-WATCHED_MODES = 8  # the largest free ones; readings seldom pull along the others
+WATCHED_MODES = 8  # a flow's largest free ones; readings seldom pull along the others
 
 
 class NumericalNoise(NamedTuple):
@@ -27,7 +28,12 @@ class NumericalNoise(NamedTuple):
 
 
 def replicates(
-    state: Expansion, samples: Array, fit: MixtureFit, fits: Sequence[Mixture], ranks: Communicator
+    state: Expansion,
+    samples: Array,
+    fit: MixtureFit,
+    fits: Sequence[Mixture],
+    departures: Array | None,
+    ranks: Communicator,
 ) -> list[Sequence[Mixture]]:
     """Return sets of mixtures, each of which differ by one source of chance: the samples, or the fit.
 
@@ -39,7 +45,32 @@ def replicates(
         sets.append(refit_halves(samples, even, fit.mixture, ranks.sum))
     if sets or len(fit.rival.weights) > 1:
         sets.append(fits if len(fits) > 1 else [fit.mixture, fit.rival])
+    if len(fit.mixture.weights) == 1 and departures is not None:
+        sets.append(_halves_of_members(ranks.gather(departures), ranks.gather(samples)))
     return sets
+
+
+def _halves_of_members(before: Array, after: Array) -> list[Mixture]:
+    """Return the Gaussian that each half of the members would have given. Both are (coordinate, member).
+
+    They set out with exact moments, so only what their forecast does not do linearly is left to chance.
+    """
+    before = before - before.mean(axis=1, keepdims=True)
+    slopes = np.linalg.lstsq(before.T, after.T)[0].T
+    rest, colour, halves = after - slopes @ before, square_root(before @ before.T / before.shape[1]), []
+    for half in (np.s_[:, ::2], np.s_[:, 1::2]):
+        axes, _, members = np.linalg.svd(before[half] - before[half].mean(axis=1, keepdims=True), False)
+        own = slopes @ colour @ axes @ members * np.sqrt(members.shape[1]) + rest[half]
+        halves.append(
+            Mixture(np.ones(1), own.mean(axis=1)[None], np.atleast_2d(np.cov(own, bias=True))[None])
+        )
+    return halves
+
+
+def watched_modes(forecast: FilterState, gram: Array) -> int:
+    """Return how many of the free modes pass their errors on. Of members', all do that have any size."""
+    sizes = gram.diagonal()[forecast.state.fixed - 1 :]
+    return WATCHED_MODES if forecast.departures is None else int(np.sum(sizes > 1e-9 * gram.trace()))
 
 
 def numerical_noise(
@@ -49,11 +80,15 @@ def numerical_noise(
     levels: NoiseLevels,
     posterior: Mixture,
     inherited: float,
+    modes: int,
 ) -> NumericalNoise:
-    """Analyse with each of the `replicates`. `inherited` is the last analysis's `of_posterior`."""
+    """Analyse with each of the `replicates`. `inherited` is the last analysis's `of_posterior`.
+
+    The posterior is watched along the parameters, and so many free `modes`.
+    """
     if not (sets or inherited):
         return NumericalNoise(0.0, 0.0)
-    watched = np.arange(min(state.fixed - 1 + WATCHED_MODES, state.rank))
+    watched = np.arange(min(state.fixed - 1 + modes, state.rank))
     after = posterior.marginal(watched)  # of coefficients that were white
     covariance = after.covariance
     whitener = np.linalg.inv(np.linalg.cholesky(covariance))

@@ -111,4 +111,5 @@ class MemberForecast(Forecast):
             raise Diverged(f"{is_lost.mean():.0%} of its members blew up by t = {end:g}")
         stand_ins = np.flatnonzero(~is_lost)[: is_lost.sum()]
         states[is_lost], parameters[is_lost] = states[stand_ins], parameters[stand_ins]
-        return replace(estimate, state=expansion_of(dynamics, states, parameters, self.rule), time=end)
+        new = expansion_of(dynamics, states, parameters, self.rule)
+        return replace(estimate, state=new, time=end, departures=estimate.state.coefficients[1:])

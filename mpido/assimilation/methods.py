@@ -8,7 +8,7 @@ from mpido.assimilation.maps.filter import MapFilter
 from mpido.assimilation.mixture_analysis import MixtureAnalysis
 from mpido.assimilation.particles.filter import ParticleFilter
 from mpido.assimilation.prior import rank_rule
-from mpido.assimilation.tangents import TangentForecast
+from mpido.assimilation.tangents import ForcedForecast
 from mpido.dynamics.stepping import Stepper
 from mpido.models.model import Model
 
@@ -28,6 +28,6 @@ def method_of(model: Model, stepper: Stepper, seed: int) -> tuple[Forecast, Anal
     if model.is_local:
         return LocalForecast(model, seed), LocalAnalysis(model, stepper.dynamics)
     if model.method == "tangents":
-        return TangentForecast(), MixtureAnalysis(model, stepper.dynamics, seed)
+        return ForcedForecast(), MixtureAnalysis(model, stepper.dynamics, seed)
     forecast = DOForecast if model.method == "do" else MemberForecast
     return forecast(rank_rule(model)), MixtureAnalysis(model, stepper.dynamics, seed)

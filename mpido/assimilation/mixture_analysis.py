@@ -10,7 +10,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.analysis import Analysis, CycleReadings, Evidence, FilterState, Update
 from mpido.assimilation.bounds import Region
-from mpido.assimilation.evidence_noise import numerical_noise, replicates
+from mpido.assimilation.evidence_noise import numerical_noise, replicates, watched_modes
 from mpido.assimilation.linearisation import Linearisation, linearise_readings
 from mpido.assimilation.prior import rank_rule
 from mpido.assimilation.process_noise import AdditiveInflation, NoiseDirections, TruncatedNoise
@@ -95,9 +95,12 @@ class MixtureAnalysis(Analysis):
         if not np.isfinite(log_factor):
             raise Diverged("its predictions of the readings are not finite")
         after, log_likelihood, posterior = levels.weigh(prediction)
-        sets = replicates(state, linear.samples, fit, fits, self.ranks)
+        sets = replicates(
+            state, linear.samples, fit, fits, forecast.departures if elapsed else None, self.ranks
+        )
         inherited = float(forecast.learned[MEAN_NOISE][0]) if MEAN_NOISE in forecast.learned else 0.0
-        noise = numerical_noise(state, sets, prediction, levels, posterior, inherited)
+        watched = watched_modes(forecast, gram)
+        noise = numerical_noise(state, sets, prediction, levels, posterior, inherited, watched)
         evidence = Evidence(
             log_likelihood
             + log_factor

@@ -22,7 +22,7 @@ NUDGE = 0.05  # of a mode, by which a member that finds its tangent leaves the m
 UNKNOWN_PAST = 2.0  # times the parameters' effect on the start, by which that is in doubt whatever they are
 
 
-class TangentForecast(Forecast):
+class ForcedForecast(Forecast):
     """Carries the mean, and each mode along the tangent there. The samples' coefficients stay as they are.
 
     These are the DO equations without their products of modes, for a flow that its forcing governs.
