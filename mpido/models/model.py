@@ -110,6 +110,7 @@ class Workload(NamedTuple):
     noisy_fields: int = 0  # that have smooth shapes of noise
     perturbations: int = 0  # such shapes in the prior, for each
     snapshots: int = 21  # of each member of a spin-up
+    stages: int = 0  # more copies of the rows, which an implicit step keeps
 
 
 class Model(Listing):

@@ -127,15 +127,16 @@ def _memory(model: Model) -> tuple[float, float]:
     if model.method == "stored":  # its mask and a few blocks, and for a while one time's maps
         return 2.0 * model.points * len(model.variables) + 5e7, 16.0 * model.points + 60.0 * model.map_values
     row, prior, load = 8.0 * _entries(model), model.prior, model.workload()
+    copies = COPIES + load.stages
     if model.is_local:
         kept, shapes = (
-            GRID_BYTES * cells(model) + row * COPIES * _rows(model),
+            GRID_BYTES * cells(model) + row * copies * _rows(model),
             load.perturbations * load.noisy_fields * (not model.takes_maps),
         )
         return kept, row * max(LOCAL_COPIES * _rows(model), 2 * shapes)
     noise = model.filter.noise_shapes * model.filter.process_noise * load.noisy_fields
-    kept = GRID_BYTES * cells(model) + row * (COPIES * _rows(model) + noise)
-    shots = load.snapshots * prior.members * (model.prior_kind == "spun_up")
+    kept = GRID_BYTES * cells(model) + row * (copies * _rows(model) + noise)
+    shots = (load.snapshots + load.stages) * prior.members * (model.prior_kind == "spun_up")
     shapes = load.perturbations * load.noisy_fields
     samples = 8.0 * model.samples * (COPIES * _rows(model) + model.filter.max_components)
     making_prior = GRID_BYTES * cells(model) + row * max(2 * shapes, 1.3 * shots)

@@ -9,6 +9,8 @@ from support import SHARED, needs_shared
 
 from mpido.assimilation.filter import Assimilator
 from mpido.case.case import Case
+from mpido.dynamics.interface import Batch
+from mpido.session import cost
 
 G, LENGTH, WIDTH, DEPTH = 9.81, 4e4, 1e4, 10
 HOURS = 3600.0 * np.arange(37)
@@ -43,6 +45,17 @@ def test_a_gauged_sea_starts_with_errors_that_its_parameters_do_not_decide(tmp_p
     level, error = (dynamics.space.to_output(state.fields, name)[:, 0, 4] for name in ("eta", "level_error"))
     assert model.method == "tangents" and abs(level[1]) == pytest.approx(0.3, rel=0.1)
     assert np.linalg.norm(level[2:]) > 0.3 and np.linalg.norm(error[2:]) > 0.01
+
+
+def test_the_estimate_of_memory_counts_an_implicit_steps_stages(tmp_path):
+    model = Case.from_tables(strait(tmp_path, 0)).candidates["model"]
+    explicit = model.model_copy(update={"max_step": 30.0})
+    stepper = Assimilator(model, model.build(MPI.COMM_SELF), 0).stepper
+    rows = Batch(stepper.dynamics.zeros(11), np.zeros((11, 1)))
+    stepper.step(rows, 0.0, 100.0)
+    assert model.is_split and not explicit.is_split
+    more = cost._memory(model)[0] - cost._memory(explicit)[0]
+    assert 0.5 < more / stepper._stages.nbytes < 2
 
 
 @pytest.mark.slow

@@ -35,6 +35,7 @@ LONGEST_TIME_SCALE = 3 * 3600.0  # tides and inertial motions change the flow th
 SHORTEST_SPIN_UP = 8.0  # in time scales
 TANGENT_MODES, TANGENT_SAMPLES = 19, 1000
 SPLIT_GAIN = 2.5  # times longer, from which a semi-implicit step is worth its cost
+SPLIT_STAGES = 8  # more copies of the rows than an explicit step keeps
 PROCESS_UNITS = {"stress": "Pa", "current": "m/s", "sea_level": "m", "roughness": "1"}
 
 
@@ -304,4 +305,11 @@ class OceanModel(FluidModel):
         step = min(self.likely_step(self._wave_speed()), self.typical_time.length / 5)
         step = self._slow_step() if self.is_split else step
         solves = 4 if self.ocean.layer == "rigid_lid" or self.is_split else 0
-        return Workload(step, solves, len(self.tracers) + 2, self.filter.noise_shapes, snapshots=1)
+        return Workload(
+            step,
+            solves,
+            len(self.tracers) + 2,
+            self.filter.noise_shapes,
+            snapshots=1,
+            stages=SPLIT_STAGES * self.is_split,
+        )
