@@ -236,6 +236,11 @@ class Model(Listing):
         return False
 
     @property
+    def station_depths(self) -> Array:
+        """Where sensors can go at the `station`."""
+        return np.zeros(1)
+
+    @property
     def station(self) -> tuple[float, float] | None:
         """The longitude and latitude of readings that give none, if it is of one place."""
         return None

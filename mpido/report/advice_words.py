@@ -31,7 +31,7 @@ def advice_in_words(suggestions: xr.Dataset) -> str:
 def advice_rows(suggestions: xr.Dataset) -> list[list[str]]:
     """Return a header, and the best time's sensors."""
     table = chosen_readings(suggestions, best_time(suggestions))
-    places = [axis for axis in "xy" if table[axis].notna().any()]
+    places = [axis for axis in ("x", "y", "depth") if axis in table and table[axis].notna().any()]
     forms = dict.fromkeys(places, ".8g") | dict.fromkeys(("error", "information", "together"), ".3g")
     rows = [[row["variable"], *(f"{row[key]:{forms[key]}}" for key in forms)] for _, row in table.iterrows()]
     return [["Variable", *places, "Error", "Nats alone", "With those above"], *rows]

@@ -32,8 +32,9 @@ def suggestions_of(
         },
         {
             "time": np.concatenate([own.readings.table["time"].to_numpy()[:1] for own in schedules]),
-            "x": ("sensor", table["x"].to_numpy(float)),
-            "y": ("sensor", table["y"].to_numpy(float)),
+            **{
+                axis: ("sensor", table[axis].to_numpy(float)) for axis in ("x", "y", "depth") if axis in table
+            },
             "variable": ("sensor", table["variable"].to_numpy(object)),
         },
         {"format": RESULTS_FORMAT, "mpido_version": VERSION, **notes},

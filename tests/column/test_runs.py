@@ -1,6 +1,7 @@
 """Columns through the filter and the real command."""
 
 import json
+import tomllib
 
 import numpy as np
 import pytest
@@ -10,6 +11,9 @@ from support import ROOT, SHARED, needs_shared
 from support import mpido as command
 
 import mpido
+from mpido.assimilation.filter import Assimilator
+from mpido.assimilation.schedule import plan_schedule
+from mpido.models.column.dynamics import ColumnDynamics
 
 EXAMPLES = ROOT / "examples" / "column"
 
@@ -57,3 +61,54 @@ def test_built_in_cases_follow_their_records(tmp_path, name, only, end, variable
     with xr.open_dataset(tmp_path / "results.nc") as results:
         own = results.isel(model=0, reading=results["reading_variable"] == variable)
         assert own["innovation"].std() < 0.7 * own["reading_value"].std()
+
+
+def test_a_column_is_smoothed_and_advised_by_depth(tmp_path):
+    mpido.run(
+        EXAMPLES / "mixing.toml", {"time.end": "1 d"}, out=tmp_path, only="tke", report=False, quiet=True
+    )
+    advice = mpido.suggest(tmp_path, about="bias", within=[0, 60, 0, 1], leads=[43200], report=False)
+    worth = advice["information"].isel(time=0).to_series().set_axis(advice["depth"].values)
+    assert 55 < worth.index.max() <= 60 and (advice["x"] == -20).all()
+    assert worth.idxmax() < 20 and worth.iloc[-1] < 0.2 * worth.max()  # a flux shows near the surface
+    smoothed = mpido.smooth(tmp_path, report=False, quiet=True)
+    with xr.open_dataset(tmp_path / "results.nc") as results:
+        assert smoothed["temperature_std"][0, 0] < results["temperature_std"][0, 0]
+
+
+@pytest.mark.slow
+def test_a_twin_follows_the_advice_at_its_depths(tmp_path):
+    words = [EXAMPLES / "mixing.toml", "--only", "tke", "--set", "time.end=1 d", "--out", tmp_path]
+    command("run", *words, "-n", 1, "--no-report")
+    command("suggest", tmp_path, "--follow", "2024-06-03", "--within", 20, 30, 0, 1, "-n", 2, "--no-report")
+    with xr.open_dataset(tmp_path / "results.nc") as results:
+        depths = results["reading_depth"].values[18:]
+        assert len(depths) == 6 and ((depths >= 20) & (depths <= 30)).all()
+
+
+@needs_shared
+@pytest.mark.slow
+def test_the_stated_noise_is_the_scatter_between_seeds(monkeypatch):
+    monkeypatch.chdir(SHARED / "data" / "column" / "flex")
+    case = mpido.Case.from_tables(tomllib.loads((EXAMPLES / "flex.toml").read_text()))
+    model, schedule, found = case.candidates["richardson"], plan_schedule(case), np.zeros((10, 12, 2))
+    for seed, cycles in enumerate(found):
+        assimilator = Assimilator(model, ColumnDynamics(model), seed)
+        estimate, observations = assimilator.prior(0.0), assimilator.observation_model(schedule)
+        for cycle, row in enumerate(cycles):
+            estimate, record, _ = assimilator.cycle(estimate, observations, cycle)
+            row[:] = record.log_likelihood, record.evidence_noise**2
+    evidences, variances = found.sum(axis=1).T
+    assert 0.4 < evidences.std(ddof=1) / np.sqrt(variances.mean()) < 2
+
+
+@pytest.mark.parametrize(("flux", "is_noisy"), [("q", False), ("q * abs(q) / 40", True)])
+def test_members_add_noise_only_where_they_do_not_move_linearly(flux, is_noisy):
+    column = {"levels": 4, "mixing": {"scheme": "none"}, "random": {"q": {"size": 40, "memory": "10 d"}}}
+    case = case_of(
+        column | {"surface": {"heat_flux": flux}},
+        time={"start": "2020-06-01", "end": "3 d", "every": "1 d"},
+        truth={"sensors": [{"variables": ["temperature"], "depth": [1], "error": 0.03}]},
+    )
+    noise = mpido.run(case, report=False, quiet=True)["log_evidence_noise"].values[0, -1]
+    assert 0.01 < noise < 1 if is_noisy else noise < 1e-3

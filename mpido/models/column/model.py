@@ -253,6 +253,10 @@ class ColumnModel(Model):
         return self.column.position
 
     @property
+    def station_depths(self) -> Array:
+        return self.levels.centres
+
+    @property
     def points(self) -> int:
         return self.column.levels
 

@@ -76,9 +76,13 @@ def _with_readings(schedule: Schedule, readings: Readings) -> Schedule:
 
 
 def _with_advised(schedule: Schedule, suggestions: xr.Dataset) -> Schedule:
-    table = chosen_readings(suggestions, 0)[["time", "x", "y", "variable", "error"]]
+    table = chosen_readings(suggestions, 0).filter(["time", "x", "y", "depth", "variable", "error"])
     table, earlier = table.assign(value=1.0, instrument="", lognormal=False), schedule.readings
-    return _with_readings(schedule, join([earlier, Readings(table, geographic=earlier.geographic)]))
+    # A twin's readings are put in order before they have values, which would else come before their depths.
+    blank = replace(earlier, table=earlier.table.assign(value=1.0))
+    joined = join([blank, Readings(table, geographic=earlier.geographic)])
+    values = np.r_[earlier.table["value"], table["value"]]
+    return _with_readings(schedule, replace(joined, table=joined.table.assign(value=values)))
 
 
 def _carry_on(course: Course, schedule: Schedule, work: FinishedRun) -> None:

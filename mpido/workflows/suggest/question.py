@@ -96,8 +96,14 @@ def _lattice(
 ) -> Readings:
     """Return a reading of each kind at each place that all the candidates can see."""
     model, frame = cases[0].truth, cases[0].truth.frame
-    x, y = _places(model, box, count)
-    table = kinds.merge(pd.DataFrame({"x": x, "y": y}), how="cross").assign(time=0.0, instrument="")
+    if model.station:
+        depths = model.station_depths
+        depths = depths[(depths >= box[0]) & (depths <= box[1])] if box else depths
+        depths = depths[:: math.ceil(len(depths) / count) or 1].round(2)
+        places = {"x": model.station[0], "y": model.station[1], "depth": depths}
+    else:
+        places = dict(zip("xy", _places(model, box, count), strict=True))
+    table = kinds.merge(pd.DataFrame(places), how="cross").assign(time=0.0, instrument="")
     table = table.assign(depth=0.0) if model.has_depth and "depth" not in table else table
     readings, models = Readings(table, geographic=bool(model.map_projection)), [case.truth for case in cases]
     try:
