@@ -106,7 +106,9 @@ def print_conclusion(run: Findings) -> None:
         for row in run.used.iloc[outliers[:LISTED_OUTLIERS]].itertuples():
             when = f"t = {row.time:g}" if isinstance(row.time, float) else row.time
             place = ", ".join(f"{part:g}" for part in (row.x, row.y) if not math.isnan(part))
-            console.print(f"  {when}: {row.variable} = {row.value:g}" + (f" at ({place})" if place else ""))
+            place = f" at ({place})" if place else ""
+            place += "" if math.isnan(depth := getattr(row, "depth", math.nan)) else f", {depth:g} m deep"
+            console.print(f"  {when}: {row.variable} = {row.value:g}{place}")
     for sentence in verdict.truth_in_words(run):
         twin = summary["twin"]
         console.print(f"{sentence} RMSE {twin['rmse'][-1] or 0:.2g}, spread {twin['spread'][-1] or 0:.2g}.")
