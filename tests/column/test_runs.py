@@ -115,8 +115,8 @@ def test_members_add_noise_only_where_they_do_not_move_linearly(flux, is_noisy):
 
 
 def test_an_outlier_is_named_with_its_depth(tmp_path, capsys):
-    rows = [f"2020-06-02,{depth},{29 if depth == 30 else 20}" for depth in range(5, 60, 5)]
-    (tmp_path / "chain.csv").write_text("\n".join(["time,depth,temperature", *rows]))
+    rows = [f"2020-06-02T00:00Z,{depth},{29 if depth == 30 else 20}" for depth in range(5, 60, 5)]
+    (tmp_path / "chain.csv").write_text("\n".join(["time,depth (m),temperature (degC)", *rows]))
     observations = {"files": [{"path": str(tmp_path / "chain.csv"), "error": 0.03}]}
     mpido.run(case_of({"levels": 4}, observations=observations), report=False)
     assert "temperature = 29 at (-30, 45), 30 m deep" in "".join(capsys.readouterr())
