@@ -7,7 +7,7 @@ import pytest
 import tomli_w
 import xarray as xr
 from mpi4py import MPI
-from ocean.sea_of_maps import CORIOLIS, NOISE, SPACING, STEP, case_of, currents, table_of
+from ocean.sea_of_maps import CORIOLIS, NOISE, SPACING, STEP, case_of, currents, random_field, table_of
 from ocean.test_learning import run
 from support import mpido
 
@@ -153,6 +153,17 @@ def test_each_site_turns_with_its_own_coriolis_parameter(tmp_path):
     case["filter"], case["observations"]["errors"] = {"process_noise": False}, {"u": NOISE, "v": NOISE}
     *_, (*_, details) = cycles(tmp_path, table, case)
     assert np.sqrt(np.mean(details.scores[0] ** 2)) < 2 * NOISE
+
+
+@pytest.mark.slow
+def test_eddies_that_a_layer_cannot_make_are_followed_without_a_runaway(tmp_path):
+    """The level drifts smoothly, and is mapped daily in a closed basin whose waves nothing damps."""
+    rng, days = np.random.default_rng(0), np.arange(16)[:, None, None]
+    level = (random_field(rng, 2e4, 0.05)[:SIDE, :SIDE] * np.exp(0.15j * days)).real + 0.003 * np.arange(SIDE)
+    table = table_of(10 * level + 0j).assign(time=lambda own: own["time"] * 12, eta=lambda own: own["u"] / 10)
+    case = case_of(SIDE, layer="reduced_gravity", reduced_gravity=0.02, thickness=200, drag={}, boundaries={})
+    *_, (*_, details) = cycles(tmp_path, table.drop(columns=["u", "v"]), case)
+    assert np.sqrt(np.mean(details.scores[0] ** 2)) < 0.6 * np.sqrt(np.mean((level[-1] - level[-2]) ** 2))
 
 
 def test_no_correction_crosses_land(tmp_path, truth):

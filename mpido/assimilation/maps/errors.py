@@ -21,8 +21,11 @@ LEAST_DECAY = 1e-4  # from one map to the next, so that every error has a finite
 
 
 class Sampling(NamedTuple):
+    """What a fit takes as given."""
+
     spacing: float  # between sensors
     interval: float  # between maps
+    pushes: float = 1.0  # 0 leaves out the processes that push the flow
 
 
 class ErrorSpace:
@@ -156,6 +159,7 @@ class ErrorModel:
             parameters = tuple(self.parameters.tolist()) if process.feels_parameters else ()
             self.responses.append(space.response(number, times, parameters, sampling))
             bands = matern_shares(own["length"] / sampling.spacing, own["smoothness"])
+            bands *= sampling.pushes if process.push.any() else 1
             self.variances.append(own["size"] ** 2 * np.outer(_parts(own), bands))
         self.propagator = lru_cache(maxsize=32)(self._propagator)
 

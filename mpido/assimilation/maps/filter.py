@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,16 @@ from mpido.models.model import Model
 REFITS = {0, *(math.ceil(1.5**power) for power in range(40))}  # the numbers of maps after which it fits
 PARAMETER_STEP = 0.1  # of a parameter's normal score
 Earlier = Sequence[tuple[float, CycleReadings]]
+LOST = 4.0  # times the squared misses that were expected
+
+
+class Trial(NamedTuple):
+    """One fit, and how the earlier readings fare under it."""
+
+    log_density: float
+    known: Knowledge
+    forecast: Array
+    covariance: Array  # of its scores
 
 
 class MapFilter(Forecast, Analysis):
@@ -51,6 +62,9 @@ class MapFilter(Forecast, Analysis):
         self.model, self.stepper, self.waves, self.seed = model, stepper, waves, seed
         self.dynamics, self.ranks = stepper.dynamics, stepper.dynamics.space.communicator
         self.space = ErrorSpace(waves, model.distributions)
+        # Coasts and slopes may make a layer with pressure answer a push quite unlike its plane waves.
+        pushing = {bool(process.push.any()) for process in waves.processes}
+        self.may_not_push = len(pushing) == 2 and (len(waves.flow) > 2 or not waves.flow_turns)
         self.grid = OnGrid(self.dynamics, self.space, model.domain)
         self._errors = lru_cache(maxsize=2)(
             lambda scores, sampling: ErrorModel(self.space, np.array(scores), sampling)
@@ -126,7 +140,8 @@ class MapFilter(Forecast, Analysis):
         known, time = Knowledge(**forecast.learned), forecast.time
         state = replace(forecast.state.copy(), fields=self.dynamics.copy_of(forecast.state.fields))
         prediction = self._predicted(known, readings, state.fields[0], time)
-        if is_refitted := bool(prediction.seen.networks) and int(known.maps) in REFITS:
+        is_due = int(known.maps) in REFITS or self._is_lost(known)
+        if is_refitted := bool(prediction.seen.networks) and is_due:
             known, covariance = self._refitted(known, prediction.seen, state.fields[:1], time)
             replace_parameters(state, self._parameter_samples(known.scores, covariance), self.ranks)
             prediction = self._predicted(known, readings, state.fields[0], time)
@@ -151,22 +166,40 @@ class MapFilter(Forecast, Analysis):
         record = Record(self._free_run(earlier, tried, start), np.diag(tried[1:] - tried[0]))
         sampling = record.sampling(seen, time, old.sampling[1])
 
-        def fit() -> tuple[Array, Array] | None:
-            with suppress(np.linalg.LinAlgError):  # which one rank must not raise alone
-                if spectra := list(record.spectra(sampling)):
-                    return Likelihood(self.space, sampling, spectra, tried[0]).maximised()
-            return None
+        def fitted(sampling: Sampling) -> Trial:
+            def fit() -> tuple[Array, Array] | None:
+                with suppress(np.linalg.LinAlgError):  # which one rank must not raise alone
+                    if spectra := list(record.spectra(sampling)):
+                        return Likelihood(self.space, sampling, spectra, tried[0]).maximised()
+                return None
 
-        scores, covariance = self.ranks.once(fit) or (old.scores, np.diag(old.doubt**2))
-        known, now = Knowledge.blank(start, scores, sampling, len(self.space.fields)), start
-        self.waves.couplings = self.errors(known).couplings
-        rows = self._start(self.errors(known).parameters[None], start)
+            scores, covariance = self.ranks.once(fit) or (old.scores, np.diag(old.doubt**2))
+            known = Knowledge.blank(start, scores, sampling, len(self.space.fields))
+            return Trial(*self._analysed_again(known, earlier, time), covariance)
+
+        trials = [fitted(sampling._replace(pushes=pushes)) for pushes in (0.0, 1.0)[not self.may_not_push :]]
+        _, known, mean[:], covariance = max(trials, key=lambda trial: trial.log_density)
+        return known._replace(maps=old.maps, doubt=np.sqrt(np.diag(covariance))), covariance
+
+    def _is_lost(self, known: Knowledge) -> bool:
+        """Say whether pushes may be feeding the very errors that they are to correct."""
+        return bool(self.may_not_push and Sampling(*known.sampling).pushes and known.scale > LOST)
+
+    def _analysed_again(
+        self, known: Knowledge, earlier: Earlier, time: float
+    ) -> tuple[float, Knowledge, Array]:
+        """Return the earlier readings' log density, what they tell, and the forecast for a time."""
+        errors, now, log_density = self.errors(known), float(known.start), 0.0
+        self.waves.couplings = errors.couplings
+        rows = self._start(errors.parameters[None], now)
         for then, readings in earlier:
             self._carry(rows, now, then)
-            known, now = self._corrected(self._predicted(known, readings, rows.fields[0], then)).known, then
+            correction = self._corrected(self._predicted(known, readings, rows.fields[0], then))
+            known, now, log_density = correction.known, then, log_density + correction.evidence.log_likelihood
+            if self._is_lost(known):
+                return -np.inf, known, rows.fields
         self._carry(rows, now, time)
-        mean[:] = rows.fields
-        return known._replace(maps=old.maps, doubt=np.sqrt(np.diag(covariance))), covariance
+        return log_density, known, rows.fields
 
     def _free_run(self, earlier: Earlier, parameters: Array, time: float) -> Iterator[tuple[float, Seen]]:
         rows = self._start(parameters, time)
@@ -188,7 +221,9 @@ class MapFilter(Forecast, Analysis):
         values = self.space.values(known.scores[:, None] + np.outer(known.doubt, [-1, 0, 1]))
         low, middle, high = values.T * self.space.units(Sampling(*known.sampling))
         both = zip(self.space.priors, middle.tolist(), ((high - low) / 2).tolist(), strict=True)
-        return {name: (value, doubt) for name, value, doubt in both if name not in self.space.parameters}
+        pushes = Sampling(*known.sampling).pushes
+        used = tuple(f"{own.name}." for own in self.waves.processes if pushes or not own.push.any())
+        return {name: (value, doubt) for name, value, doubt in both if name.startswith(used)}
 
     def maps(self, estimate: FilterState) -> dict[str, Array]:
         known = Knowledge(**estimate.learned)
