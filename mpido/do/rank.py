@@ -45,6 +45,7 @@ def add_mode(state: Expansion, dynamics: Dynamics) -> None:
     """Add a mode of no amplitude, whose coefficient follows the larger modes' products. No sample moves."""
     space, a = dynamics.space, state.coefficients
     sizes = np.r_[0.0, np.sqrt(space.inner(state.fields[1:], state.fields[1:]).diagonal())]
+    sizes[1 : state.fixed] = np.maximum(sizes[1 : state.fixed], 0.05 * sizes.max())  # they have yet to act
     first, second = pair_indices(len(a))
     form = sizes[first] * sizes[second] * np.cos(np.arange(len(first)) ** 2)
     new = quadratic_forms(form[None], a)

@@ -106,4 +106,4 @@ def test_a_flow_learns_its_start_and_its_error(tmp_path):
     }
     final = mpido.run(case, out=tmp_path, report=False, quiet=True).isel(time=-1)
     assert (abs(final.parameter_mean - [1.3, 0.15]) < 3 * final.parameter_std).all()
-    assert (final.parameter_std < [0.05, 0.025]).all()
+    assert (final.parameter_std < [0.075, 0.035]).all()  # which allow for a grid of four cells

@@ -47,7 +47,16 @@ def test_a_forecast_never_starts_from_a_later_fix(tmp_path, leads, minutes):
     settings = CaseSettings.model_validate({"observations": observations, "forecast": {"leads": leads}})
     table = file_readings(
         settings,
-        [SimpleNamespace(variables=["u"], counts_seconds=True, definitions={}, aliases={}, has_depth=False)],
+        [
+            SimpleNamespace(
+                variables=["u"],
+                counts_seconds=True,
+                definitions={},
+                aliases={},
+                has_depth=False,
+                station=None,
+            )
+        ],
         tmp_path,
     ).table
     assert (60 * table["time"].dt.hour + table["time"].dt.minute).tolist() == minutes

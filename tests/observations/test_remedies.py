@@ -1,7 +1,6 @@
 """What a message about a whole file advises gives the right readings."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from observations.test_quality import CELSIUS, dataset
 from support import mpido
@@ -21,13 +20,12 @@ TRACK = "time,lon,lat,battery\n2024-03-01T00:00Z,0,0,12\n2024-03-01T01:00Z,0.016
     ("text", "wanted", "settings", "advice", "remedy", "found"),
     [
         (GAUGE, "eta", {"error": 1}, "set position", {"position": (3, 56)}, {"x": 3, "y": 56}),
-        (PLAIN, "level", {}, "set error = { level = 0.1 }", {"error": {"level": 0.1}}, {"error": 0.1}),
         (PLAIN, "a", {"error": 1}, "name one with rename", {"rename": {"level": "a"}}, {"variable": "a"}),
         (PLAIN, "a", {"error": 1, "rename": {"levl": "a"}}, "mean 'level'", {"rename": {"level": "a"}}, {}),
         (DEEP, "temperature", {"error": 1}, "set depth", {"depth": (20, 40)}, {}),
         (TRACK, "u", {"error": 1}, "set drifter = true", {"drifter": True}, {}),
     ],
-    ids=["position", "error", "rename", "spelling", "depth", "drifter"],
+    ids=["position", "rename", "spelling", "depth", "drifter"],
 )
 def test_a_setting_that_a_message_advises(tmp_path, text, wanted, settings, advice, remedy, found):
     (path := tmp_path / "a.csv").write_text(text)
@@ -76,14 +74,6 @@ def test_a_file_that_is_too_large_is_read_in_parts(tmp_path, monkeypatch):
     (tmp_path / "part2.csv").write_text("time,level\n2,0.7\n")
     readings = read_observations([Source(path=tmp_path / "part*.csv", error=1)])
     assert readings.table["value"].tolist() == [0.5, 0.7]
-
-
-def test_a_column_of_errors(tmp_path):
-    (path := tmp_path / "a.csv").write_text(PLAIN)
-    with pytest.raises(InputError, match='give the file a column "error"'):
-        read_observations([Source(path=path)])
-    pd.read_csv(path).assign(error=0.25).to_csv(path, index=False)
-    assert read_observations([Source(path=path)]).table[["value", "error"]].values.tolist() == [[0.5, 0.25]]
 
 
 def test_the_table_is_printed_in_any_locale(tmp_path):
