@@ -57,7 +57,7 @@ def page(browser, address):
 
 def test_names_stay_text(page):
     assert page.title() == page.inner_text("h1") == "</title><script>"
-    assert "favour <script>, with probability" in page.inner_text(".answer")
+    assert "The likeliest candidate is <script> (probability" in page.inner_text(".answer")
     assert page.locator("table").first.locator("td:first-child").all_inner_texts() == [*NAMES, "<b>"]
     assert page.locator("script").count() == 2 and page.locator("b, i, u, img[onerror]").count() == 0
     drawing = page.locator(".panels figure img").first.get_attribute("src").partition(",")[2]
