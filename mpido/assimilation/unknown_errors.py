@@ -14,6 +14,7 @@ from mpido.arrays import Array
 from mpido.assimilation.analysis import CycleReadings
 
 NODES = 9  # values of a parameter at which the likelihood is worked out
+CLOSEST = 1e-9  # as a share of their size: many readings can leave samples that differ only by rounding
 
 
 class ErrorFit(NamedTuple):
@@ -38,6 +39,7 @@ def fit_errors(readings: CycleReadings, samples: Array, log_likelihood: Callable
     best, log_factor, curves = np.median(samples, axis=1), 0.0, {}
     for number, values in enumerate(samples):
         nodes = np.unique(np.quantile(values, scipy.special.ndtr(np.linspace(-4, 4, NODES))))
+        nodes = nodes[np.r_[True, np.diff(nodes) > CLOSEST * np.abs(nodes[1:])]]
         tried = np.tile(best, (len(nodes), 1))
         tried[:, number] = nodes
         if not np.ptp(factors := readings.factors(tried), axis=0).any():

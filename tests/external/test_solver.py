@@ -69,6 +69,7 @@ def step(states, parameters, start, end):
 def test_a_program_gives_the_evidences_of_the_same_solver_as_a_step(tmp_path, settings):
     case = tables(tmp_path) | settings | {"candidates": {"mine": {}, "weak": {"parameters": {"F": 5}}}}
     case["truth"]["changes"] = {}
+    case.setdefault("filter", {"analysis": "local"})  # a small step that settles would take the global one
     run(case, tmp_path / "program")
     del case["solver"]
     run(case | {"system": mpido.System(variables=["X"], initial=FIRST, step=step)}, tmp_path / "step")
