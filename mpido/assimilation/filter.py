@@ -181,12 +181,12 @@ class Assimilator:
         if len(gaps) and not estimate.truncated.share(gaps[0]) and WITHHELD not in schedule.columns:
             estimate = replace(estimate, truncated=TruncatedNoise())
         if assimilated:
-            names, forecasts = observations.sensor_names(cycle), assimilated.values - update.scores.innovation
+            sensors, forecasts = observations.sensors(cycle), assimilated.values - update.scores.innovation
             if superobs:
-                names, forecasts = names[superobs.heads], superobs.weights @ forecasts
+                sensors, forecasts = sensors[superobs.heads], superobs.weights @ forecasts
             kept, count = ~evidence.outliers, int(evidence.outliers.sum())
             sums = estimate.sums.plus(
-                evidence.white, forecasts[kept], names[kept].tolist(), count, evidence.log_noise_factor
+                evidence.white, forecasts[kept], sensors[kept], count, evidence.log_noise_factor
             )
             estimate = replace(estimate, sums=sums)
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.assimilation.adequacy import sensor_keys
 from mpido.assimilation.analysis import CycleReadings
 from mpido.assimilation.measures import error_formulas, measure
 from mpido.assimilation.observation_operator import ObservationOperator, SensorGroup
@@ -57,6 +58,7 @@ class ObservationModel(ScheduledReadings):
         self.error_formulas = error_formulas(schedule.settings, model, schedule.formula_numbers)
         names = {name for formula in self.error_formulas.values() for name in formula.names}
         self.error_parameters = tuple(k for k, name in enumerate(dynamics.parameters) if name in names)
+        self._last_groups: dict[tuple[int, int], SensorGroup] = {}
 
     def readings(self, cycle: int) -> CycleReadings:
         """Return a cycle's readings as an analysis takes them."""
@@ -84,20 +86,24 @@ class ObservationModel(ScheduledReadings):
 
     def operator(self, cycle: int) -> ObservationOperator:
         """Return the observation operator of a cycle."""
-        rows, time, groups = self.schedule.rows(cycle), self.schedule.times[cycle], []
+        rows, time, groups = self.schedule.rows(cycle), self.schedule.times[cycle], {}
         for code in np.unique(self.codes[rows]):
             alike = np.flatnonzero(self.codes[rows] == code)
-            for places in np.array_split(alike, 1 + len(alike) // BLOCK):
+            for block, places in enumerate(np.array_split(alike, 1 + len(alike) // BLOCK)):
                 columns = {
                     name: values[rows.start + places] for name, values in self.schedule.columns.items()
                 }
-                groups.append((places, SensorGroup(self.dynamics, self.measures[code], columns, time)))
-        return ObservationOperator(groups, rows.stop - rows.start, self.schedule.errors(cycle)[1])
+                last = self._last_groups.get((code, block))
+                groups[code, block] = (
+                    places,
+                    SensorGroup(self.dynamics, self.measures[code], columns, time, last),
+                )
+        self._last_groups = {key: group for key, (_, group) in groups.items()}
+        return ObservationOperator([*groups.values()], rows.stop - rows.start, self.schedule.errors(cycle)[1])
 
-    def sensor_names(self, cycle: int) -> Array:
-        """Return a name for each reading that is the same whenever that sensor reports from that place."""
+    def sensors(self, cycle: int) -> Array:
+        """Return a key for each reading that is the same whenever that sensor reports from that place."""
         rows, columns = self.schedule.rows(cycle), self.schedule.columns
         axes = ("x", "y", "depth") if "depth" in self.dynamics.space.coordinates else ("x", "y")
-        places = zip(self.codes[rows], *(columns[axis][rows] for axis in axes), strict=True)
-        kinds, form = self.schedule.kinds[1], "{}" + " {:.9g}" * len(axes)
-        return np.array([form.format(kinds[code][0], *place) for code, *place in places], object)
+        variables = [kind[0] for kind in self.schedule.kinds[1]]
+        return sensor_keys(variables, self.codes[rows], (columns[axis][rows] for axis in axes))

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from mpido.arrays import Array
 from mpido.dynamics.interface import Dynamics
+from mpido.dynamics.state_space import Points, StateSpace
 from mpido.formulas import Formula
 
 LEAST_POSITIVE = 1e-6  # of the reading: a log-normal one sees no lower value
@@ -25,11 +26,50 @@ class Measure(NamedTuple):
     instrument: str = ""
 
 
+class Probe(NamedTuple):
+    """How some sensors sample the fields, each at a few points."""
+
+    centres: Points
+    entries: Array  # of a row, that this rank reads
+    matrix: sparse.csr_array  # (field and sensor and point, entry)
+    weights: Array  # (sensor, point)
+
+    @classmethod
+    def of(
+        cls,
+        space: StateSpace,
+        fields: Sequence[str],
+        points: Points,
+        shape: tuple[int, ...],
+        length: float | None,
+    ) -> "Probe":
+        """`shape` is (field, sensor, point). With a `length` the weights integrate, and otherwise average."""
+        centres = {name: values.reshape(shape[1:]).mean(axis=1) for name, values in points.items()}
+        parts = [space.interpolation(name, points) for name in fields]
+        whole = sparse.vstack(parts, format="csr") if parts else sparse.csr_array((0, 1))
+        whole.eliminate_zeros()  # such as those of other ranks' points
+        entries, places = np.unique(whole.indices, return_inverse=True)
+        matrix = sparse.csr_array((whole.data, places, whole.indptr), (whole.shape[0], len(entries)))
+        # Points on land or beyond the domain count for nothing.
+        reach = space.communicator.sum(abs(whole).sum(axis=1))  # turning a vector gives signs
+        wet = (reach.reshape(shape) > 0.5).all(axis=0)
+        share = 1 / np.maximum(wet.sum(axis=1, keepdims=True), 1)
+        return cls(centres, entries, matrix, wet * (share if length is None else length / shape[2]))
+
+
 class SensorGroup:
-    """The readings of one measure at one time. `columns` hold x, y, value and whatever its formula uses."""
+    """The readings of one measure at one time. `columns` hold x, y, value and whatever its formula uses.
+
+    The `last` group of that measure lends its interpolation, if the sensors have not moved since.
+    """
 
     def __init__(
-        self, dynamics: Dynamics, measure: Measure, columns: Mapping[str, Array], time: float
+        self,
+        dynamics: Dynamics,
+        measure: Measure,
+        columns: Mapping[str, Array],
+        time: float,
+        last: "SensorGroup | None" = None,
     ) -> None:
         self.dynamics, self.measure = dynamics, measure
         x, y = np.array([columns["x"], columns["y"]])[:, :, None] + measure.offsets[:, None]
@@ -41,24 +81,18 @@ class SensorGroup:
         self.is_linear = not measure.lognormal and all(f.is_linear_in(uncertain) for f in formulas)
         names = {"x", *dynamics.space.coordinates}
         points = {name: np.broadcast_to(self.known[name], x.shape).ravel() for name in names}
-        self.points = points
-        self.centres = {name: values.reshape(x.shape).mean(axis=1) for name, values in points.items()}
-        probes = [dynamics.space.interpolation(name, points) for name in self.fields]
-        probe = sparse.vstack(probes, format="csr") if probes else sparse.csr_array((0, 1))
-        self.entries, places = np.unique(probe.indices, return_inverse=True)
-        self.probe = sparse.csr_array((probe.data, places, probe.indptr), (probe.shape[0], len(self.entries)))
-        self.shape = (len(self.fields), *x.shape)
-        # Points on land or beyond the domain count for nothing.
-        reach = dynamics.space.communicator.sum(abs(probe).sum(axis=1))  # turning a vector gives signs
-        wet = (reach.reshape(self.shape) > 0.5).all(axis=0)
-        share = 1 / np.maximum(wet.sum(axis=1, keepdims=True), 1)
-        self.weights = wet * (share if measure.length is None else measure.length / x.shape[1])
+        self.points, self.shape = points, (len(self.fields), *x.shape)
+        if last and all(points[name].tobytes() == last.points[name].tobytes() for name in names):
+            self.probe: Probe = last.probe
+        else:
+            self.probe = Probe.of(dynamics.space, self.fields, points, self.shape, measure.length)
+        self.centres, self.weights = self.probe.centres, self.probe.weights
 
     def inputs(self, rows: Array, parameters: Array) -> Array:
         """Return, for each row, the fields at the points and then the parameters: a linear map."""
         if (stored := self.dynamics.space.look_up(rows, self.fields, self.points)) is not None:
             return np.hstack([stored, parameters])
-        fields = self.dynamics.space.communicator.sum(self.probe @ rows[:, self.entries].T)
+        fields = self.dynamics.space.communicator.sum(self.probe.matrix @ rows[:, self.probe.entries].T)
         return np.hstack([fields.T, parameters])
 
     def read(self, inputs: Array) -> Array:

@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.adequacy import InnovationSums, Sums
+from mpido.assimilation.adequacy import SUMS, InnovationSums
 from mpido.assimilation.analysis import FilterState
 from mpido.assimilation.process_noise import TruncatedNoise
 from mpido.do.expansion import Expansion
@@ -30,7 +30,7 @@ from mpido.storage.schemas import CheckpointHeader, StoredArray, StoredFilterSta
 
 Resumable = FilterState | Snapshot
 Window = tuple[slice, ...]
-SUMS = ("count", "squares", "log_noise_factor", "sensors")
+TOTALS = ("count", "squares", "log_noise_factor")
 WORD = 2**64
 
 
@@ -59,10 +59,12 @@ def _array(stored: StoredArray) -> Array:
 def _stored_filter_state(estimate: FilterState) -> dict[str, Any]:
     """Return all but the expansion, under the keys of `StoredFilterState`."""
     (levels, log_weights), sums, truncated = estimate.levels, estimate.sums, estimate.truncated
+    rows = zip(sums.sensors.tolist(), sums.by_sensor.tolist(), strict=True)
+    sensors = {str(key): dict(zip(SUMS, row, strict=True)) for key, row in rows}
     return {
         "time": estimate.time,
         "ladder": {"levels": StoredArray.of(levels), "log_weights": StoredArray.of(log_weights)},
-        "tally": {"wild": sums.outliers} | {key: getattr(sums, key) for key in SUMS},
+        "tally": {"wild": sums.outliers, "sensors": sensors} | {key: getattr(sums, key) for key in TOTALS},
         "leftover": {"covariance": StoredArray.of(truncated.covariance), "life": truncated.life},
         "learned": {name: list(values.shape) for name, values in estimate.learned.items()},
     }
@@ -70,8 +72,11 @@ def _stored_filter_state(estimate: FilterState) -> dict[str, Any]:
 
 def _filter_state(state: Expansion, stored: StoredFilterState) -> FilterState:
     levels, tally = NoiseLevels(_array(stored.ladder.levels), _array(stored.ladder.log_weights)), stored.tally
-    sensors = {name: Sums(**vars(own)) for name, own in tally.sensors.items()}
-    sums = InnovationSums(tally.count, tally.wild, tally.squares, tally.log_noise_factor, sensors)
+    # Format 1 has names for keys. Its sums are not needed, since its runs are recomputed before they go on.
+    keys = np.array([int(key) for key in tally.sensors if key.isdigit()], np.uint64)
+    rows = [[getattr(tally.sensors[str(key)], name) for name in SUMS] for key in keys]
+    by_sensor = np.reshape(rows, (-1, len(SUMS)))
+    sums = InnovationSums(tally.count, tally.wild, tally.squares, tally.log_noise_factor, keys, by_sensor)
     truncated = TruncatedNoise(_array(stored.leftover.covariance), stored.leftover.life)
     return FilterState(state, stored.time, levels, sums, truncated)
 

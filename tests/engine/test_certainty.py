@@ -42,7 +42,7 @@ class Posterior(ModelPosterior):
 
 def records_of(misses):
     """Return the records of forecasts that miss by (cycle, sensor), with errors of one."""
-    sums, out, sensors = InnovationSums(), [], [str(k) for k in range(misses.shape[1])]
+    sums, out, sensors = InnovationSums(), [], np.arange(misses.shape[1], dtype=np.uint64)
     for row in misses:
         sums = sums.plus(row, 0 * row, sensors, 0, 0.0)
         tests = {"chi_squares": sums.chi_squares(), "failed_tests": failed_tests(sums.p_values())}

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.linalg import expm
 
-from mpido.assimilation.adequacy import InnovationSums, failed_tests
+from mpido.assimilation.adequacy import InnovationSums, failed_tests, sensor_keys
 from mpido.assimilation.bounds import Region, confined
 from mpido.case.case import Case
 from mpido.do.parameters import Distribution
@@ -99,9 +99,48 @@ def test_adequacy_has_few_false_alarms_and_catches_scatter_bias_and_lag(scale, b
     rng, alarms, phases = np.random.default_rng(0), [], np.arange(30.0).repeat(18)
     for _ in range(400):
         white = bias + lag * np.cos(phases) + scale * rng.standard_normal(540)
-        sums = InnovationSums().plus(white, np.sin(phases), list("abcdefghijklmnopqr") * 30, 0, 0.0)
+        sums = InnovationSums().plus(
+            white, np.sin(phases), np.tile(np.arange(18, dtype=np.uint64), 30), 0, 0.0
+        )
         alarms.append(bool(failed_tests(sums.p_values())))
     assert least <= np.mean(alarms) <= most
+
+
+def test_each_sensors_sums_are_its_own_whenever_it_reports(monkeypatch):
+    monkeypatch.setattr("mpido.assimilation.adequacy.MAX_SENSORS", 7)
+    rng, sums = np.random.default_rng(0), InnovationSums()
+    codes, x, (white, forecasts) = (
+        rng.integers(2, size=90),
+        rng.integers(5, size=90),
+        rng.normal(size=(2, 90)),
+    )
+    keys = sensor_keys(["u", "v"], codes, [x * (1 + 1e-13 * rng.normal(size=90)), np.full(90, np.nan)])
+    for cycle in np.split(np.arange(90), [3, 3, 20, 60]):
+        sums = sums.plus(white[cycle], forecasts[cycle], keys[cycle], 0, 0.0)
+    bias = pattern = 0.0
+    for code, place in list(dict.fromkeys(zip(codes, x, strict=True)))[:7]:
+        e, own = (values[(codes == code) & (x == place)] for values in (white, forecasts))
+        shapes = np.c_[own[1:] - own.cumsum()[:-1] / np.arange(1, len(own)), np.diff(own)]
+        bias, pattern = (
+            bias + e.sum() ** 2 / len(e),
+            pattern + e[1:] @ shapes @ np.linalg.lstsq(shapes, e[1:])[0],
+        )
+    assert_allclose([*sums.chi_squares()["bias"], *sums.chi_squares()["pattern"]], [7, bias, 14, pattern])
+
+
+def test_sensors_are_read_where_they_are_whether_they_stay_or_move():
+    assimilator, places = assimilator_of(linear_case(0.0)), np.array([[0, 2], [0, 2], [1, 2], [2, 0]], float)
+    observations = observations_of(
+        assimilator,
+        time=np.arange(1.0, 5).repeat(2),
+        x=places.ravel(),
+        variable="state",
+        value=0.0,
+        error=1.0,
+    )
+    for cycle in range(4):
+        found = observations.operator(cycle).apply(np.array([[5.0, 6, 7]]), np.zeros((1, 1)))[0]
+        assert_allclose(found, 5 + observations.schedule.columns["x"][2 * cycle : 2 * cycle + 2])
 
 
 @pytest.mark.parametrize("prior", [{"lognormal": [80, 0.6]}, {"uniform": [1, 200]}])

@@ -8,13 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
+from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
 from mpido import System, run
 from mpido.assimilation.local.evidence import Blocks
-from mpido.assimilation.local.neighbourhoods import ReadingPlaces, gaspari_cohn, lattice, tapered_factor
+from mpido.assimilation.local.neighbourhoods import MOST_NEIGHBOURS, ReadingPlaces, lattice, tapered_factor
 from mpido.assimilation.local.outliers import find_outliers
+from mpido.assimilation.local.search import gaspari_cohn
 from mpido.assimilation.local.smoother import LaggedStates
+from mpido.assimilation.local.transform import LOCAL_INFLATIONS, local_transforms
 from mpido.case.case import Case
 from mpido.errors import InputError
 from mpido.parallel.communicator import SOLO
@@ -125,6 +128,56 @@ def test_the_evidence_is_a_proper_density(seed, axes, period):
     np.testing.assert_allclose(jacobian.diagonal(), 1)
     assert np.abs(jacobian - np.eye(count)).max() > 0.1
     assert not np.linalg.matrix_power(np.abs(jacobian - np.eye(count)) > 1e-12, count).any()
+
+
+@given(
+    seed=st.integers(0, 999),
+    axes=st.integers(1, 3),
+    side=st.sampled_from([0.5, 3.0, 9.0, 1e6]),
+    count=st.sampled_from([1, 60, 1500]),
+)
+def test_a_place_is_given_the_nearest_readings_within_reach(seed, axes, side, count):
+    rng = np.random.default_rng(seed)
+    periods, positions = side * rng.integers(2, size=axes), rng.uniform(-side, side, (count, axes))
+    readings, places = (
+        ReadingPlaces(positions, periods),
+        positions[:20] + rng.normal(size=(min(count, 20), axes)),
+    )
+    distances = np.linalg.norm(readings.shortest(positions - places[:, None]), axis=2)
+    distances[distances > np.sort(distances)[:, :MOST_NEIGHBOURS][:, -1:]] = np.inf
+    tapers = np.zeros_like(distances)
+    for near in readings.around(places):
+        np.add.at(tapers, (np.arange(len(places))[near.places, None], near.readings), near.taper)
+    np.testing.assert_allclose(tapers, gaspari_cohn(distances), atol=1e-8)
+    np.testing.assert_array_equal(readings.counts(places), (distances <= 2).sum(axis=1))
+
+
+@given(
+    seed=st.integers(0, 999),
+    size=st.sampled_from([2, 8, 23, 40]),
+    count=st.sampled_from([1, 10, 100]),
+    signal=st.sampled_from([0, 1e-3, 0.2, 3, 1e3]),
+)
+def test_a_nodes_transform_is_that_of_its_eigenvectors(seed, size, count, signal):
+    rng = np.random.default_rng(seed)
+    positions, modes = rng.uniform(-2, 2, (count, 1)), signal * rng.normal(size=(count, size))
+    misses, taper = 3 * np.hypot(1, signal) * rng.normal(size=(count, 3)), gaspari_cohn(abs(positions))
+    found = local_transforms(
+        np.zeros((1, 1)), ReadingPlaces(positions, np.zeros(1)), modes, misses, 1.0, True
+    )
+    variances, axes = np.linalg.eigh((taper * modes).T @ modes)
+    pulls, tried = axes.T @ (taper * modes).T @ misses, LOCAL_INFLATIONS[:, None]
+    fits = (
+        tried * pulls[:, 0] ** 2 / (1 + tried * variances)
+        - np.log1p(tried * variances)
+        - np.log(tried)
+        - 1 / tried
+    )
+    factor, close = softmax(20 * fits.sum(axis=1)) @ LOCAL_INFLATIONS, 1e-11 * (1 + 100 * signal**2)
+    np.testing.assert_allclose(found.inflations**2, factor, rtol=100 * close)
+    kept = 1 / (1 / found.inflations**2 + variances)
+    np.testing.assert_allclose(found.shifts[0].T, axes * kept @ pulls, atol=10 * close)
+    np.testing.assert_allclose(found.roots[0], axes * np.sqrt(kept) @ axes.T, atol=close)
 
 
 @scattered

@@ -42,9 +42,9 @@ class Entries:
         return nodes[mine], weights[mine]
 
     def transformed(self, rows: Array, transforms: Transforms, weights: sparse.csr_array) -> Array:
-        changed, fixed = transforms.apply(rows[:, self.columns], weights), transforms.shifts.shape[1]
-        changed = self.ranks.sum(changed) if self.is_shared else changed
-        changed[:fixed] += rows[:fixed, self.columns]
-        out = self.dynamics.copy_of(rows)
-        out[:, self.columns] = changed
+        out, is_counted = self.dynamics.copy_of(rows), not (self.is_shared and self.ranks.rank)
+        out[transforms.shifts.shape[1] * is_counted :, self.columns] = 0  # the first rows only gain
+        transforms.add(rows, self.columns, weights, out)
+        if self.is_shared:
+            out[:, self.columns] = self.ranks.sum(out[:, self.columns])
         return out

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.local.neighbourhoods import NODE_SPACING, ReadingPlaces, distinct_rows
+from mpido.assimilation.local.matrices import room
+from mpido.assimilation.local.neighbourhoods import NODE_SPACING, ReadingPlaces, distinct_rows, table_of
+from mpido.assimilation.local.regions import predict_blocks
 from mpido.parallel.communicator import Communicator
 
 BLOCK_READINGS = 16
@@ -49,24 +51,18 @@ class Blocks:
         centres = readings.positions[self.members].mean(axis=1, where=self.members[:, :, None] >= 0)
         for near in readings.around(centres):
             own = mine.start + np.arange(near.places.start, near.places.stop)
-            taper = near.taper() * (numbers[near.readings] < own[:, None])
-            first = np.argsort(taper == 0, axis=1, kind="stable")[:, : np.count_nonzero(taper, axis=1).max()]
-            rows = np.arange(len(first))[:, None]
-            self.earlier.append((near.places, near.readings[rows, first], taper[rows, first, None]))
+            is_earlier = numbers[near.readings] < own[:, None]
+            self.earlier.append((near.places, near.readings, near.taper * is_earlier))
 
     def conditionals(self, modes: Array, misses: Array, errors: Array) -> Conditionals:
         """Take the forecast's `modes` (reading, mode) and `misses` (reading, column). Collective."""
-        modes, misses = modes / errors[:, None], misses / errors[:, None]
-        out, size = np.zeros((len(errors), misses.shape[1] + 1)), modes.shape[1]
+        table, most = table_of(modes, misses), self.members.shape[1]
+        table /= errors[:, None]
+        out = np.zeros((len(errors), misses.shape[1] + 1))
+        rooms = room(3, modes.shape[1] + most, table.shape[1] + most)
         for blocks, earlier, taper in self.earlier:
-            own, seen = self.members[blocks], modes[earlier]
-            weighted, is_real = (seen * taper).mT, own >= 0
-            ours = modes[own] * is_real[:, :, None]
-            gains = np.linalg.solve(np.eye(size) + weighted @ seen, ours.mT).mT
-            left = misses[own] - gains @ (weighted @ misses[earlier])
-            factors = np.linalg.cholesky(np.eye(own.shape[1]) + gains @ ours.mT)
-            deviations = np.diagonal(factors, axis1=1, axis2=2)[:, :, None]
-            left = np.linalg.solve(factors, left) * deviations
-            out[own[is_real]] = np.concatenate([left, deviations], axis=2)[is_real]
-        out = self.ranks.sum(out) * errors[:, None]
+            rows = room(earlier.shape[1], table.shape[1])
+            predict_blocks(table, self.members[blocks], earlier, taper, rows, rooms, out)
+        if not np.isfinite(out := self.ranks.sum(out) * errors[:, None]).all():
+            raise np.linalg.LinAlgError("the readings' density is not finite")
         return Conditionals(out[:, :-1], out[:, -1] ** 2)

@@ -1,6 +1,7 @@
 """Which readings lie near which places. Distances are in units of the localisation's half-widths."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -9,20 +10,20 @@ import scipy  # which loads each part on first use, and so shortens the start-up
 from scipy import sparse
 
 from mpido.arrays import Array
+from mpido.assimilation.local.matrices import room
+from mpido.assimilation.local.regions import fill_information
+from mpido.assimilation.local.search import (
+    Cells,
+    along_three_axes,
+    find_neighbours,
+    gaspari_cohn,
+    measure_neighbours,
+)
 
-SUPPORT = 2.0  # half-widths, beyond which a reading counts for nothing
 NODE_SPACING = 0.5
 MOST_NEIGHBOURS = 1000
 PAIRS_AT_ONCE = 20_000  # of a place and a reading, whose work stays in cache
 MOST_COLUMNS, LEAST_SHARE = 1000, 1e-3  # of a factor; and of a variance, that is worth a column
-
-
-def gaspari_cohn(distance: Array) -> Array:
-    """Return the taper of Gaspari and Cohn (1999), which falls from 1 to 0 over two half-widths."""
-    z = np.clip(distance, 1e-12, SUPPORT)
-    near = 1 + z**2 * (-5 / 3 + z * (5 / 8 + z * (1 / 2 - z / 4)))
-    far = 4 - 2 / (3 * z) + z * (-5 + z * (5 / 3 + z * (5 / 8 + z * (-1 / 2 + z / 12))))
-    return np.maximum(np.where(z < 1, near, far), 0)
 
 
 class Neighbours(NamedTuple):
@@ -31,9 +32,20 @@ class Neighbours(NamedTuple):
     places: slice
     readings: Array  # (place, neighbour)
     offsets: Array  # (place, neighbour, axis)
+    taper: Array  # (place, neighbour)
 
-    def taper(self) -> Array:
-        return gaspari_cohn(np.sqrt(np.einsum("ijk,ijk->ij", self.offsets, self.offsets)))
+    def information(self, table: Array, modes: int) -> Array:
+        """Return (place, mode, column): the tapered products of a `table_of`'s modes with its columns."""
+        out = room(len(self.readings), modes, table.shape[1])
+        fill_information(table, self.readings, self.taper, room(self.taper.shape[1], table.shape[1]), out)
+        return out
+
+
+def table_of(modes: Array, misses: Array) -> Array:
+    """Return each reading's modes and then its misses, as the compiled loops take them."""
+    out, size = room(len(modes), modes.shape[1] + misses.shape[1]), modes.shape[1]
+    out[:, :size], out[:, size : size + misses.shape[1]] = modes, misses
+    return out
 
 
 class ReadingPlaces:
@@ -42,33 +54,50 @@ class ReadingPlaces:
     def __init__(self, positions: Array, periods: Array) -> None:
         self.periods, self.wraps = periods, periods > 0
         self.positions = self.wrapped(positions)
-        self.tree = scipy.spatial.KDTree(self.positions, boxsize=periods if self.wraps.any() else None)
+
+    @cached_property
+    def tree(self) -> "scipy.spatial.KDTree":
+        """For the nearest few, however far they are."""
+        return scipy.spatial.KDTree(self.positions, boxsize=self.periods if self.wraps.any() else None)
+
+    @cached_property
+    def cells(self) -> Cells:
+        """For all that are within reach."""
+        return Cells.of(self.positions, self.periods)
 
     def wrapped(self, positions: Array) -> Array:
-        out = positions.copy()
-        for _ in range(2):  # just below zero, the first remainder rounds to the period itself
-            out[..., self.wraps] %= self.periods[self.wraps]
+        out = np.array(positions, float, order="C")
+        for axis in np.flatnonzero(self.wraps):
+            along, period = out[..., axis], self.periods[axis]
+            if (is_outside := (along < 0) | (along >= period)).any():
+                # Just below zero, the first remainder rounds to the period itself.
+                along[is_outside] = along[is_outside] % period % period
         return out
 
     def shortest(self, offsets: Array) -> Array:
         """Return offsets, taken the short way round."""
         return self.wrapped(offsets + self.periods / 2) - self.periods / 2
 
+    def _search(self, places: Array, listed: int) -> tuple[Array, Array]:
+        found, counts = np.zeros((len(places), listed), int), np.empty(len(places), int)
+        find_neighbours(self.cells, along_three_axes(places), MOST_NEIGHBOURS, found, counts)
+        return found, counts
+
     def counts(self, places: Array) -> Array:
         """Return how many readings each place would be given."""
-        counts = self.tree.query_ball_point(self.wrapped(places), SUPPORT, return_length=True)
-        return np.minimum(counts, MOST_NEIGHBOURS)
+        return np.minimum(self._search(self.wrapped(places), 0)[1], MOST_NEIGHBOURS)
 
     def around(self, places: Array) -> Iterator[Neighbours]:
         """Yield the readings within reach of a few places at a time."""
-        places, most = self.wrapped(places), int(self.counts(places).max(initial=1))
-        for first in range(0, len(places), at_once := max(PAIRS_AT_ONCE // most, 1)):
+        places, sizes = self.wrapped(places), self.counts(places)
+        for first in range(0, len(places), at_once := max(PAIRS_AT_ONCE // sizes.max(initial=1), 1)):
             own = slice(first, min(first + at_once, len(places)))
-            distances, found = self.tree.query(places[own], range(1, most + 1), distance_upper_bound=SUPPORT)
-            found[is_absent := np.isinf(distances)] = 0
-            offsets = self.shortest(self.positions[found] - places[own, None])
-            offsets[is_absent] = 100 * SUPPORT
-            yield Neighbours(own, found, offsets)
+            found, counts = self._search(places[own], sizes[own].max(initial=1))
+            if (is_crowded := counts > MOST_NEIGHBOURS).any():
+                found[is_crowded] = self.tree.query(places[own][is_crowded], MOST_NEIGHBOURS)[1]
+            offsets, taper = np.empty((*found.shape, len(self.periods))), np.empty(found.shape)
+            measure_neighbours(self.positions, self.periods, places[own], found, counts, offsets, taper)
+            yield Neighbours(own, found, offsets, taper)
 
 
 def tapered_factor(modes: Array, readings: ReadingPlaces) -> tuple[Array, Array]:
@@ -105,22 +134,34 @@ def lattice(places: Array, periods: Array) -> tuple[Array, sparse.csr_array]:
     """
     counts = np.where(periods > 0, np.ceil(periods / NODE_SPACING), 0).astype(int)
     spacing = np.where(counts, periods / np.maximum(counts, 1), NODE_SPACING)
-    cells, within = np.divmod(places / spacing, 1)
-    corners = np.array(list(product((0, 1), repeat=places.shape[1])))[:, None]
-    weights = np.where(corners, within, 1 - within).prod(axis=2)
-    around = cells.astype(int) + corners
+    cells = np.floor(scaled := places / spacing)
+    (boxes, box_of), within = distinct_rows(cells.astype(int)), (scaled - cells).T
+    around = boxes[:, None] + np.array(list(product((0, 1), repeat=places.shape[1])))
     around = np.where(counts, around % np.maximum(counts, 1), around)
-    corner, place = np.nonzero(weights > 1e-9)
-    nodes, numbers = distinct_rows(around[corner, place])
-    shape = (len(nodes), len(places))
-    return nodes * spacing, sparse.csr_array((weights[corner, place], (numbers, place)), shape=shape)
+    nodes, numbers = distinct_rows(around.reshape(-1, places.shape[1]))
+    weights = np.stack([reduce(np.multiply, own) for own in product(*((1 - w, w) for w in within))], axis=1)
+    weights[weights <= 1e-9] = 0
+    numbers, starts = (
+        numbers.reshape(len(boxes), weights.shape[1]),
+        weights.shape[1] * np.arange(len(places) + 1),
+    )
+    matrix = sparse.csc_array((weights.ravel(), numbers[box_of].ravel(), starts), (len(nodes), len(places)))
+    (matrix := matrix.tocsr()).eliminate_zeros()
+    if not (is_used := np.diff(matrix.indptr) > 0).all():
+        nodes, matrix = nodes[is_used], matrix[is_used]
+    return nodes * spacing, matrix
 
 
 def distinct_rows(cells: Array) -> tuple[Array, Array]:
     """As `np.unique` along the first axis with the inverse, for integers, and far quicker."""
     if not len(cells):
         return cells, np.zeros(0, int)
-    shifted = cells - cells.min(axis=0)
-    keys = np.ravel_multi_index(shifted.T, shifted.max(axis=0) + 1)
-    _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return cells[first], numbers
+    corner = [along.min() for along in cells.T]
+    shifted = tuple(along - least for along, least in zip(cells.T, corner, strict=True))
+    keys = np.ravel_multi_index(shifted, shape := [along.max() + 1 for along in shifted])
+    if keys.max() < 4 * len(keys):  # counting is quicker than sorting
+        is_taken = np.bincount(keys) > 0
+        distinct, numbers = np.flatnonzero(is_taken), is_taken.cumsum()[keys] - 1
+    else:
+        distinct, numbers = np.unique(keys, return_inverse=True)
+    return np.column_stack(np.unravel_index(distinct, shape)) + corner, numbers

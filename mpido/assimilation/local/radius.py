@@ -10,7 +10,8 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.assimilation.local.entries import Entries
-from mpido.assimilation.local.neighbourhoods import ReadingPlaces, gaspari_cohn
+from mpido.assimilation.local.neighbourhoods import ReadingPlaces
+from mpido.assimilation.local.regions import add_taper_misfit
 from mpido.assimilation.local.tuning import Tuning
 from mpido.models.method import FilterSettings
 
@@ -95,8 +96,8 @@ class Radius:
             readings, spent = self.entries.scaled(positions, np.exp(logs)), []
             for near in readings.around(readings.positions[:: 1 + len(positions) // REGIONS]):
                 seen = white[near.readings]
-                signals = np.linalg.eigvalsh((seen * near.taper()[:, :, None]).mT @ seen)
-                spent.append((signals / (1 + signals)).sum(axis=1))
+                left = np.linalg.inv(np.eye(modes) + (seen * near.taper[:, :, None]).mT @ seen)
+                spent.append(modes - left.trace(axis1=1, axis2=2))
             if (excess := np.concatenate(spent).mean() / (MOST_SPENT * modes)) <= 1:
                 break
             logs = logs - (np.log(excess) + 0.05) * self.is_learned / self.is_learned.sum()
@@ -116,16 +117,11 @@ def _misfit(readings: ReadingPlaces, places: Array, own: Array, seen: Array) -> 
 
     `own` (place, mode) and `seen` (reading, mode) are of unit length, or zero.
     """
-    modes, axes = own.shape[1], places.shape[1]
-    out = np.zeros((1 + 2 * axes, axes))
+    axes, own = places.shape[1], np.ascontiguousarray(own)
+    slopes, curvature, gains = np.zeros((len(places), axes)), np.zeros((axes, axes)), np.empty(axes)
     for near in readings.around(places):
-        squares = np.vecdot(seen[near.readings], own[near.places, None]) ** 2
-        true = np.where(squares > 0, (modes * squares - 1) / (modes - 1), 0)
-        distances = np.maximum(np.linalg.norm(near.offsets, axis=2), 1e-12)
-        taper = gaspari_cohn(distances)
-        falls = (taper - gaspari_cohn(1.001 * distances)) / (0.001 * distances**2)
-        gains = falls[:, :, None] * near.offsets**2  # of the taper, as each half-width grows
-        slopes = np.einsum("pr,pra->pa", squares * taper - true, gains)
-        curvature = np.einsum("pra,prb->ab", squares[:, :, None] * gains, gains)
-        out += np.vstack([slopes.sum(axis=0), curvature, slopes.T @ slopes])
-    return out
+        squares = (seen.take(near.readings, axis=0) @ own[near.places, :, None])[:, :, 0] ** 2
+        add_taper_misfit(
+            squares, own.shape[1], near.offsets, near.taper, gains, slopes[near.places], curvature
+        )
+    return np.vstack([slopes.sum(axis=0), curvature, slopes.T @ slopes])

@@ -11,9 +11,12 @@ from scipy import sparse
 from scipy.special import softmax
 
 from mpido.arrays import Array
-from mpido.assimilation.local.neighbourhoods import ReadingPlaces
+from mpido.assimilation.local.matrices import room
+from mpido.assimilation.local.neighbourhoods import ReadingPlaces, table_of
+from mpido.assimilation.local.regions import add_transformed, fill_fits, fill_transforms
 
 LOCAL_INFLATIONS = np.geomspace(1, 30, 25)  # of the variance
+PLACES_AT_ONCE = 64
 
 
 class Transforms(NamedTuple):
@@ -29,14 +32,14 @@ class Transforms(NamedTuple):
         roots = unit + (self.roots / self.inflations[:, None, None] - unit) / factors**2
         return Transforms(self.shifts / (self.inflations[:, None, None] * factors), roots, self.inflations)
 
-    def apply(self, rows: Array, weights: sparse.csr_array) -> Array:
-        """Return rows (row, place) transformed, by the nodes' `weights` (node, place)."""
-        first, matrices = self.shifts.shape[1], np.concatenate([self.shifts, self.roots], axis=1).mT
-        free, out = np.ascontiguousarray(rows[first:].T), np.zeros(rows.shape[::-1])
-        for matrix, start, end in zip(matrices, weights.indptr, weights.indptr[1:], strict=False):
-            places = weights.indices[start:end]
-            out[places] += (weights.data[start:end, None] * free[places]) @ matrix
-        return out.T
+    def add(self, rows: Array, columns: Array, weights: sparse.csr_array, out: Array) -> None:
+        """Add what they make of the free modes to some columns, by the nodes' `weights` (node, column)."""
+        matrices, rooms = (
+            np.concatenate([self.shifts, self.roots], axis=1),
+            room(2, len(rows), PLACES_AT_ONCE),
+        )
+        starts = weights.indptr.astype(int)
+        add_transformed(matrices, starts, columns[weights.indices], weights.data, rows, rooms, out)
 
 
 def local_transforms(
@@ -50,31 +53,26 @@ def local_transforms(
     """
     count, size = len(nodes), modes.shape[1]
     out = Transforms(np.empty((count, misses.shape[1], size)), np.empty((count, size, size)), np.empty(count))
+    table = table_of(modes, misses)
     for near in readings.around(nodes):
-        taper, seen = near.taper(), modes[near.readings]
-        weighted = (seen * taper[:, :, None]).mT
-        variances, axes = np.linalg.eigh(weighted @ seen)
-        pulls = axes.mT @ (weighted @ misses[near.readings])
-        squared = inflation ** (2 * np.minimum(taper.sum(axis=1, keepdims=True), 1))
-        variances = np.maximum(variances, 0) * squared
+        information, rooms = near.information(table, size), room(4, size, table.shape[1])
+        factors = inflation ** (2 * np.minimum(near.taper.sum(axis=1), 1))
         if guards:
-            further = _further_inflation(variances, pulls[:, :, 0] ** 2 * squared)
-            variances, squared = variances * further, squared * further
-        kept = squared / (1 + variances)
-        out.shifts[near.places] = (axes @ (kept[:, :, None] * pulls)).mT
-        out.roots[near.places] = (axes * np.sqrt(kept)[:, None]) @ axes.mT
-        out.inflations[near.places] = np.sqrt(squared[:, 0])
+            factors *= _further_inflation(information, factors)
+        fill_transforms(information, factors, rooms, out.shifts[near.places], out.roots[near.places])
+        out.inflations[near.places] = np.sqrt(factors)
     return out
 
 
-def _further_inflation(variances: Array, squared_pulls: Array) -> Array:
-    """Return (node, 1): the likeliest factor on the variance, given that so few modes estimate it.
+def _further_inflation(information: Array, factors: Array) -> Array:
+    """Return each node's likeliest further factor on the variance, given that so few modes estimate it.
 
     Its prior is the inverse chi-squared of the finite-size filter (Bocquet 2011).
     """
-    factors, freedom = LOCAL_INFLATIONS[:, None, None], variances.shape[1]
-    widened = 1 + factors * variances
-    fit = (factors * squared_pulls / widened - np.log(widened)).sum(axis=2)
-    prior = -freedom * (np.log(LOCAL_INFLATIONS) + 1 / LOCAL_INFLATIONS)[:, None]
-    sharply = softmax(20 * (fit + prior), axis=0)  # a plain maximum would let rounding choose
-    return (LOCAL_INFLATIONS @ sharply)[:, None]
+    (_, freedom, columns), tried = information.shape, np.outer(factors, LOCAL_INFLATIONS)
+    fits, vectors = np.empty_like(tried), room(6, max(columns, len(LOCAL_INFLATIONS)))
+    fill_fits(information, tried, room(freedom, columns), vectors, fits)
+    prior = -freedom * (np.log(LOCAL_INFLATIONS) + 1 / LOCAL_INFLATIONS)
+    return (
+        softmax(20 * (fits + prior), axis=1) @ LOCAL_INFLATIONS
+    )  # a plain maximum would let rounding choose
