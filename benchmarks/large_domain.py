@@ -2,7 +2,6 @@
 
 python benchmarks/large_domain.py [LAYER:SPACING:RANKS...]
 
-A rigid lid uses multigrid at every size, as the full size does by default.
 Times are CPU seconds of the slowest rank.
 """
 
@@ -43,16 +42,13 @@ def mediterranean(layer, spacing):
 def measure_here(layer, spacing):
     from mpi4py import MPI
 
-    from mpido.discretisation.pressure import MULTIGRID
     from mpido.parallel.world import on_root, together
-    from mpido.workflows.run import petsc_options
     from mpido.workflows.scale.measuring import measure
 
     with together(world := MPI.COMM_WORLD), tempfile.TemporaryDirectory() as scratch:
         case = on_root(world, lambda: mediterranean(layer, spacing))
         schedule, scratch = on_root(world, lambda: plan_schedule(case)), world.bcast(Path(scratch))
-        with petsc_options(f"-pc_type {MULTIGRID}"):
-            point = measure(case, schedule, world, scratch, clock=time.process_time)
+        point = measure(case, schedule, world, scratch, clock=time.process_time)
     if world.rank == 0:
         seconds = point.seconds["evolve"] + point.seconds["filter"] + point.seconds["write"]
         figures = {

@@ -1,11 +1,13 @@
 """The type of arrays, and what is done to them in several layers."""
 
+import ctypes
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+KEPT_BYTES = 64e6
 
 
 def near(angles: Any, centre: float | Array, turn: float = 360) -> Any:
@@ -25,3 +27,14 @@ def reflected(values: Array, low: Array | float, high: Array | float) -> Array:
 def with_fixed_signs(vectors: Array) -> Array:
     """Return eigenvectors, one a row, with signs that rounding errors cannot flip."""
     return vectors * np.where(vectors @ np.sin(np.arange(1.0, vectors.shape[1] + 1) ** 2) < 0, -1, 1)[:, None]
+
+
+def kept_if_small(scratch: Array) -> Array:
+    """Return scratch rows for the next use, or none of them if their memory matters more than making them."""
+    return scratch if scratch.nbytes <= KEPT_BYTES else np.zeros((0, *scratch.shape[1:]))
+
+
+def release_heap() -> None:
+    """Hand back the memory of freed arrays, which glibc keeps if they were under 32 MB each."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

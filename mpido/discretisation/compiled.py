@@ -1,6 +1,7 @@
 """Terms and edge rules, turned into tables for the kernels."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from mpido.kernels.thin import pitch
 from mpido.parallel.communicator import Communicator
 
 KNOWN_BATCHES = 30  # whose steady boundary values are kept
+Span = Any  # of a field's points: a slice, or their numbers if they are scattered
 
 
 class RowLayout:
@@ -132,7 +134,7 @@ class PointwiseTerm:
         self.layout, self.into, self.misfit = layout, list(term.into), term.misfit
         needed = frozenset().union(*(formula.names for formula in term.into.values()))
         inputs = {name: stencil for name, stencil in term.inputs.items() if name in needed}
-        self.taps, self.stencils = pack(list(inputs.values()), layout.starts), list(inputs.values())
+        self.stencils = list(inputs.values())
         self.columns = [k for k, name in enumerate(parameters) if name in needed]
         names = [*inputs, *(parameters[k] for k in self.columns)]
         non_negative = {name for name, field in layout.fields.items() if field.non_negative}
@@ -140,26 +142,34 @@ class PointwiseTerm:
         maps = {name: values for name, values in term.maps.items() if name in needed}
         self.formulas = LocalFormulas([*term.into.values()], names, floors, term.linearise, ["x", "y", *maps])
         self.starts = np.array([layout.starts[name] for name in self.into])
-        self.inverse_mass = layout.inverse_mass[[list(layout.fields).index(name) for name in self.into]]
+        self.inverse_mass = [layout.inverse_mass[list(layout.fields).index(name)] for name in self.into]
         # Formulas are evaluated at a wet point's place and values wherever there is no water, to stay finite.
-        self.active = self.inverse_mass.any(axis=0)
-        positions = np.vstack([layout.grid.positions(term.stagger), *maps.values()])
-        run = layout.grid.run
+        self.active = np.any(self.inverse_mass, axis=0)
+        self._plan(term, np.vstack([layout.grid.positions(term.stagger), *maps.values()]))
+
+    def _plan(self, term: Pointwise, positions: Array) -> None:
+        self.taps, run = pack(self.stencils, self.layout.starts), self.layout.grid.run
         blocks = [slice(at, min(at + self.BLOCK, run.stop)) for at in range(run.start, run.stop, self.BLOCK)]
         self.blocks = [self._block(span, positions) for span in blocks if self.active[span].any()]
 
-    def _block(self, span: slice, positions: Array) -> tuple[slice, Array, int, Array]:
+    def _block(self, span: Span, positions: Array) -> tuple[Span, Array, int, Array]:
         idle, wet_point = np.flatnonzero(~self.active[span]), int(np.argmax(self.active[span]))
         places = positions[:, span].copy()
         places[:, idle] = places[:, [wet_point]]
         return span, idle, wet_point, places
 
-    def _inputs(self, batch: Batch) -> Iterator[tuple[slice, Array, Array]]:
+    def _read(self, rows: Array, span: Span, out: Array) -> None:
+        for k in range(len(self.stencils)):
+            apply_stencil(self.taps, k, rows, span.start, out.shape[2], out[k])
+
+    def _feed(self, rates: Array, step: float, span: Span, out: Array) -> None:
+        add_rates(rates, step, self.layout.inverse_mass, self.starts + span.start, out)
+
+    def _inputs(self, batch: Batch) -> Iterator[tuple[Span, Array, Array]]:
         """Yield each block's span, the formulas' inputs (input, row, point) there, and its places."""
         for span, idle, wet_point, places in self.blocks:
-            values = np.empty((len(self.formulas.inputs), len(batch.fields), span.stop - span.start))
-            for k in range(len(self.stencils)):
-                apply_stencil(self.taps, k, batch.fields, span.start, values.shape[2], values[k])
+            values = np.empty((len(self.formulas.inputs), len(batch.fields), places.shape[1]))
+            self._read(batch.fields, span, values)
             copy_point(values, wet_point, idle)
             values[len(self.stencils) :] = batch.parameters.T[self.columns, :, None]
             yield span, values, places
@@ -171,7 +181,7 @@ class PointwiseTerm:
                 rates = self.formulas.sampled_rates(values, collocation, time, places)
             else:
                 rates = self.formulas.rates(values, batch, time, places)
-            add_rates(rates, step, self.layout.inverse_mass, self.starts + span.start, out)
+            self._feed(rates, step, span, out)
 
     def galerkin_projection(self, batch: Batch, tests: Array, time: float) -> Array:
         out = np.zeros((len(tests), pair_count(len(batch.fields))))
@@ -206,7 +216,7 @@ class PointwiseTerm:
             for k, name in enumerate(self.into):
                 # Only a field's own inputs count at full weight; the others' are put in its units.
                 ratios = [self._scale(stencil) / self.layout.fields[name].scale for stencil in self.stencils]
-                out[name][span] += self.inverse_mass[k, span] * (ratios @ (slopes[:, k] * norms[:, span]))
+                out[name][span] += self.inverse_mass[k][span] * (ratios @ (slopes[:, k] * norms[:, span]))
 
     def _scale(self, stencil: Stencil) -> float:
         fields = [self.layout.fields[name] for name, _, _ in stencil.weights]

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
-from mpido.arrays import Array
-from mpido.discretisation.compiled import EdgeRules, PointwiseTerm, RowLayout, polynomial_passes
+from mpido.arrays import Array, kept_if_small
+from mpido.discretisation.compiled import EdgeRules, RowLayout, polynomial_passes
 from mpido.discretisation.forcing import ForcingTerm
 from mpido.discretisation.grid import Grid, X
 from mpido.discretisation.grid_space import GridSpace
 from mpido.discretisation.local_quadratics import parameter_rows
 from mpido.discretisation.pressure import PressureProjection
 from mpido.discretisation.redistribution import Redistribution
+from mpido.discretisation.scattered import pointwise_term
 from mpido.discretisation.stencil import Stencil
 from mpido.discretisation.terms import Equations, Linear, Pointwise, Product
 from mpido.dynamics.interface import Batch, Dynamics
@@ -25,10 +25,6 @@ PERTURBATION_SHAPES = 100
 LEAST_COARSE_CELLS = 60  # across a grid that is still worth spinning up on
 MOST_WHOLE_CELLS = 200_000  # of a grid that every rank may hold whole
 TURN_PER_STEP = 0.25  # radians of a motion that must be followed accurately
-
-
-class Pressure(Protocol):
-    def project(self, rows: Array) -> None: ...
 
 
 class GridDynamics(Dynamics):
@@ -47,7 +43,7 @@ class GridDynamics(Dynamics):
         self.non_negative = tuple(field.name for field in equations.fields if field.non_negative)
         self.polynomial, *self.patches = polynomial_passes(layout, equations.terms)
         self.pointwise = [
-            PointwiseTerm(layout, t, parameters) for t in equations.terms if isinstance(t, Pointwise)
+            pointwise_term(layout, t, parameters) for t in equations.terms if isinstance(t, Pointwise)
         ]
         self.edges = EdgeRules(layout, equations.edges, parameters)
         self.forcings = [ForcingTerm(layout, term, parameters) for term in equations.forcings]
@@ -70,13 +66,13 @@ class GridDynamics(Dynamics):
         self._linear_decay = float(self._damping.max())
         self._tests = self.zeros(0)
         self._redistributions: dict[int, Redistribution] = {}
-        if isinstance(self.projection, PressureProjection) and not (self.pointwise or self.forcings):
+        if self.projection and not (self.pointwise or self.forcings):
             self.members_at_once = self.projection.at_once
 
     def _space(self, weights: Array, wet: Array) -> GridSpace:
         return GridSpace(self.grid, self.layout, weights, wet)
 
-    def _pressure(self) -> tuple[Pressure | None, Array]:
+    def _pressure(self) -> tuple[PressureProjection | None, Array]:
         """Return what keeps the flow divergence-free, if anything does, and which cells hold water."""
         inverse_mass = np.array([field.inverse_mass for field in self.equations.fields[:2]])
         projection = PressureProjection(self.grid, inverse_mass)
@@ -92,9 +88,8 @@ class GridDynamics(Dynamics):
             forcing.add(batch, time, step, out)
 
     def galerkin_projection(self, batch: Batch, tests: Array, time: float) -> Array:
-        if self._tests.shape != tests.shape:
-            self._tests = self.zeros(len(tests))
-        tests = np.multiply(tests, self.rate_weights, out=self._tests)
+        room = self._tests if self._tests.shape == tests.shape else self.zeros(len(tests))
+        self._tests, tests = kept_if_small(room), np.multiply(tests, self.rate_weights, out=room)
         out = self.polynomial.galerkin_projection(batch.fields, tests)
         out = sum((patch.galerkin_projection(batch.fields, tests) for patch in self.patches), out)
         return sum((term.galerkin_projection(batch, tests, time) for term in self.pointwise), out)
@@ -207,7 +202,7 @@ class GridDynamics(Dynamics):
 
     @cached_property
     def _alone(self) -> "GridDynamics | None":
-        direct = isinstance(self.projection, PressureProjection) and self.projection.direct
+        direct = self.projection and self.projection.direct
         # `self.edges` holds only this rank's, and all ranks must answer alike.
         steady = not self.imposed and not any("t" in edge.value.names for edge in self.equations.edges)
         if not (direct and steady) or np.prod(self.grid.cells) > MOST_WHOLE_CELLS:

@@ -1,13 +1,14 @@
 """The projection that makes a flow divergence-free, and the choice of its solver."""
 
 import math
+from functools import cached_property
 
 import numpy as np
-from mpi4py import MPI
 from petsc4py import PETSc
 
 from mpido.arrays import Array
-from mpido.discretisation.factor import FactorSolver
+from mpido.discretisation.anchors import anchors
+from mpido.discretisation.dissection import DissectionSolver
 from mpido.discretisation.grid import FACES, GHOSTS, Grid, Stagger, X, Y
 from mpido.discretisation.redistribution import RedistributedSolver
 from mpido.discretisation.transform import Rectangle, TransformSolver
@@ -19,8 +20,6 @@ from mpido.parallel.mpi_communicator import TRAFFIC
 
 # The transform solver works on whole fields, with dense matrices as wide as the grid and the altered faces.
 TRANSFORM_LIMITS = {"cells": 1_000_000, "height": 1200, "faces": 2500, "ranks": 32}
-# So does the sparse factor, of which every rank holds a copy. Beyond these, multigrid takes over.
-FACTOR_LIMITS = {"cells": 1_000_000, "wet": 400_000, "ranks": 32}
 MULTIGRID = "hypre" if PETSc.Sys.hasExternalPackage("hypre") else "gamg"
 # One sweep down and one back up keep the cycle symmetric, at about half the cost of the default.
 HYPRE_OPTIONS = {
@@ -33,61 +32,75 @@ TOLERANCE = 1e-9  # of an iterative solve: the error left in a flow, as a share 
 
 
 class PressureProjection:
-    """Subtracts inverse_mass * grad p from a flow so that no cell gains or loses any.
+    """Subtracts inverse_mass * grad p from a flow so that no cell gains or loses any of depth * flow.
 
     `inverse_mass` (2, point) is zero on faces whose flow is given. The pressure is zero beyond the others
-    on the domain's edge. `anchors` marks one cell in each closed body of water, if there may be several.
+    on the domain's edge.
 
     With a `leak`, each cell takes in that times its pressure, as under a free surface: see `relax`.
     """
 
     def __init__(
-        self, grid: Grid, inverse_mass: Array, anchors: Array | None = None, leak: Array | None = None
+        self, grid: Grid, inverse_mass: Array, depth: Array | None = None, leak: Array | None = None
     ) -> None:
-        self.grid, self.inverse_mass, self.anchors, self.leaks = grid, inverse_mass, anchors, leak is not None
-        palette = palette_of(inverse_mass * grid.owned, grid.run)
-        self.faces = Faces(palette, grid.size, grid.stride, GHOSTS, grid.cells[Y], grid.periodic[Y])
+        self.grid, self.depth, self.leak = grid, depth, leak
+        self.conductance = conductance = inverse_mass if depth is None else inverse_mass * depth
         self.cells = grid.inside(Stagger.CENTRE)
-        along_x, along_y = (inverse_mass[axis] + grid.shifted(inverse_mass[axis], axis, 1) for axis in (X, Y))
-        self.diagonal = along_x + along_y + (0 if leak is None else leak)
-        self.wet = self.cells & (self.diagonal > 0)
+        along_x, along_y = (conductance[axis] + grid.shifted(conductance[axis], axis, 1) for axis in (X, Y))
+        self.diagonal = self.cells * (along_x + along_y + (0 if leak is None else leak))
+        self.wet = self.diagonal > 0
         self.open_ends = tuple(
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
         )
-        own_ksp, own_pc = (PETSc.Options().hasName(name) for name in ("ksp_type", "pc_type"))
+        options = PETSc.Options()
+        own_ksp, own_pc = (
+            any(name.startswith("ksp_") for name in options.getAll()),
+            options.hasName("pc_type"),
+        )
         slabs = grid.split[Y] == 1 and not own_ksp  # whole lines need none of a KSP's copies
-        exact = None if own_pc else self._transform_solver(slabs) or self._factor_solver()
-        self.direct = exact is not None and not own_ksp
+        exact = None if own_pc else self._transform_solver(slabs) or self._dissection_solver(inverse_mass)
+        self.direct = exact is not None and not options.hasName("ksp_type")
         self._slab = exact if slabs and isinstance(exact, TransformSolver) else None
+        self._dissection = exact if not own_ksp and isinstance(exact, DissectionSolver) else None
         # A row at a time stays in cache, but then each row reads the whole capacitance matrix.
         cached, alone = 2 * max(grid.size, CACHED_POINTS), grid.comm.size == 1
         self._by_rows = alone and self._slab is not None and self._slab.matrix_size <= cached
-        self.ksp = None if self._slab else self._ksp(exact)
+        self.ksp = None if self._slab or self._dissection else self._ksp(exact)
+        if self._dissection:  # which has all that it needs, for the water alone
+            del self.conductance, self.diagonal, self.depth, self.leak
         self._room: dict[int, tuple] = {}
+        self._pressure = aligned_zeros(0, grid.size)
+
+    @cached_property
+    def faces(self) -> Faces:
+        grid = self.grid
+        palette = palette_of(self.conductance * grid.owned, grid.run)
+        return Faces(palette, grid.size, grid.stride, GHOSTS, grid.cells[Y], grid.periodic[Y])
 
     def _is_open(self, axis: int, index: int) -> bool:
-        faces = self.inverse_mass[axis, self.grid.owned & (self.grid.index[axis] == index)]
+        faces = self.conductance[axis, self.grid.owned & (self.grid.index[axis] == index)]
         return not self.grid.periodic[axis] and bool(self.grid.communicator.max(float(faces.any())))
 
-    def _entries(self, numbers: Array) -> tuple[Array, Array, Array]:
-        """Return this rank's rows, columns and values, for points so numbered. Land has none."""
+    def _anchoring(self) -> Array:
+        """Return what to add to the diagonal, to fix the pressure in closed bodies of water. Collective."""
+        if self.leak is not None:
+            return np.zeros(self.grid.size)
+        return self.diagonal * anchors(self.grid, self.conductance, self.diagonal)
+
+    def _entries(self) -> tuple[Array, Array, Array]:
+        """Return this rank's rows, columns and values, in PETSc's order. Land has none."""
         grid, own = self.grid, np.flatnonzero(self.grid.owned & self.wet)
-        columns, values = [numbers[own]], [self.diagonal[own]]
+        columns, values = [grid.numbers[own]], [(self.diagonal + self._anchoring())[own]]
         for axis in (X, Y):
             for side in (-1, 1):
                 neighbour = own + side * grid.offset(axis)
-                columns.append(numbers[neighbour])
-                values.append(-self.inverse_mass[axis, np.maximum(own, neighbour)] * self.wet[neighbour])
-        if self.anchors is not None:
-            values[0] += self.anchors[own] * values[0]
-        elif not (self.leaks or np.any(self.open_ends)):  # fixes the constant
-            first = grid.comm.allreduce(columns[0].min(initial=2**31 - 1), op=MPI.MIN)
-            values[0] += (columns[0] == first) * values[0]
+                columns.append(grid.numbers[neighbour])
+                values.append(-self.conductance[axis, np.maximum(own, neighbour)] * self.wet[neighbour])
         real = np.concatenate(values) != 0
         return np.tile(columns[0], 5)[real], np.concatenate(columns)[real], np.concatenate(values)[real]
 
     def _matrix(self) -> PETSc.Mat:
-        grid, (rows, columns, values) = self.grid, self._entries(self.grid.numbers)
+        grid, (rows, columns, values) = self.grid, self._entries()
         land = grid.numbers[grid.owned & ~self.wet]
         matrix = PETSc.Mat().createAIJ(((math.prod(grid.owned_shape), None),) * 2, comm=grid.comm)
         matrix.setPreallocationCOO(np.r_[rows, land], np.r_[columns, land])
@@ -105,7 +118,7 @@ class PressureProjection:
             if not grid.periodic[axis]:
                 for index, is_open in zip((0, grid.cells[axis]), self.open_ends[axis], strict=True):
                     plain[grid.index[axis] == index] = is_open
-            change = self.inverse_mass[axis] - plain
+            change = self.conductance[axis] - plain
             matters = (self.wet | grid.shifted(self.wet, axis, -1)) & grid.owned & grid.inside(FACES[axis])
             faces = np.flatnonzero(matters & (change != 0))
             found.append((number[faces - grid.offset(axis)], number[faces], change[faces]))
@@ -113,7 +126,7 @@ class PressureProjection:
         return behind, ahead, changes
 
     def _transform_solver(self, slabs: bool) -> TransformSolver | None:
-        if self.leaks:
+        if self.leak is not None:
             return None
         grid, mine = self.grid, self._altered_faces()
         sizes = {"cells": math.prod(grid.cells), "height": grid.cells[Y], "ranks": grid.comm.size}
@@ -126,17 +139,12 @@ class PressureProjection:
             return TransformSolver(box, faces, grid.cuts[X], grid.comm.rank)
         return TransformSolver(box, faces)
 
-    def _factor_solver(self) -> FactorSolver | None:
-        grid = self.grid
-        sizes = {"cells": math.prod(grid.cells), "ranks": grid.comm.size}
-        sizes["wet"] = grid.comm.allreduce(np.count_nonzero(self.wet & grid.owned))
-        if any(sizes[name] > limit for name, limit in FACTOR_LIMITS.items()):
-            return None
-        numbers = grid.index[X] % grid.points[X] * grid.points[Y] + grid.index[Y] % grid.points[Y]
-        rows, columns, values = (grid.communicator.gather(column) for column in self._entries(numbers))
-        return FactorSolver(rows, columns, values, math.prod(grid.points))
+    def _dissection_solver(self, inverse_mass: Array) -> DissectionSolver:
+        depth = np.broadcast_to(1.0 if self.depth is None else self.depth, inverse_mass.shape)
+        ground = self._anchoring() if self.leak is None else self.leak
+        return DissectionSolver(self.grid, self.wet, inverse_mass, depth, ground)
 
-    def _ksp(self, exact: TransformSolver | FactorSolver | None) -> PETSc.KSP:
+    def _ksp(self, exact: TransformSolver | DissectionSolver | None) -> PETSc.KSP:
         grid, options = self.grid, PETSc.Options()
         ksp = PETSc.KSP().create(grid.comm)
         ksp.setOperators(self._matrix())
@@ -145,7 +153,9 @@ class PressureProjection:
         if exact:
             ksp.setType("preonly")
             pc.setType("python")
-            pc.setPythonContext(RedistributedSolver(grid, exact))
+            pc.setPythonContext(
+                RedistributedSolver(grid, exact) if isinstance(exact, TransformSolver) else exact
+            )
         else:
             ksp.setType("cg")
             pc.setType(MULTIGRID)
@@ -181,28 +191,52 @@ class PressureProjection:
             matrices = [
                 PETSc.Mat().createDense(size, array=a.ravel(), comm=grid.comm) for a in (right, solution)
             ]
-            self._room[rows] = right, solution, aligned_zeros(rows, grid.size), matrices
+            self._room[rows] = right, solution, matrices
         return self._room[rows]
+
+    def _pressure_for(self, rows: Array) -> Array:
+        if len(self._pressure) != len(rows):
+            self._pressure = aligned_zeros(len(rows), self.grid.size)
+        return self._pressure
 
     def project(self, rows: Array) -> None:
         """Project in place contiguous rows that start with the flows. Their ghosts are left unfilled."""
+        TRAFFIC["projections"] += 1
         TRAFFIC["solves"] += len(rows)
+        if self._dissection:
+            self._dissection.project(rows)
+        elif self.depth is None:
+            self._project_transports(rows)
+        else:
+            flows = rows.reshape(len(rows), -1, self.grid.size, copy=False)[:, : Y + 1]
+            flows *= self.depth
+            self._project_transports(rows)
+            flows /= np.where(self.depth, self.depth, 1)
+
+    def _project_transports(self, rows: Array) -> None:
         if self._slab is None:
-            self.grid.exchange(rows)
-            self.grid.exchange(pressure := self._solve(self.ksp, rows))
-            subtract_gradient(self.faces, pressure, rows)
+            self._project_by(self.ksp, rows)
         elif self._by_rows:
             self._slab.project_whole(rows, self.faces)
         else:
             self._slab.project_slab(rows, self.faces, self.grid.communicator)
 
-    def relax(self, rows: Array, source: Array) -> Array:
-        """Project so that each cell's inflow and source (row, point) leak away, and return the pressure."""
-        TRAFFIC["solves"] += len(rows)
+    def _project_by(self, ksp: PETSc.KSP, rows: Array, source: Array | None = None) -> None:
         self.grid.exchange(rows)
-        self.grid.exchange(pressure := self._solve(self.ksp, rows, source))
+        self.grid.exchange(pressure := self._solve(ksp, rows, source))
         subtract_gradient(self.faces, pressure, rows)
-        return pressure
+
+    def relax(self, rows: Array, source: Array) -> Array:
+        """Project so that each cell's inflow and source (row, point) leak away, and return the pressure.
+
+        The rows must hold transports, with no `depth` given.
+        """
+        TRAFFIC.update(projections=1, solves=len(rows))
+        if self._dissection:
+            self._dissection.project(rows, source, self._pressure_for(rows))
+        else:
+            self._project_by(self.ksp, rows, source)
+        return self._pressure
 
     def close(self) -> None:
         """Free the solver, which PETSc would put off on several ranks. Collective."""
@@ -217,7 +251,7 @@ class PressureProjection:
 
     def _solve(self, ksp: PETSc.KSP, rows: Array, source: Array | None = None) -> Array:
         grid = self.grid
-        right, solution, pressure, matrices = self._room_for(len(rows))
+        (right, solution, matrices), pressure = self._room_for(len(rows)), self._pressure_for(rows)
         convergence(self.faces, rows, right)
         if source is not None:
             right += grid.block(source)

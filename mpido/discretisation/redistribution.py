@@ -1,4 +1,4 @@
-"""From a split grid to whole fields on each rank and back, and direct solvers that work so inside a KSP."""
+"""From a split grid to whole fields on each rank and back, and a transform that works so inside a KSP."""
 
 import math
 
@@ -6,7 +6,6 @@ import numpy as np
 from petsc4py import PETSc
 
 from mpido.arrays import Array
-from mpido.discretisation.factor import FactorSolver
 from mpido.discretisation.grid import Grid
 from mpido.discretisation.transform import TransformSolver
 from mpido.parallel.mpi_communicator import TRAFFIC
@@ -45,7 +44,7 @@ class Redistribution:
 class RedistributedSolver:
     """A preconditioner that gives each rank some whole right-hand sides, and solves each exactly."""
 
-    def __init__(self, grid: Grid, solver: TransformSolver | FactorSolver) -> None:
+    def __init__(self, grid: Grid, solver: TransformSolver) -> None:
         self.grid, self.solver = grid, solver
         self.redistributions: dict[int, Redistribution] = {}
 

@@ -6,6 +6,7 @@ from mpido.arrays import Array
 from mpido.errors import InputError
 
 LEAST_CELLS = 3  # of a rank, in each direction
+Box = tuple[range, range]  # of ranks, by their places along x and y
 
 
 def choose_split(cells: tuple[int, int], ranks: int, asked: tuple[int, int] = (0, 0)) -> tuple[int, int]:
@@ -28,3 +29,13 @@ def choose_cuts(load: Array, parts: int) -> list[int]:
         even = int(np.searchsorted(totals * parts, totals[-1] * part, side="right"))
         cuts.append(min(max(even, cuts[-1] + LEAST_CELLS), len(load) - LEAST_CELLS * (parts - part)))
     return cuts
+
+
+def quarters(box: Box) -> list[Box]:
+    """Return the parts of a box of ranks, halved along each side but one that is far the shorter."""
+    longest = max(map(len, box))
+    along_x, along_y = (
+        [side[: len(side) // 2], side[len(side) // 2 :]] if 2 * len(side) > longest > 1 else [side]
+        for side in box
+    )
+    return [(x, y) for x in along_x for y in along_y]

@@ -94,11 +94,12 @@ def pack(stencils: Sequence[Stencil], starts: Mapping[str, int]) -> Taps:
         varying.append(len(taps))
         for offset, weight in used:
             if isinstance(weight, np.ndarray):
-                taps.append((offset, 0.0, len(coefficients) * grid.size))
-                coefficients.append(weight)
+                alike = (k for k, known in enumerate(coefficients) if np.array_equal(known, weight))
+                taps.append((offset, 0.0, (place := next(alike, len(coefficients))) * grid.size))
+                coefficients[place : place + 1] = [weight]
         firsts.append(len(taps))
     table = aligned_zeros(sum(map(len, coefficients)))
-    table[:] = np.ravel(coefficients)
+    np.concatenate([table[:0], *coefficients], out=table)
     offsets, weights, tables = np.array(taps, float).reshape(-1, 3).T.copy()
     integers = [np.array(values, np.int64) for values in (firsts, varying, offsets)]
     return Taps(integers[0], integers[1], integers[2], weights, tables.astype(np.int64), table)

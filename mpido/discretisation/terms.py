@@ -63,6 +63,7 @@ class Pointwise(NamedTuple):
     linearise: bool = False
     maps: Mapping[str, Array] = {}  # further values of each point that the formulas may use
     misfit: float = MISFIT  # that a parabola across the spread may have
+    points: Array | None = None  # the only ones that it feeds, if they are few
 
 
 class Forcing(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mpido.arrays import Array
+from mpido.arrays import Array, kept_if_small
 from mpido.dynamics.interface import Batch, Dynamics
 from mpido.dynamics.semi_implicit import ROOM, semi_implicit_step
 from mpido.errors import Diverged
@@ -145,6 +145,7 @@ class Stepper:
         if len(self.room[0]) < rows:
             self.room = self.dynamics.zeros(rows), self.dynamics.zeros(rows)
         first, second = (room[:rows] for room in self.room)
+        self.room = kept_if_small(self.room[0]), kept_if_small(self.room[1])
         stage, now = batch, time
         for fraction, out in zip(STAGES, (first, second, first, batch.fields), strict=True):
             self.dynamics.euler_step(batch.fields, stage, now, fraction * (end - time), out)

@@ -18,7 +18,7 @@ from mpido.parallel.mpi import MPI
 from mpido.parallel.world import on_root
 
 if HAS_PETSC:  # not on first use, since all the ranks must start it together
-    from mpido.discretisation.factor import FactorSolver
+    from mpido.discretisation.dissection import DissectionSolver
     from mpido.discretisation.grid_dynamics import GridDynamics
     from mpido.discretisation.pressure import PressureProjection
     from mpido.discretisation.transform import Rectangle, TransformSolver
@@ -35,7 +35,8 @@ def _solve_in_other_ways(dynamics: Dynamics) -> None:
     box, unaltered = Rectangle(grid.cells, dynamics.projection.open_ends, grid.periodic), np.zeros(0)
     (solver := TransformSolver(box, (unaltered,) * 3)).solve(right, right)
     solver.project_slab(flows, faces, grid.communicator)
-    FactorSolver(np.arange(2), np.arange(2), np.ones(2), 2).solve(np.ones((2, 2)), np.ones((2, 2)))
+    ones = np.ones((2, grid.size))
+    DissectionSolver(grid, dynamics.projection.wet, ones, ones, ones[0]).project(flows)
 
 
 def compile_once(world: MPI.Comm) -> None:

@@ -1,14 +1,19 @@
 """Every pressure solver gives the same projection, on any coast."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mpi4py import MPI
+from support import on_ranks
 
 from mpido.discretisation import pressure
+from mpido.discretisation.dissection import DissectionSolver
 from mpido.discretisation.grid import Grid, Stagger, X, Y
 from mpido.kernels.simd import TILE, aligned_zeros
+from mpido.workflows.run import petsc_options
 
 
 def random_sea(seed, periodic, rows):
@@ -31,12 +36,12 @@ def divergence(grid, flows):
 
 @settings(max_examples=10)
 @given(st.integers(0, 1000), st.booleans(), st.sampled_from([1, 5, TILE + 3]))
-def test_the_sparse_factor_leaves_no_divergence(seed, periodic, rows):
+def test_nested_dissection_leaves_no_divergence(seed, periodic, rows):
     grid, inverse_mass, flows = random_sea(seed, periodic, rows)
     before = flows.copy()
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(pressure.TRANSFORM_LIMITS, "faces", 0)
-        pressure.PressureProjection(grid, inverse_mass, anchors=np.zeros(grid.size)).project(flows)
+        pressure.PressureProjection(grid, inverse_mass).project(flows)
     grid.exchange(flows)
     assert np.all(np.abs(divergence(grid, flows)) < 1e-11 * np.abs(before).max(axis=1, keepdims=True))
     # The projection is orthogonal in the inner product weighted by one over the mobility.
@@ -60,16 +65,28 @@ def test_a_ragged_coast_takes_all_rows_at_once_and_changes_no_digit(seed, period
     assert np.all(np.abs(divergence(grid, together)) < 1e-9 * sizes)
 
 
-def test_multigrid_takes_over_on_a_large_sea_and_treats_small_rows_as_large_ones(monkeypatch):
-    grid, inverse_mass, exact = random_sea(0, False, 4)
-    inverse_mass = np.where(inverse_mass > 0, inverse_mass, 0.01)  # one body of water
-    inside = grid.inside(Stagger.CENTRE)
-    inverse_mass *= [inside & grid.shifted(inside, axis, -1) for axis in (X, Y)]
-    iterated = aligned_zeros(*exact.shape)
+@pytest.mark.parametrize(
+    ("options", "solver"),
+    [(f"-pc_type {pressure.MULTIGRID}", ("cg", pressure.MULTIGRID)), ("-ksp_type cg", ("cg", "python"))],
+)
+def test_a_users_own_solver_is_used_and_treats_small_rows_as_large_ones(monkeypatch, options, solver):
+    grid, depth, exact = random_sea(0, False, 4)
+    iterated, inverse_mass = aligned_zeros(*exact.shape), (depth > 0).astype(float)
     iterated[:] = exact
     monkeypatch.setitem(pressure.TRANSFORM_LIMITS, "faces", 0)
-    pressure.PressureProjection(grid, inverse_mass).project(exact)
-    monkeypatch.setitem(pressure.FACTOR_LIMITS, "wet", 10)
-    (projection := pressure.PressureProjection(grid, inverse_mass)).project(iterated)
-    assert projection.ksp.getPC().getType() == pressure.MULTIGRID
+    pressure.PressureProjection(grid, inverse_mass, depth).project(exact)
+    with petsc_options(options):
+        (projection := pressure.PressureProjection(grid, inverse_mass, depth)).project(iterated)
+    assert (projection.ksp.getType(), projection.ksp.getPC().getType()) == solver
     assert np.all(np.abs(iterated - exact) < 1e-7 * np.abs(exact).max(axis=1, keepdims=True))
+
+
+def test_any_split_of_a_ragged_sea_gives_the_flows_of_one_rank():
+    on_ranks(6, Path(__file__).parent / "ragged_seas.py", "2x1", "1x3", "2x2", "3x2", "5x1")
+
+
+def test_the_factor_of_a_square_sea_grows_as_n_log_n():
+    """George's straight lines give 7.75 log2(side) - 24 entries a cell, or 38 here, and a band 256."""
+    grid = Grid(MPI.COMM_SELF, (256, 256), 1.0)
+    wet, ones = grid.inside(Stagger.CENTRE), np.ones((2, grid.size))
+    assert len(DissectionSolver(grid, wet, ones, ones, ones[0]).factor.columns.values) < 26 * 256**2

@@ -6,6 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ocean.member import Sea
 
+from mpido.discretisation.terms import Equations
+from mpido.do.expansion import Expansion
+from mpido.models.ocean import open_sides
+from mpido.parallel.communicator import SOLO
+
 G = 9.81
 STILL = {"coriolis": 0, "advection": False}
 PERIODIC = {"default": "periodic"}
@@ -199,3 +204,23 @@ def test_eddies_draw_no_energy_through_the_open_sides_of_a_rigid_lid():
     sea = Sea([1.6e4, 1.2e4], 1e3, ocean | {"initial": start})
     before = sea.energy()
     assert max(sea.run(time).energy() for time in np.linspace(2e4, 2e5, 10)) < before
+
+
+def test_the_loss_at_an_open_side_is_the_same_from_its_own_faces_as_from_the_whole_sea(monkeypatch):
+    def rates():
+        ocean = {"layer": "rigid_lid", "depth": rough(1, 2), "coriolis": 0, "boundaries": {"default": "open"}}
+        dynamics, rng = Sea([1.6e4, 1.2e4], 1e3, ocean).dynamics, np.random.default_rng(0)
+        fields, out = dynamics.copy_of(dynamics.noise_basis(3)), dynamics.zeros(6)
+        samples = np.vstack([np.ones(500), rng.standard_normal((5, 500))])
+        batch = Expansion(fields, np.zeros((6, 0)), samples, 500).batch(SOLO)
+        dynamics.review(batch, 0.0)
+        dynamics.euler_step(dynamics.zeros(6), batch, 0.0, 1.0, out)
+        return out, dynamics.galerkin_projection(batch, fields, 0.0), dynamics._decay(batch, 0.0)
+
+    def everywhere(*arguments, usual=open_sides.entry_loss):
+        return Equations(terms=[term._replace(points=None) for term in usual(*arguments).terms])
+
+    scattered = rates()
+    monkeypatch.setattr(open_sides, "entry_loss", everywhere)
+    for ours, plain in zip(scattered, rates(), strict=True):
+        np.testing.assert_allclose(ours, plain, rtol=0, atol=1e-12 * np.abs(plain).max())

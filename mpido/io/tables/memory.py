@@ -1,6 +1,5 @@
 """Handing back the memory that a table's cells took, which allocators would keep for later."""
 
-import ctypes
 import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from mpido.arrays import Array
+from mpido.arrays import Array, release_heap
 
 MANY = 2**17  # rows or cells, from which it pays
 
@@ -26,8 +25,8 @@ def one_allocator() -> Iterator[None]:
 
 def release_memory(count: int) -> None:
     """Return freed memory to the system, after work on so many rows or cells."""
-    if count > MANY and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):  # only glibc needs telling
-        trim(0)
+    if count > MANY:
+        release_heap()
 
 
 def sparse_zeros(count: int, dtype: type) -> Array:

@@ -1,6 +1,6 @@
 """Where the water is, how deep, and where it meets the ocean beyond."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from functools import cached_property
 
@@ -75,6 +75,13 @@ class Basin:
                 maps |= {"lon": lon, "lat": lat, "f": 2 * EARTH_ROTATION * np.sin(np.radians(lat))}
             self._maps[stagger] = {name: values for name, values in maps.items() if name not in self.hidden}
         return self._maps[stagger]
+
+    def forget_maps(self, but: Collection[str]) -> None:
+        """Free the maps that were needed only to write the equations. Fields hold these very tables."""
+        vars(self).pop("bearings", None)
+        for maps in self._maps.values():
+            for name in maps.keys() - but:
+                del maps[name]
 
     @cached_property
     def bearings(self) -> Array:

@@ -10,12 +10,13 @@ from mpi4py import MPI
 from mpido.arrays import Array
 from mpido.discretisation.boundaries import SIDES
 from mpido.discretisation.grid import FACES, Grid, Stagger, X, Y
+from mpido.discretisation.pressure import PressureProjection
 from mpido.discretisation.stencil import Stencil
 from mpido.discretisation.terms import Equations, Field, Linear, Pointwise, as_fast, product_of
 from mpido.formulas import Formula
 from mpido.models.ocean import momentum, open_sides
 from mpido.models.ocean.basin import Basin, reciprocal
-from mpido.models.ocean.dynamics import OceanDynamics, RigidLid
+from mpido.models.ocean.dynamics import OceanDynamics
 from mpido.models.ocean.gravity_waves import GravityWaves
 from mpido.models.ocean.held_sides import HeldSides
 from mpido.models.ocean.holding import holds
@@ -30,19 +31,12 @@ from mpido.models.ocean.signals import Constituent, Signal, feed_vector
 from mpido.models.ocean.split_dynamics import SplitOceanDynamics
 from mpido.models.ocean.tides import astronomy
 from mpido.models.ocean.transport import carried
-from mpido.models.ocean.waters import Waters, sets_flow, wet_cells
+from mpido.models.ocean.waters import sets_flow, wet_cells
 
 
 def _wet_counts(model: OceanModel) -> tuple[Array, Array]:
     wet = wet_cells(model)
     return wet.sum(axis=Y), wet.sum(axis=X)
-
-
-def _first_cells(model: OceanModel) -> list[tuple[np.intp, ...]]:
-    """Return the first cell of each body of water whose pressure nothing else fixes."""
-    waters = Waters.of(model)
-    labels = waters.labels
-    return [np.unravel_index(np.argmax(labels == body), labels.shape) for body in waters.closed(model)]
 
 
 class OceanBuilder:
@@ -85,15 +79,24 @@ class OceanBuilder:
                 own = random_process(basin, flow, name, process, self.model)
                 equations += own + self.felt_below(own)
         inverse_mass = np.array([field.inverse_mass for field in flow])
-        lid = RigidLid(basin, inverse_mass, self.anchors()) if self.rigid else None
+        lid = (
+            PressureProjection(self.grid, inverse_mass, basin.face_depth / basin.mean_depth)
+            if self.rigid
+            else None
+        )
         equations += tracers + held
         levels = self.side_levels()
         if self.model.is_split and (buoyancy := self.buoyancy.constant):
             waves = GravityWaves(
                 self.whole, self.held, math.sqrt(buoyancy) * self.impedance, buoyancy, shares(self.layers)
             )
-            return SplitOceanDynamics(self.model, basin, equations, waves, levels)
-        return OceanDynamics(self.model, basin, equations, lid, levels)
+            dynamics: OceanDynamics = SplitOceanDynamics(self.model, basin, equations, waves, levels)
+        else:
+            dynamics = OceanDynamics(self.model, basin, equations, lid, levels)
+        equations.terms.clear()  # they are compiled, and their weights would take as much as thirty modes
+        for layer in self.layers:
+            layer.basin.forget_maps(but={name for field in equations.fields for name in field.initial.names})
+        return dynamics
 
     def velocity(self, basin: Basin, axis: int, name: str, initial: Formula) -> Field:
         inverse_mass = (basin.face_depth[axis] > 0) * reciprocal(basin.mass[axis])
@@ -205,10 +208,4 @@ class OceanBuilder:
             maps = self.basin.maps(Stagger.CENTRE)
             linearise = model.do.reactions == "linearised"
             out.terms.append(Pointwise(Stagger.CENTRE, inputs, reactions, linearise, maps))
-        return out
-
-    def anchors(self) -> Array:
-        comm, out = self.grid.comm, np.zeros(self.grid.size)
-        for i, j in comm.bcast(_first_cells(self.model) if comm.rank == 0 else None):
-            out[(self.grid.index[X] == i) & (self.grid.index[Y] == j)] = 1
         return out

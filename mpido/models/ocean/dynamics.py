@@ -16,27 +16,12 @@ from mpido.discretisation.pressure import PressureProjection
 from mpido.discretisation.terms import Equations
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.state_space import Points
-from mpido.models.ocean.basin import Basin, reciprocal
+from mpido.models.ocean.basin import Basin
 from mpido.models.ocean.drying import dry_place
 from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.plane_waves import HIDDEN, plane_waves
 from mpido.models.ocean.side_levels import SideLevel
 from mpido.models.ocean.waters import depth_of
-
-
-class RigidLid:
-    """Makes the transport H u divergence-free. `anchors` mark one cell in each closed body of water."""
-
-    def __init__(self, basin: Basin, inverse_mass: Array, anchors: Array) -> None:
-        depth = basin.face_depth / basin.mean_depth
-        self.depth, self.per_depth = depth.ravel(), reciprocal(depth).ravel()
-        self.projection = PressureProjection(basin.grid, inverse_mass * depth, anchors)
-
-    def project(self, rows: Array) -> None:
-        flow = rows[:, : len(self.depth)]
-        flow *= self.depth
-        self.projection.project(rows)
-        flow *= self.per_depth
 
 
 class OceanSpace(GridSpace):
@@ -84,7 +69,7 @@ class OceanDynamics(GridDynamics):
         model: OceanModel,
         basin: Basin,
         equations: Equations,
-        lid: RigidLid | None,
+        lid: PressureProjection | None,
         side_levels: Sequence[SideLevel] = (),
     ) -> None:
         self.model, self.basin, self.lid, self.side_levels = model, basin, lid, side_levels
@@ -101,7 +86,7 @@ class OceanDynamics(GridDynamics):
                     parts[waves.flow[variable]].append(process.fields[component][0])
         return OceanSpace(self.basin, self.layout, weights, parts)
 
-    def _pressure(self) -> tuple[RigidLid | None, Array]:
+    def _pressure(self) -> tuple[PressureProjection | None, Array]:
         return self.lid, self.basin.wet
 
     def euler_step(self, start: Array, batch: Batch, time: float, step: float, out: Array) -> None:
@@ -158,6 +143,10 @@ class OceanDynamics(GridDynamics):
             self._rows_of(field.shapes()) / self.model.prior.spread for field in self.equations.random
         ]
         return self._joined(families)
+
+    @cached_property
+    def _alone(self) -> None:
+        """The equations are written for this split of the grid."""
 
     def coarsened(self) -> None:
         """A coarser coast would be another basin."""

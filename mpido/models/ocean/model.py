@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 from pydantic import PrivateAttr, model_validator
 
-from mpido.arrays import Array
+from mpido.arrays import Array, release_heap
 from mpido.formulas.formula import Formula
 from mpido.mesh.settings import MeshSettings
 from mpido.models.fluid import FluidModel
@@ -90,7 +90,9 @@ class OceanModel(FluidModel):
         require_petsc()
         from mpido.models.ocean.building import OceanBuilder
 
-        return OceanBuilder(self, comm).dynamics()
+        dynamics = OceanBuilder(self, comm).dynamics()
+        release_heap()
+        return dynamics
 
     def prepared(self, context: CaseContext) -> "OceanModel":
         model = with_mesh(self, context.folder, context.first) if self.mesh else self

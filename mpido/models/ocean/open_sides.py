@@ -43,12 +43,15 @@ def entry_loss(basin: Basin, flow: Flow, side: str) -> Equations:
 
     Without it, what enters under a rigid lid brings its kinetic energy for nothing, and jets blow up.
     """
+    if not basin.grid.communicator.max(len(basin.openings[side])):
+        return Equations()
     axis, outward = SIDES[side]
     faces = marked(basin, side) / np.sqrt(2 * basin.grid.spacing)
     inflow = -outward * faces * Stencil.of(basin.grid, flow[axis].name)
     along = 2 * faces * Stencil.of(basin.grid, flow[1 - axis].name).mean(1 - axis, 1).mean(axis, -1)
     formula = f"{outward} * max(a, 0) * hypot(a, b)"
-    return Equations(terms=[pointwise(flow[axis], formula, {}, {"a": inflow, "b": along})])
+    term = pointwise(flow[axis], formula, {}, {"a": inflow, "b": along})
+    return Equations(terms=[term._replace(points=basin.openings[side])])
 
 
 def impedance(basin: Basin) -> Array:

@@ -43,9 +43,10 @@ class Signal(NamedTuple):
         if not len(points):
             return out
         x, y = basin.grid.positions(into.stagger)
-        known = {name: values[points] for name, values in {**into.maps, "x": x, "y": y}.items()}
-        for formula, clock in self._parts(np.column_stack([x[points], y[points]])):
+        places = {"x": x[points], "y": y[points]}
+        for formula, clock in self._parts(np.column_stack([*places.values()])):
             if formula.constant != 0:
+                known = places | {name: into.maps[name][points] for name in formula.names & into.maps.keys()}
                 out.forcings.append(Forcing(into.name, points, formula, known, weights[points], clock))
         return out
 

@@ -1,0 +1,58 @@
+"""Under mpiexec: project flows on ragged seas, split in the given ways, and check them against one rank's.
+
+Each argument is a split, such as 2x3, which the first so many ranks take.
+"""
+
+import sys
+from itertools import product
+
+import numpy as np
+from mpi4py import MPI
+
+from mpido.discretisation import fronts, pressure
+from mpido.discretisation.grid import Grid, Stagger, X, Y
+from mpido.kernels.simd import TILE, aligned_zeros
+from mpido.parallel.world import together, wait_for_all
+
+CELLS, ROWS = (31, 22), TILE + 2
+SEAS = ("closed", "open", "periodic", "leaking")
+
+
+def projected(comm, split, sea, water):
+    """Return a grid, and (row, field, x, y) on its own points: the projected flows, and any pressure."""
+    rng, wraps = np.random.default_rng(0), sea == "periodic"
+    grid = Grid(comm, CELLS, 1.0, (wraps, wraps), split)
+    points = tuple(grid.index[axis] % grid.points[axis] for axis in (X, Y))
+    depths = 10 ** rng.uniform(-2, 1, grid.points) * (rng.random(grid.points) < water)
+    depths[:12, :12] *= water == 1  # some ranks have no water at all
+    depth = depths[points] * grid.inside(Stagger.CENTRE)
+    face_depth = np.array([np.minimum(depth, grid.shifted(depth, axis, -1)) for axis in (X, Y)])
+    if sea == "open":
+        face_depth[X] += (grid.index[X] == CELLS[X]) * grid.shifted(depth, X, -1)
+    noise = rng.standard_normal((ROWS, 3, *grid.points))[:, :, *points] * grid.owned
+    flows, inverse_mass = aligned_zeros(ROWS, 2 * grid.size), (face_depth > 0).astype(float)
+    flows[:] = (noise[:, :2] * inverse_mass).reshape(flows.shape)
+    level = np.zeros((ROWS, grid.size))
+    if sea == "leaking":
+        helmholtz = pressure.PressureProjection(grid, face_depth, leak=0.1 * (depth > 0))
+        level = helmholtz.relax(flows, noise[:, 2].copy())
+    else:
+        pressure.PressureProjection(grid, inverse_mass, face_depth).project(flows)
+    return grid, grid.block(np.hstack([flows, level]).reshape(ROWS, 3, -1))
+
+
+def main(splits):
+    world, fronts.PANEL, pressure.TRANSFORM_LIMITS["faces"] = MPI.COMM_WORLD, 7, -1
+    for split in splits:
+        comm = world.Split(world.rank < split[X] * split[Y])
+        for sea, water in product(SEAS, (0.62, 1)) if world.rank < split[X] * split[Y] else ():
+            grid, mine = projected(comm, split, sea, water)
+            whole = projected(MPI.COMM_SELF, (1, 1), sea, water)[1]
+            expected = whole[:, :, slice(*grid.ranges[X]), slice(*grid.ranges[Y])]
+            np.testing.assert_allclose(mine, expected, rtol=0, atol=1e-10, err_msg=f"{split} {sea} {water}")
+        wait_for_all(world)
+
+
+if __name__ == "__main__":
+    with together(MPI.COMM_WORLD):
+        main([tuple(map(int, word.split("x"))) for word in sys.argv[1:]])
