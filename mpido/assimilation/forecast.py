@@ -8,6 +8,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.analysis import FilterState
 from mpido.assimilation.prior import make_prior
+from mpido.do.closure import gaussian_rows, stays_gaussian
 from mpido.do.evolution import evolve
 from mpido.do.members import expansion_of, members_of
 from mpido.do.rank import RankRule
@@ -57,8 +58,11 @@ class DOForecast(Forecast):
         new = replace(state, fields=fields, coefficients=state.coefficients.copy())
         rows = Batch(fields, state.parameters, is_expansion=True)
         stepper.dynamics.constrain(rows, time)
-        stop = stepper.stretch(rows, time, end)
-        evolve(stepper, new, time, stop, self.rule)
+        is_gaussian, stop = stays_gaussian(stepper, new, time, end), stepper.stretch(rows, time, end)
+        if is_gaussian:
+            stepper.advance(gaussian_rows(new), time, stop)
+        else:
+            evolve(stepper, new, time, stop, self.rule)
         return replace(estimate, state=new, time=stop)
 
     def sturdier(self) -> Forecast:

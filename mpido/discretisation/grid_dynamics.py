@@ -18,8 +18,8 @@ from mpido.discretisation.scattered import pointwise_term
 from mpido.discretisation.stencil import Stencil
 from mpido.discretisation.terms import Equations, Linear, Pointwise, Product
 from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.runge_kutta import STABLE_RADIUS, diffusive_step
 from mpido.dynamics.semi_implicit import SLOW_DECAY, SLOW_RADIUS
-from mpido.dynamics.stepping import STABLE_RADIUS
 
 PERTURBATION_SHAPES = 100
 LEAST_COARSE_CELLS = 60  # across a grid that is still worth spinning up on
@@ -32,6 +32,8 @@ class GridDynamics(Dynamics):
 
     `write` gives the equations on any grid, so that the model can make a coarser copy of itself.
     """
+
+    may_drop_moments = True
 
     def __init__(
         self, grid: Grid, write: Callable[[Grid], Equations], parameters: Sequence[str], time_scale: float
@@ -64,6 +66,9 @@ class GridDynamics(Dynamics):
                 damping[term.into] += term.stencil
         self._damping = inverse_mass * [stencil.norm() for stencil in damping.values()]
         self._linear_decay = float(self._damping.max())
+        is_viscous = len(equations.viscosities) == len(equations.fields)
+        if is_viscous and not any(term.stencils for term in self.pointwise):
+            self.diffusion = 8 * equations.viscosities[0] / grid.spacing**2
         self._tests = self.zeros(0)
         self._redistributions: dict[int, Redistribution] = {}
         if self.projection and not (self.pointwise or self.forcings):
@@ -131,6 +136,8 @@ class GridDynamics(Dynamics):
         frequency = speed / grid.spacing + (0 if self.split else sum(self.equations.waves)) + pace
         frequency += sum(self.equations.slow_waves)
         rate = np.max([decay, np.hypot(frequency, decay / 2)])
+        if self.diffusion:
+            rate = STABLE_RADIUS / np.float64(diffusive_step(frequency, self.diffusion))
         if self.split:
             rate = STABLE_RADIUS * np.max([decay / SLOW_DECAY, np.hypot(frequency, decay / 2) / SLOW_RADIUS])
         rate = np.maximum(rate, pace * STABLE_RADIUS / TURN_PER_STEP)

@@ -116,6 +116,7 @@ class Equations:
     slow_waves: list[float] = field(default_factory=list)  # those that no step takes implicitly
     other_flows: list[str] = field(default_factory=list)  # besides the first, each by its field along x
     paces: list[float] = field(default_factory=list)  # frequencies that must be followed accurately
+    viscosities: list[float] = field(default_factory=list)  # of the fields that nothing else damps, all alike
 
     def __add__(self, other: "Equations") -> "Equations":
         return Equations(*(getattr(self, part) + getattr(other, part) for part in self.__dataclass_fields__))

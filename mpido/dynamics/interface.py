@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     By default each row is a member: a state of its own. The rows of an expansion make one random state,
     the sum of a_j * fields[j], where a_0 = 1 and the other a_j have zero mean and unit covariance. The rate
     of row i is then E[a_i * rate], for which equations that are not linear need the third moments,
-    moments[i, pair (j, k)] = E[a_i a_j a_k].
+    moments[i, pair (j, k)] = E[a_i a_j a_k]. Moments with rows but no columns stand for Gaussian a.
     """
 
     fields: Array  # (row, entry)
@@ -55,6 +55,8 @@ class Dynamics(ABC):
     time_scale: float  # the time over which the state changes by about its own size
     non_negative: tuple[str, ...] = ()
     linear: bool = False  # in the state and the parameters together, so that the coefficients never move
+    may_drop_moments: bool = False  # of an expansion whose spread is small, which saves much on a grid
+    diffusion: float = 0.0  # the fastest rate of a uniform viscosity, if that alone damps every field
     carries_members: bool = False  # by `carry`, in place of steps of Runge-Kutta
     member_files: MemberFiles | None = None  # the rest of carried members' states, if rows are not all
     split: bool = False  # into `slow_rate`, `fast_rate` and `drift`, for semi-implicit steps
@@ -78,7 +80,7 @@ class Dynamics(ABC):
 
     @abstractmethod
     def stable_step(self, batch: Batch, time: float) -> float:
-        """Return the longest step that is stable: classical Runge-Kutta's, unless the rate is `split`."""
+        """Return the longest step that is stable: by `runge_kutta.py`, unless the rate is `split`."""
 
     @abstractmethod
     def first_guess(self, parameters: Array, time: float) -> Array:

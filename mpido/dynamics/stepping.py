@@ -9,13 +9,11 @@ import numpy as np
 
 from mpido.arrays import Array, kept_if_small
 from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.runge_kutta import fractions
 from mpido.dynamics.semi_implicit import ROOM, semi_implicit_step
 from mpido.errors import Diverged
 from mpido.kernels.simd import aligned_zeros
 
-# These stages have classical Runge-Kutta's stability and, for linear terms, its accuracy, and keep no sums.
-STAGES = (1 / 4, 1 / 3, 1 / 2, 1.0)
-STABLE_RADIUS = 2.6  # of the half disc inside the stability region
 STEPS_PER_REVIEW = 5  # between choices of the time step
 STEPS_PER_STRETCH = 50  # between the places at which a checkpoint can be taken
 MAX_STEPS = 10**8
@@ -146,8 +144,8 @@ class Stepper:
             self.room = self.dynamics.zeros(rows), self.dynamics.zeros(rows)
         first, second = (room[:rows] for room in self.room)
         self.room = kept_if_small(self.room[0]), kept_if_small(self.room[1])
-        stage, now = batch, time
-        for fraction, out in zip(STAGES, (first, second, first, batch.fields), strict=True):
+        stage, now, stages = batch, time, fractions((end - time) * self.dynamics.diffusion)
+        for fraction, out in zip(stages, (first, second, first, batch.fields), strict=True):
             self.dynamics.euler_step(batch.fields, stage, now, fraction * (end - time), out)
             stage, now = batch._replace(fields=out), time + fraction * (end - time)
             self.dynamics.constrain(stage, now)

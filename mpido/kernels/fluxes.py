@@ -57,18 +57,48 @@ def _weighed(two: tuple, rows: Array, point: int) -> Any:
 
 
 @inlined
-def _member_fluxes(taps: Taps, flux: int, rows: Array, span: tuple, out: Array, at: int, wide: bool) -> None:
-    """Write the products of factors that have two uniform taps each, or four if `wide`, as most do."""
-    (first, count), tap = span, taps.starts[2 * flux]
+def _uniform_taps(taps: Taps, flux: int, wide: bool) -> tuple:
+    """Return the taps of factors that have two uniform ones each, or four if `wide`, as most do."""
+    tap = taps.starts[2 * flux]
     a, b = _two_taps(taps, tap), _two_taps(taps, tap + 2)
-    c, d = (_two_taps(taps, tap + 4), _two_taps(taps, tap + 6)) if wide else (a, b)
+    return (a, b, _two_taps(taps, tap + 4), _two_taps(taps, tap + 6)) if wide else (a, b, a, b)
+
+
+@inlined
+def _both_factors(uniform: tuple, rows: Array, point: int, wide: bool) -> tuple:
+    left, right = _weighed(uniform[0], rows, point), _weighed(uniform[1], rows, point)
+    if wide:
+        left, right = left + right, _weighed(uniform[2], rows, point) + _weighed(uniform[3], rows, point)
+    return left, right
+
+
+@inlined
+def _member_fluxes(taps: Taps, flux: int, rows: Array, span: tuple, out: Array, at: int, wide: bool) -> None:
+    (first, count), uniform = span, _uniform_taps(taps, flux, wide)
     for i in range(len(rows)):
         for k in range(0, count, TILE):
-            point = i * pitch(rows) + first + k
-            left, right = _weighed(a, rows, point), _weighed(b, rows, point)
-            if wide:
-                left, right = left + right, _weighed(c, rows, point) + _weighed(d, rows, point)
+            left, right = _both_factors(uniform, rows, i * pitch(rows) + first + k, wide)
             store(out, i * pitch(out) + at + k, left * right)
+
+
+@inlined
+def _gaussian_fluxes(
+    taps: Taps, flux: int, rows: Array, span: tuple, room: FluxScratch, at: int, wide: bool
+) -> None:
+    """As `_expanded_fluxes`, with no third moments, and for uniform taps."""
+    uniform, out = _uniform_taps(taps, flux, wide), room.fluxes
+    for done in range(0, span[1], RUN):
+        first, count, mean = span[0] + done, min(RUN, span[1] - done), at + done
+        for k in range(0, count, TILE):
+            left, right = _both_factors(uniform, rows, first + k, wide)
+            store(room.left, k, left)
+            store(room.right, k, right)
+            store(out, mean + k, left * right)
+        for i in range(1, len(rows)):
+            for k in range(0, count, TILE):
+                a, b = _both_factors(uniform, rows, i * pitch(rows) + first + k, wide)
+                store(out, i * pitch(out) + mean + k, load(room.left, k) * b + a * load(room.right, k))
+                store(out, mean + k, load(out, mean + k) + a * b)
 
 
 @inlined
@@ -87,8 +117,9 @@ def _expanded_fluxes(
     """Write a tile of each row's flux. The coefficients are white, so only pairs of modes need moments."""
     left, right, square = factors
     rows = len(left)
-    products_tile(left[1:], right[1:], column, pairs, 0, square)
-    multiply_tile(moments[1:, rows:], pairs, 0, out[1:], at, soon)
+    if moments.size:
+        products_tile(left[1:], right[1:], column, pairs, 0, square)
+        multiply_tile(moments[1:, rows:], pairs, 0, out[1:], at, soon)
     mean_left, mean_right = load(left, column), load(right, column)
     total = mean_left * mean_right
     for i in range(1, rows):
@@ -97,7 +128,8 @@ def _expanded_fluxes(
             load(right, i * pitch(right) + column),
             i * pitch(out),
         )
-        store(out, own + at, load(out, own + at) + mean_left * b + a * mean_right)
+        of_pairs = load(out, own + at) if moments.size else splat(0.0)
+        store(out, own + at, of_pairs + mean_left * b + a * mean_right)
         total += a * b
     store(out, at, total)
 
@@ -118,11 +150,17 @@ def _fill_window(
     left, right, fluxes = room.left, room.left if program.squares[flux] else room.right, room.fluxes
     start, factors = LANES + flux * program.window, program.factors
     points = first + span[0], span[1] - span[0]
-    if not len(moments) and _have_uniform_taps(factors, flux, 2):
-        _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], False)
+    if not moments.size and _have_uniform_taps(factors, flux, 2):
+        if len(moments):
+            _gaussian_fluxes(factors, flux, rows, points, room, start + span[0], False)
+        else:
+            _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], False)
         return
-    if not len(moments) and _have_uniform_taps(factors, flux, 4):
-        _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], True)
+    if not moments.size and _have_uniform_taps(factors, flux, 4):
+        if len(moments):
+            _gaussian_fluxes(factors, flux, rows, points, room, start + span[0], True)
+        else:
+            _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], True)
         return
     for done in range(span[0], span[1], RUN):
         count, at = min(RUN, span[1] - done), start + done
@@ -190,10 +228,10 @@ def euler_step(
     pairs: Array,
     out: Array,
 ) -> None:
-    """out = start + step * rate(rows). Without moments, each row is a state of its own."""
+    """out = start + step * rate(rows), for `moments` as in a `Batch`."""
     overlap, advance, fluxes = program.overlap, program.window - program.overlap, room.fluxes
     needs = (rows, advance + program.reach), (start, -program.reach), (out, -program.reach)
-    fetched = len(program.squares) if len(moments) > BUSY_ROWS else 0
+    fetched = len(program.squares) if moments.size and len(rows) > BUSY_ROWS else 0
     if len(rows) == 1:  # the processor follows so few runs by itself
         fetched = len(needs)
     for done in range(0, program.points, advance):

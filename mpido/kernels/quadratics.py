@@ -79,11 +79,17 @@ def apply_quadratics(
     for pair in range(len(curved)):
         a, b = curved[pair, 0], curved[pair, 1]
         for p in range(0, points, TILE):
-            products_tile(values[a], values[b], p, pairs, 0, a == b)
-            multiply_tile(moments, pairs, 0, product, 0)
+            if moments.size:
+                products_tile(values[a], values[b], p, pairs, 0, a == b)
+                multiply_tile(moments, pairs, 0, product, 0)
+            else:  # only the mean gains, by the inputs' covariance
+                total = splat(0.0)
+                for at in range(p, rows * points, points):
+                    total += load(values[a], at) * load(values[b], at)
+                store(product, 0, total)
             for f in range(formulas):
                 bend = load(bends, (pair * formulas + f) * points + p)
-                for row in range(rows):
+                for row in range(rows if moments.size else 1):
                     at = (f * rows + row) * points + p
                     store(out, at, load(out, at) + bend * load(product, row * TILE))
 

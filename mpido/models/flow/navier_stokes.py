@@ -46,6 +46,7 @@ def equations(model: FlowModel, grid: Grid) -> Equations:
         velocity = Stencil.of(grid, name)
         friction = laplacian(velocity) - velocity * (wall.drag / grid.spacing**2)
         out.terms += scaled(flow.viscosity, field, friction)
+        out.viscosities += [flow.viscosity.constant] if flow.viscosity.constant else []
         if (force := getattr(flow.forcing, name)).constant != 0:
             inputs = {variable: at_faces(grid, axis, variable) for variable in model.variables}
             out.terms.append(Pointwise(stagger, inputs, {name: force}))

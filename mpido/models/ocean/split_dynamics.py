@@ -12,7 +12,8 @@ from mpido.discretisation.compiled import PolynomialTerms
 from mpido.discretisation.grid_dynamics import TURN_PER_STEP, GridDynamics
 from mpido.discretisation.terms import Equations, Linear, Term
 from mpido.dynamics.interface import Batch
-from mpido.dynamics.stepping import STABLE_RADIUS, STEPS_PER_REVIEW
+from mpido.dynamics.runge_kutta import STABLE_RADIUS
+from mpido.dynamics.stepping import STEPS_PER_REVIEW
 from mpido.models.ocean.basin import Basin, reciprocal
 from mpido.models.ocean.dynamics import OceanDynamics
 from mpido.models.ocean.gravity_waves import GravityWaves

@@ -1,0 +1,61 @@
+"""When the DO equations can do without their third moments.
+
+Gaussian coefficients have none, and they stay Gaussian while the products of modes are small. The modes then
+follow the tangent at the mean, and the mean feels their covariance. That costs about a member for each mode,
+where the third moments grow with the cube of the rank.
+"""
+
+import numpy as np
+
+from mpido.do.expansion import Expansion
+from mpido.dynamics.interface import Batch
+from mpido.dynamics.stepping import Stepper
+from mpido.kernels.pairs import pair_indices
+from mpido.kernels.thin import multiply
+
+MOST_SKEW = 0.05  # a variance; a ring of phases has about one half
+MOST_BEND = 0.2  # of the spread
+PROBES = 2
+
+
+def gaussian_rows(state: Expansion) -> Batch:
+    """Return the rows, with no third moments."""
+    return Batch(state.fields, state.parameters, True, np.zeros((len(state.fields), 0)))
+
+
+def stays_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) -> bool:
+    """Say whether the state has no third moments to speak of, and would gain none by `end`. Collective."""
+    dynamics = stepper.dynamics
+    if not dynamics.may_drop_moments or dynamics.linear or end <= time:
+        return False
+    with np.errstate(all="ignore"):
+        return skew(stepper, state) < MOST_SKEW and bend(stepper, state, time, end) < MOST_BEND
+
+
+def skew(stepper: Stepper, state: Expansion) -> float:
+    """Return how much the coefficients follow products of the larger modes, beyond sampling's chance."""
+    space, modes = stepper.dynamics.space, state.fields[1:]
+    variances = space.communicator.sum(np.einsum("ij,ij,j->i", modes, modes, space.weights))
+    shares, (first, second) = np.r_[0, variances / variances.sum()], pair_indices(len(state.fields))
+    weights = shares[first] * shares[second] * np.where(first == second, 1, 2)
+    moments = state.batch(space.communicator).moments[1:]
+    return float((moments**2 @ weights).sum()) - 2 * (state.rank + 2) / state.samples
+
+
+def bend(stepper: Stepper, state: Expansion, time: float, end: float) -> float:
+    """Return the share of the spread by which products would move samples by `end`, or in a time scale.
+
+    It is measured by one step of the mean, and of opposite samples that are one deviation out on every mode.
+    """
+    dynamics = stepper.dynamics
+    signs = np.sign(np.cos(np.outer(np.arange(1, 1 + PROBES), np.arange(1, 1 + state.rank) ** 2)))
+    samples = np.c_[np.ones(1 + 2 * PROBES), np.vstack([0 * signs[0], signs, -signs])]
+    members = Batch(multiply(samples, state.fields), samples @ state.parameters)
+    dynamics.constrain(members, time)
+    start, stop = next(stepper.plan(gaussian_rows(state), time, end))
+    stepper.step(members, start, stop)
+    mean, ahead, behind = np.split(members.fields, [1, 1 + PROBES])
+    bent, spread = (
+        dynamics.space.inner(own, own).trace() for own in (ahead + behind - 2 * mean, ahead - behind)
+    )
+    return float(np.sqrt(bent / spread) * max(end - time, dynamics.time_scale) / (stop - start))
