@@ -58,11 +58,11 @@ class DOForecast(Forecast):
         new = replace(state, fields=fields, coefficients=state.coefficients.copy())
         rows = Batch(fields, state.parameters, is_expansion=True)
         stepper.dynamics.constrain(rows, time)
-        is_gaussian, stop = stays_gaussian(stepper, new, time, end), stepper.stretch(rows, time, end)
-        if is_gaussian:
-            stepper.advance(gaussian_rows(new), time, stop)
+        if stays_gaussian(stepper, new, time, end):
+            rows = gaussian_rows(new)
+            stepper.advance(rows, time, stop := stepper.stretch(rows, time, end))
         else:
-            evolve(stepper, new, time, stop, self.rule)
+            evolve(stepper, new, time, stop := stepper.stretch(rows, time, end), self.rule)
         return replace(estimate, state=new, time=stop)
 
     def sturdier(self) -> Forecast:

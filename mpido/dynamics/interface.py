@@ -40,7 +40,9 @@ class Batch(NamedTuple):
         """Return how large in magnitude each column of these rows gets."""
         if not self.is_expansion:
             return reduce(np.maximum, map(np.abs, rows))
-        return np.abs(rows[0]) + SPREAD_REACH * np.sqrt(np.einsum("ij,ij->j", rows[1:], rows[1:]))
+        # Without third moments, waves run at the mean's speed and one deviation to either side.
+        reach = 1.0 if len(self.moments) and not self.moments.size else SPREAD_REACH
+        return np.abs(rows[0]) + reach * np.sqrt(np.einsum("ij,ij->j", rows[1:], rows[1:]))
 
 
 class Dynamics(ABC):
