@@ -1,6 +1,6 @@
 """Do the probabilities hold when no candidate, as discretised, is the truth? Obstacle twins from the prior.
 
-    python3 run.py python benchmarks/misfit.py                         # 40 twins of every set
+    python3 run.py python benchmarks/misfit.py                         # 40 twins of every set, or 20 of auto
     python3 run.py python benchmarks/misfit.py --sets coarse --twins 10
 
 Each twin's records are kept in benchmarks/out/misfit, and the probabilities are worked out from them. So
@@ -10,16 +10,18 @@ after a change to selection/certainty.py nothing is run again. After a change to
 import argparse
 import json
 import shutil
+import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from mpi4py import MPI
-from scipy.special import ndtr
+from scipy.special import chdtri, ndtr
 from threadpoolctl import threadpool_limits
 from twins import Bench, drawn_truth
 
+from mpido.assimilation.adequacy import FALSE_ALARMS
 from mpido.assimilation.records import CycleRecord
 from mpido.assimilation.schedule import plan_schedule
 from mpido.assimilation.twin import simulate
@@ -28,6 +30,7 @@ from mpido.selection.posterior import ModelPosterior
 from mpido.selection.traits import Traits
 from mpido.storage.formats import write_json
 from mpido.storage.schemas import StoredRecord
+from mpido.workflows.refine import next_refinements, with_refinements
 
 OUT = Path(__file__).parent / "out" / "misfit"
 END, MARKS, SAMPLES = 20, (5, 20), 1000
@@ -38,7 +41,11 @@ SETS = {  # the candidates' spacing, and the truth's settings
     "same": (0.1, {"grid.spacing": 0.1}),
     "wide": (0.1, {**ELLIPSE, "truth.changes.obstacle.size": [1, 2]}),
     "slim": (0.1, {**ELLIPSE, "truth.changes.obstacle.size": [0.5, 1]}),
+    "auto": ("auto", {"grid.spacing": 0.04}),
+    "fine": (0.05, {"grid.spacing": 0.04}),
 }
+UNLISTED = ("wide", "slim")  # only the tests of adequacy count
+TIMED = {"auto": 20, "fine": 1}  # with their most twins; no candidate is retired
 HOPELESS = 1e-6  # the probability at which a candidate is retired; a true one is then scored at that
 
 
@@ -63,26 +70,65 @@ def bench(spacing):
     return Bench(settings(spacing))
 
 
+def readings_of(truth, seed):
+    case = Case.load("obstacle", {**truth, "seed": seed, "time.end": END})
+    schedule = plan_schedule(case)
+    dynamics = case.truth.build(MPI.COMM_SELF)
+    return schedule.with_values(simulate(case.settings, case.truth, dynamics, schedule, lambda *_: None))
+
+
+def records_of(own, shape, readings):
+    """Yield a candidate's records, cycle by cycle."""
+    assimilator, estimate = own.assimilators[shape], own.priors[shape]
+    observations = assimilator.observation_model(readings)
+    for cycle in range(END):
+        estimate, record, _ = assimilator.cycle(estimate, observations, cycle)
+        yield record
+
+
+def retiring(spacing, readings, tests_only):
+    """Return the posterior on one grid. A sum of squares only grows, so past `most` it fails at the end too."""
+    own, most = bench(spacing), chdtri(len(readings.readings), FALSE_ALARMS["scatter"])
+    runs = {shape: records_of(own, shape, readings) for shape in own.priors}
+    posterior = TwinPosterior(own.case, records={shape: [] for shape in runs})
+    for cycle in range(END):
+        for shape in posterior.alive:
+            posterior.records[shape].append(next(runs[shape]))
+        shares = dict(zip(posterior.records, posterior.shares()[:, -1], strict=True))
+        if any(map(posterior.adequate, posterior.alive)) and not tests_only:
+            posterior.retired |= {n: cycle + 1 for n in posterior.alive if shares[n] < HOPELESS}
+        if tests_only:
+            squares = {n: posterior.records[n][-1].chi_squares["scatter"][1] for n in posterior.alive}
+            posterior.retired |= {n: cycle + 1 for n in squares if squares[n] > most}
+    return posterior, {}
+
+
+def refining(spacing, readings):
+    """Return the posterior of a run that refines as `mpido run` does, its grids, and its CPU seconds."""
+    case, records, done, seconds = Case.load("obstacle", settings(spacing)), {}, {}, 0.0
+    again = case.chosen
+    while again:
+        for shape in again:
+            own = bench(case.candidates[shape].domain.spacing)
+            began = time.process_time()
+            records[shape] = list(records_of(own, shape, readings))
+            seconds += time.process_time() - began + own.prior_seconds / len(own.priors)
+        wanted = next_refinements(case, posterior := TwinPosterior(case, records=records))
+        again = [shape for shape, times in wanted.items() if times != done.get(shape, 0)]
+        case, done = with_refinements(case, wanted), done | wanted
+    return posterior, {"refinements": done, "seconds": seconds}
+
+
 def filtered(name, seed):
     """Return a twin's truth, and the records of candidates that have seen only its readings."""
     spacing, changes = SETS[name]
     truth = drawn_truth(seed) | changes
-    case = Case.load("obstacle", {**truth, "seed": seed, "time.end": END})
-    schedule, own = plan_schedule(case), bench(spacing)
-    values = simulate(case.settings, case.truth, case.truth.build(MPI.COMM_SELF), schedule, lambda *_: None)
-    observations = {n: a.observation_model(schedule.with_values(values)) for n, a in own.assimilators.items()}
-    estimates, posterior = dict(own.priors), TwinPosterior(own.case, records={n: [] for n in own.priors})
-    for cycle in range(END):
-        for shape in posterior.alive:
-            estimates[shape], record, _ = own.assimilators[shape].cycle(
-                estimates[shape], observations[shape], cycle
-            )
-            posterior.records[shape].append(record)
-        shares = dict(zip(posterior.records, posterior.shares()[:, -1], strict=True))
-        if any(map(posterior.adequate, posterior.alive)):
-            posterior.retired |= {n: cycle + 1 for n in posterior.alive if shares[n] < HOPELESS}
+    readings = readings_of(truth, seed)
+    posterior, more = (
+        refining(spacing, readings) if name in TIMED else retiring(spacing, readings, name in UNLISTED)
+    )
     records = {shape: list(map(StoredRecord.plain, own)) for shape, own in posterior.records.items()}
-    return {"truth": truth, "records": records, "retired": posterior.retired}
+    return {"truth": truth, "records": records, "retired": posterior.retired, **more}
 
 
 def kept(name, seed):
@@ -96,7 +142,9 @@ def kept(name, seed):
 def judged(twin, case, mark):
     records = {name: [CycleRecord(**r) for r in own[:mark]] for name, own in twin["records"].items()}
     retired = {name: done for name, done in twin["retired"].items() if done < mark}
-    posterior = TwinPosterior(case, records=records, retired=retired)
+    posterior = TwinPosterior(
+        with_refinements(case, twin.get("refinements", {})), records=records, retired=retired
+    )
     true, out = list(records).index(twin["truth"]["truth.model"]), {}
     for label, find in (("", posterior.probabilities), ("nominal ", posterior.nominal_probabilities)):
         shares = np.nan_to_num(find()[:, -1], nan=HOPELESS)
@@ -118,11 +166,13 @@ def report(name, twins):
     case = Case.load("obstacle", settings(SETS[name][0]))
     columns = [[judged(twin, case, mark) for twin in twins] for mark in MARKS]
     print(f"\n| {name}, {len(twins)} twins | " + " | ".join(f"t = {mark}" for mark in MARKS) + " |")
-    for row in columns[0][0] if name not in ("wide", "slim") else ["none adequate"]:
+    for row in columns[0][0] if name not in UNLISTED else ["none adequate"]:
         total = {"mean": np.mean, "median": np.median}.get(row.split()[0], np.sum)
         print(
             f"| {row} | " + " | ".join(f"{total([own[row] for own in each]):.3g}" for each in columns) + " |"
         )
+    if name in TIMED:
+        print(f"| mean CPU seconds, priors included | | {np.mean([twin['seconds'] for twin in twins]):.0f} |")
 
 
 def main():
@@ -140,7 +190,8 @@ def main():
         shutil.rmtree(OUT, ignore_errors=True)
     threadpool_limits(1)
     for name in arguments.sets:
-        report(name, [kept(name, seed) for seed in range(arguments.first, arguments.first + arguments.twins)])
+        seeds = range(arguments.first, arguments.first + arguments.twins)[: TIMED.get(name)]
+        report(name, [kept(name, seed) for seed in seeds])
 
 
 if __name__ == "__main__":

@@ -62,7 +62,9 @@ class Bench:
             name: Assimilator(model, model.build(MPI.COMM_SELF), self.case.settings.seed)
             for name, model in self.case.candidates.items()
         }
+        began = time.process_time()
         self.priors = {name: assimilator.prior(0.0) for name, assimilator in self.assimilators.items()}
+        self.prior_seconds = time.process_time() - began
         for assimilator in self.assimilators.values():
             assert assimilator.analysis.noise  # set-up is not part of a twin's time
 

@@ -1,0 +1,92 @@
+"""The DO equations without third moments, against those with them and against ensembles."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from engines import PERIODIC, assimilator_of
+from numpy.testing import assert_allclose, assert_array_equal
+
+from mpido.case.case import Case
+from mpido.do.closure import bend, gaussian_rows, stays_gaussian
+from mpido.dynamics.interface import Batch
+from mpido.kernels.pairs import pair_indices
+
+WAKE = {"grid.spacing": 0.4, "prior.kind": "kl", "do.modes": 5, "do.samples": 400, "flow.viscosity": 0.04}
+REACTING = {
+    "grid": {"size": [2 * np.pi] * 2, "spacing": 2 * np.pi / 16},
+    "parameters": {"nu": {"uniform": [0.02, 0.3]}, "rate": {"normal": [1, 0.2]}},
+    "flow": {"viscosity": "nu", "initial": {"u": "sin(x) * cos(y)", "v": "-cos(x) * sin(y)"}},
+    "boundaries": PERIODIC,
+    "tracers": {"c": {"initial": "1.5 + 0.3 * sin(x)", "reaction": "-rate * c / 3 - c^2 / 5"}},
+    "prior": {"kind": "kl"},
+    "do": {"modes": 5, "samples": 400},
+}
+SEA = {
+    "grid": {"size": [2e5, 1e5], "spacing": 1e4},
+    "ocean": {"depth": "50 + x / 4000", "coriolis": 1e-4, "drag": {"quadratic": 0.003}},
+    "prior": {"kind": "kl"},
+    "do": {"modes": 5, "samples": 400},
+}
+
+
+def wake(size):
+    """Return the filter, and its Gaussian prior with modes of this share of their usual size."""
+    assimilator = assimilator_of(Case.load("obstacle", WAKE))
+    estimate = assimilator.prior(0.0)
+    estimate.state.fields[1:] *= size
+    estimate.state.parameters[1:] *= size
+    return assimilator, estimate
+
+
+@pytest.mark.parametrize("case", [lambda: Case.load("obstacle", WAKE), lambda: REACTING, lambda: SEA])
+def test_the_rate_is_that_of_the_full_equations_with_gaussian_moments(case):
+    assimilator = assimilator_of(case())
+    dynamics, state = assimilator.dynamics, assimilator.prior(0.0).state
+    rows, (j, k) = np.arange(len(state.fields))[:, None], pair_indices(len(state.fields))
+    moments = ((rows == 0) & (j == k)) | ((j == 0) & (rows == k))
+    rates = [dynamics.zeros(len(rows)) for _ in range(2)]
+    full = Batch(state.fields, state.parameters, True, moments.astype(float))
+    for batch, out in zip((gaussian_rows(state), full), rates, strict=True):
+        dynamics.euler_step(dynamics.zeros(len(rows)), batch, 0.0, 1.0, out)
+    assert np.abs(rates[1][1:]).max() > 0
+    assert_allclose(*rates, atol=1e-12 * np.abs(rates[1]).max())
+
+
+def test_a_small_spread_is_forecast_as_an_ensemble_has_it():
+    """The mean's error is of the third order in the spread. Along the tangent alone it is of the second."""
+
+    def errors(size):
+        assimilator, estimate = wake(size)
+        state, dynamics, weights = estimate.state, assimilator.dynamics, assimilator.dynamics.space.weights
+        a = state.coefficients
+        members = Batch(dynamics.copy_of(a.T @ state.fields), a.T @ state.parameters)
+        assimilator.stepper.max_step = 0.1
+        assimilator.stepper.advance(members, 0.0, 1.0)
+        after = assimilator.forecast.advance(assimilator.stepper, estimate, 1.0).state
+        assert_array_equal(after.coefficients, a)
+        expected = a @ members.fields / state.samples
+        return np.sqrt((after.fields - expected) ** 2 @ weights / (expected[1:] ** 2 @ weights).sum())
+
+    wide, narrow = errors(0.3), errors(0.075)
+    assert wide[0] < 0.002 and wide[1:].max() < 0.01
+    assert narrow[0] < wide[0] / 10
+
+
+def test_the_bend_grows_with_the_spread_and_the_time_and_ends_the_closure():
+    (assimilator, wide), (_, narrow) = wake(1.0), wake(0.1)
+    stepper, stepper.max_step = assimilator.stepper, 0.05
+    slight = bend(stepper, narrow.state, 0.0, 1.0)
+    assert bend(stepper, wide.state, 0.0, 1.0) == pytest.approx(10 * slight, rel=0.01)
+    assert bend(stepper, narrow.state, 0.0, 3.0) == pytest.approx(3 * slight, rel=0.01)
+    assert stays_gaussian(stepper, narrow.state, 0.0, 1.0)
+    assert not stays_gaussian(stepper, narrow.state, 0.0, 1 / slight)
+
+
+def test_a_ring_keeps_its_third_moments_however_small_it_is():
+    assimilator, estimate = wake(0.01)
+    phases = np.linspace(0, 2 * np.pi, estimate.state.samples, endpoint=False)
+    harmonics = [np.sqrt(2) * wave(k * phases) for k in (1, 2, 3) for wave in (np.cos, np.sin)]
+    ring = np.array([np.ones_like(phases), *harmonics])[: len(estimate.state.fields)]
+    assert stays_gaussian(assimilator.stepper, estimate.state, 0.0, 1.0)
+    assert not stays_gaussian(assimilator.stepper, replace(estimate.state, coefficients=ring), 0.0, 1.0)
