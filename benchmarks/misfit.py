@@ -87,7 +87,7 @@ def records_of(own, shape, readings):
 
 
 def retiring(spacing, readings, tests_only):
-    """Return the posterior on one grid. A sum of squares only grows, so past `most` it fails at the end too."""
+    """Return the posterior on one grid. A sum of squares past `most` can only fail at the end."""
     own, most = bench(spacing), chdtri(len(readings.readings), FALSE_ALARMS["scatter"])
     runs = {shape: records_of(own, shape, readings) for shape in own.priors}
     posterior = TwinPosterior(own.case, records={shape: [] for shape in runs})

@@ -30,6 +30,7 @@ COPIES = 8  # of the rows, during a step
 ROW_SECONDS, PAIR_SECONDS, SAMPLE_SECONDS = 2.5e-8, 1.5e-9, 2e-10  # a step, for each value
 DIRECT_SECONDS, MULTIGRID_SECONDS, DIRECT_CELLS = 1e-8, 4e-7, 1_000_000  # a cell and pressure solve
 STEP_SECONDS = 1e-3
+SKEWED = 0.2  # of the steps on a grid, which take third moments
 FILTER_SECONDS = 3e-7  # a sample and pair of modes
 LOCAL_CYCLE_SECONDS = 5e-3
 LOCAL_ENTRY_SECONDS, LOCAL_READING_SECONDS = 5e-9, 7e-8  # in a cycle, for each pair of rows
@@ -92,7 +93,11 @@ def step_seconds(model: Model) -> float:
     if model.is_local:  # the DO equations take a member on either side of the mean
         return STEP_SECONDS + rows * (2 if model.method == "do" else 1) * _row_seconds(model)
     pairs = (PAIR_SECONDS * _entries(model) + SAMPLE_SECONDS * model.samples * rows) * rows**2
-    return STEP_SECONDS + rows * _row_seconds(model) + pairs * (1 if curved else 1 / rows)
+    return (
+        STEP_SECONDS
+        + rows * _row_seconds(model)
+        + pairs * ((SKEWED if model.domain else 1) if curved else 1 / rows)
+    )
 
 
 def candidate_costs(case: Case) -> dict[str, float]:
