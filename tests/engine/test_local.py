@@ -1,5 +1,7 @@
 """The local analysis, against the Kalman filter and the mathematics of its parts."""
 
+import copy
+
 import numpy as np
 import pytest
 from cluster import large_ring
@@ -225,8 +227,25 @@ def test_the_radius_is_the_one_that_suits_the_true_correlations_along_each_axis(
     for _ in range(5):
         widths = radius.fitted(radius.later(widths, 0.5), free, free[:, seen].T, positions[seen] * 1.0, rng)
     np.testing.assert_allclose(np.exp(widths.mean), 1.25 * best, rtol=0.2)
-    sharp = radius.within_rank(widths, 10 * free[:, seen].T, positions[seen] * 1.0)
-    assert (sharp.mean < widths.mean - 0.3).all()
+    sharp, spent = radius.within_rank(widths, 10 * free[:, seen].T, positions[seen] * 1.0)
+    assert (sharp.mean < widths.mean - 0.3).all() and 0.1 < spent <= 0.2
+
+
+def test_a_parameters_interval_allows_for_a_covariance_that_is_from_few_members():
+    """Ten readings have independent errors of the state, which 23 modes estimate."""
+    assimilator = assimilator_of({"system": ring(30, noise=1.0), "parameters": {"push": {"normal": [0, 1]}}})
+    analysis, first, rng = assimilator.analysis, assimilator.prior(0.0).state, np.random.default_rng(0)
+    prior, blocks = (
+        analysis.parameters.mixture(first),
+        Blocks(ReadingPlaces(np.zeros((10, 1)), np.zeros(1)), SOLO),
+    )
+    effect, misses = np.full(10, 0.35), []
+    for push in rng.standard_normal(300):
+        columns = np.column_stack([push * effect + rng.standard_normal(10), -effect])
+        seen = blocks.conditionals(rng.standard_normal((10, 23)) / np.sqrt(23), columns, np.full(10, 0.01))
+        analysis.parameters.update(state := copy.deepcopy(first), prior, seen, 10 / 23, {}, rng)
+        misses.append((state.parameters[0, 0] - push) / state.parameters[1, 0])
+    assert 0.85 < np.std(misses) < 1.12
 
 
 def test_a_lone_wild_reading_is_an_outlier_but_a_missed_front_is_not():

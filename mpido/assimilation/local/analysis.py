@@ -107,7 +107,7 @@ class LocalAnalysis(Analysis):
 
         errors, free = errors_at(before.mean), state.fields[state.fixed :]
         widths = self.radius.fitted(widths, free, seen.modes, positions, rng)
-        widths = self.radius.within_rank(widths, seen.modes / errors[:, None], positions)
+        widths, spent = self.radius.within_rank(widths, seen.modes / errors[:, None], positions)
         near = self.entries.scaled(positions, np.exp(widths.mean))
         rate = self.options.outlier_rate
         outliers, log_outliers = find_outliers(near, seen.misses[:, 0], np.hypot(spread, errors), rate)
@@ -144,7 +144,7 @@ class LocalAnalysis(Analysis):
         if new.fixed > 1:
             pairs = zip(after.mean[ERRORS], after.deviations[ERRORS], strict=True)
             logs = dict(zip(fitted, pairs, strict=True))
-            mixing = self.parameters.update(new, mixture, predict(after.mean), logs, rng)
+            mixing = self.parameters.update(new, mixture, predict(after.mean), spent, logs, rng)
 
         def revise(earlier: EarlierState) -> EarlierState | None:
             widened, turnovers = earlier.ties if len(earlier.ties) else (1.0, 0.0)

@@ -60,15 +60,20 @@ class GlobalParameters:
         state: Expansion,
         prior: Mixture,
         seen: Conditionals,
+        spent: float,
         fitted: Mapping[int, tuple[float, float]],
         rng: np.random.Generator,
     ) -> Array:
         """Draw the parameters anew given the readings, in place. Return the matrix that moved the first rows.
 
-        Some set the size of the misses and not their mean. They are `fitted` with the filter's settings: by
-        number, the mean and the standard deviation of each one's logarithm.
+        The members explain their own departures better than the truth's, by the share of their modes that a
+        region's readings have `spent`. So the misses count as that much less precise, as in generalised
+        cross-validation (Golub, Heath and Wahba 1979).
+
+        Some parameters set the size of the misses and not their mean. They are `fitted` with the filter's
+        settings: by number, the mean and the standard deviation of each one's logarithm.
         """
-        white = seen.white
+        white = seen.white if self.is_exact else (1 - spent) * seen.white
         axes, signals, turns = np.linalg.svd(-white[:, 1:], full_matrices=False)
         damping = np.ones(len(signals)) if self.is_exact else MOST_SIGNAL / np.maximum(signals, MOST_SIGNAL)
         prediction = _predicted(prior, damping * (white[:, 0] @ axes), (damping * signals)[:, None] * turns)

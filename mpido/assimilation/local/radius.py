@@ -29,7 +29,7 @@ class Radius:
 
     def __init__(self, options: FilterSettings, entries: Entries) -> None:
         self.entries, self.given, self.axes = entries, options.radius, entries.space.axes
-        self.is_vertical = np.array([name == "depth" for name in self.axes])
+        self.is_vertical = np.array([name in ("depth", "level") for name in self.axes])
         self.is_learned = (entries.extents > 0) & (self.is_vertical | (self.given == "auto"))
         limits = np.log(np.maximum([entries.spacings, WIDEST * entries.extents], 1e-300))
         self.limits = np.where(self.is_learned, limits, [[-np.inf], [np.inf]])
@@ -85,24 +85,25 @@ class Radius:
 
         return prior.given(score, self.limits)
 
-    def within_rank(self, tuning: Tuning, white: Array, positions: Array) -> Tuning:
-        """Shorten the half-widths until a region's readings leave most of the modes unspent.
+    def within_rank(self, tuning: Tuning, white: Array, positions: Array) -> tuple[Tuning, float]:
+        """Shorten the half-widths until a region's readings spend few of the modes. Return that share too.
 
         Otherwise the spread would vanish, with the errors that the modes cannot hold still there. `white`
         (reading, mode) is what the modes read, in units of the errors.
         """
         logs, modes = tuning.mean, white.shape[1]
-        for _ in range(SHORTENINGS * self.is_learned.any()):
+        for _ in range(SHORTENINGS):
             readings, spent = self.entries.scaled(positions, np.exp(logs)), []
             for near in readings.around(readings.positions[:: 1 + len(positions) // REGIONS]):
                 seen = white[near.readings]
                 left = np.linalg.inv(np.eye(modes) + (seen * near.taper[:, :, None]).mT @ seen)
                 spent.append(modes - left.trace(axis1=1, axis2=2))
-            if (excess := np.concatenate(spent).mean() / (MOST_SPENT * modes)) <= 1:
+            share = float(np.concatenate(spent).mean()) / modes
+            if share <= MOST_SPENT or not self.is_learned.any():
                 break
-            logs = logs - (np.log(excess) + 0.05) * self.is_learned / self.is_learned.sum()
+            logs = logs - (np.log(share / MOST_SPENT) + 0.05) * self.is_learned / self.is_learned.sum()
             logs = np.maximum(logs, self.limits[0])
-        return tuning._replace(mean=logs)
+        return tuning._replace(mean=logs), share
 
     def by_name(self, tuning: Tuning) -> Mapping[str, tuple[float, float]]:
         return tuning.by_name([f"radius.{axis}" for axis in self.axes] if len(self.axes) > 1 else ["radius"])
