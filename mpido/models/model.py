@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from mpi4py import MPI
 
     from mpido.dynamics.interface import Dynamics
-    from mpido.dynamics.state_space import Points
+    from mpido.dynamics.state_space import OwnCells, Points
     from mpido.mesh.map_projection import MapProjection
 
 
@@ -234,6 +234,11 @@ class Model(Listing):
     @property
     def has_depth(self) -> bool:
         return False
+
+    @property
+    def own_cells(self) -> "OwnCells | None":
+        """Where the cells lie, if it brings a grid of its own."""
+        return None
 
     @property
     def station_depths(self) -> Array:

@@ -9,7 +9,7 @@ from mpido.models.model import CaseContext, Model
 from mpido.settings.mistakes import Mistake
 
 if TYPE_CHECKING:
-    from mpido.dynamics.state_space import Points
+    from mpido.dynamics.state_space import OwnCells, Points
     from mpido.models.external.geometry import Geometry
 
 
@@ -59,6 +59,10 @@ class FileModel(Model):
     @property
     def has_depth(self) -> bool:
         return bool(self.geometry and self.geometry.has_depth)
+
+    @property
+    def own_cells(self) -> "OwnCells | None":
+        return self.geometry.output_grid(False).own if self.geometry else None
 
     def prepared(self, context: CaseContext) -> Self:
         if not self.geometry:

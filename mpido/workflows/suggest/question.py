@@ -24,6 +24,7 @@ from mpido.settings.mistakes import Mistake, suggestion
 
 MAX_COUNT, MAX_PLACES, MAX_LEADS = 100, 20_000, 100
 REGION_PLACES = 300
+OFFERED_DEPTHS = 4  # of a model that brings its own levels
 Box = Sequence[float]  # west, east, south and north, as readings give positions
 
 
@@ -66,17 +67,21 @@ class SensorOffer(NamedTuple):
 
 def _places(model: Model, box: Box | None, count: int) -> tuple[Array, Array]:
     """Return about so many places that cover the box evenly: cells' centres, or entries of a vector."""
-    if not model.domain:
+    if own := model.own_cells:
+        centres = own.x, own.y
+    elif model.domain:
+        centres = np.meshgrid(*model.domain.centres, indexing="ij", copy=False)
+    else:
         length = model.points
         x = np.arange(0.0, length, math.ceil(length / count)) if length > 1 else np.array([np.nan])
         x = x[(x >= box[0]) & (x <= box[1])] if box and length > 1 else x
         return x, np.full(len(x), np.nan)
-    stride = math.ceil(math.sqrt(math.prod(model.domain.cells) / count))
+    stride = math.ceil(math.sqrt(centres[0].size / count))
     while True:
-        axes = [centres[(len(centres) - 1) % stride // 2 :: stride] for centres in model.domain.centres]
-        x, y = (part.ravel() for part in np.meshgrid(*axes, indexing="ij"))
+        some = tuple(slice((length - 1) % stride // 2, None, stride) for length in centres[0].shape)
+        x, y = (part[some].ravel() for part in centres)
         if projection := model.map_projection:
-            lon, lat = projection.to_lonlat(x, y)
+            lon, lat = (x, y) if own else projection.to_lonlat(x, y)
             x, y = ((lon + 180) % 360 - 180).round(5), lat.round(5)
         else:
             x, y = x.round(9), y.round(9)
@@ -91,6 +96,15 @@ def _places(model: Model, box: Box | None, count: int) -> tuple[Array, Array]:
         stride = max(min(stride - 1, int(stride * math.sqrt((inside.sum() + 1) / count) + 0.5)), 1)
 
 
+def _depths(model: Model) -> Array:
+    """Return the surface, and a few levels that divide the rest of a model's own evenly."""
+    if not ((own := model.own_cells) and len(own.depth)):
+        return np.zeros(1)
+    levels = np.nanmedian(own.depth.reshape(len(own.depth), -1), axis=1).astype(float)
+    chosen = np.unique(np.arange(OFFERED_DEPTHS) * len(levels) // OFFERED_DEPTHS)
+    return np.r_[0, levels[chosen[1:]].round(2)]
+
+
 def _lattice(
     cases: Sequence[Case], kinds: pd.DataFrame, box: Box | None, count: int, option: str
 ) -> Readings:
@@ -100,11 +114,13 @@ def _lattice(
         depths = model.station_depths
         depths = depths[(depths >= box[0]) & (depths <= box[1])] if box else depths
         depths = depths[:: math.ceil(len(depths) / count) or 1].round(2)
-        places = {"x": model.station[0], "y": model.station[1], "depth": depths}
+        x, y = np.array(model.station)[:, None]
     else:
-        places = dict(zip("xy", _places(model, box, count), strict=True))
-    table = kinds.merge(pd.DataFrame(places), how="cross").assign(time=0.0, instrument="")
-    table = table.assign(depth=0.0) if model.has_depth and "depth" not in table else table
+        depths = _depths(model)
+        x, y = _places(model, box, math.ceil(count / len(depths)))
+    table = kinds.merge(pd.DataFrame({"x": x, "y": y}), how="cross")
+    table = table.merge(pd.DataFrame({"depth": depths}), how="cross") if model.has_depth else table
+    table = table.assign(time=0.0, instrument="")
     readings, models = Readings(table, geographic=bool(model.map_projection)), [case.truth for case in cases]
     try:
         readings = screened(replace(cases[0], settings=CaseSettings()), models, readings, frame)
