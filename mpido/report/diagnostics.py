@@ -93,7 +93,7 @@ def _filter_plots(run: Findings) -> Iterator[Plot]:
     for number, (setting, (values, _)) in enumerate(
         islice(run.posterior.learned().items(), PLOTTED_SETTINGS)
     ):
-        chart = LineChart.over_time(run, setting)
+        chart = LineChart.over_time(run, run.setting_with_unit(setting))
         chart.candidates(run, run.times, values)
         yield chart.finish(f"learned-{number + 1}", f"The filter's {setting}, given the readings so far.")
     if not any(record.modes for records in run.posterior.records.values() for record in records):

@@ -122,7 +122,24 @@ class Findings:
     def learned_settings(self) -> dict[str, dict[str, tuple[float, float]]]:
         """What the named candidates' filters have learned of themselves by now, by candidate and setting."""
         alive = (name for name in self.named if name in self.standing and self.cycles)
-        return {name: own for name in alive if (own := self.latest(name).learned)}
+        return {
+            name: {self.setting_with_unit(setting): moments for setting, moments in own.items()}
+            for name in alive
+            if (own := self.latest(name).learned)
+        }
+
+    def setting_with_unit(self, setting: str) -> str:
+        """Take a name such as radius.x or size.temperature."""
+        kind, _, subject = setting.partition(".")
+        across = "m" if self.frame.map_projection else ""
+        units = {
+            "radius": {"depth": "m", "level": ""}.get(subject, across),
+            "length": across,
+            "thickness": "m",
+            "memory": "s" if self.frame.origin else "",
+            **dict.fromkeys(("bias", "misfit", "size", "fine"), self.units.get(subject, "")),
+        }
+        return f"{setting} ({units[kind]})" if units.get(kind, "") not in ("", "1") else setting
 
     @cached_property
     def moments(self) -> dict[str, dict[str, tuple[float, float]]]:

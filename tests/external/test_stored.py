@@ -80,7 +80,10 @@ def rivals(tmp_path):
 
 
 def test_the_true_run_wins_with_the_evidence_of_the_readings_errors(command, rivals, tmp_path):
-    command("run case.toml --out out")
+    said = command("run case.toml --out out")
+    assert all(
+        row in said for row in ("bias.temperature (", "length.temperature (m)", "memory.temperature (s)")
+    )
     models = summary(tmp_path / "out")["models"]
     exact = norm.logpdf(rivals["temperature (degC)"], rivals.exact, 0.1).sum()
     assert models["true"]["log_evidence"][-1] == pytest.approx(exact - np.log(2), abs=0.7)
