@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from mpido import Case
 from mpido.models.external.restart_file import RestartFormat, VectorLayout
 from mpido.models.external.solver_building import first_state, restart_format
+from mpido.models.external.solver_dynamics import even_draws
 from mpido.parallel.permission import commands_allowed
 
 ENGINES = ["scipy", "h5netcdf"]
@@ -64,12 +65,32 @@ def test_vectors_read_back_as_they_were_written(tmp_path_factory, engine, record
     assert np.array_equal(restart.read(path), row) and (raw(path).B == 1).all()
 
 
+def test_a_few_even_draws_have_the_true_covariance_on_average_and_err_less_than_independent_ones():
+    rng, count, size = np.random.default_rng(0), 24, 40
+    draws = np.array([even_draws(count, size, rng) for _ in range(300)])
+    misses = draws.mT @ draws / count - np.eye(size)
+    assert np.abs(draws.mean(axis=1)).max() < 1e-12 and np.abs(misses.mean(axis=0)).max() < 0.05
+    assert np.mean(misses**2) < 0.5 / count
+    assert np.std([np.sum(even_draws(1, size, rng) ** 2) for _ in range(300)]) > 0.8 * np.sqrt(2 * size)
+
+
+def test_a_reading_reaches_as_many_levels_in_the_deep_as_at_the_top(tmp_path):
+    z_levels().to_netcdf(path := tmp_path / "restart.nc", engine="h5netcdf")
+    depth = np.array([0, 2, 6, 10, 100, 150, 200])
+    places = restart_format(model_of(path, ["thetao"])).layout.locate(
+        {"x": depth, "y": depth, "depth": depth}
+    )
+    np.testing.assert_allclose(places[:, 2], [0, 0, 0.5, 1, 4, 4.5, 5])
+
+
 def test_the_prior_of_a_stratified_sea_is_smooth_and_small_in_the_deep(tmp_path):
     data = z_levels(field=lambda lon, lat, depth, day: 4 + (10 + lat - 60) * np.exp(-depth / 20) + 0 * lon)
     data.to_netcdf(path := tmp_path / "restart.nc", engine="h5netcdf")
     with commands_allowed(True):
         dynamics = (model := model_of(path, ["thetao"])).build(None)
     errors = dynamics.perturb(0.1, 400, np.random.default_rng(0))
+    shapes = 0.1 * dynamics.perturbations()
+    np.testing.assert_allclose(errors.T @ errors / 400, shapes.T @ shapes, atol=1e-12)
     depth = dynamics.space.entries("temperature")[1]["depth"]
     assert errors.std() == pytest.approx(0.1 * first_state(model).std(), rel=0.2)
     assert errors[:, depth == 200].std() < 0.2 * errors[:, depth == 10].std()

@@ -83,11 +83,11 @@ class FieldProgramDynamics(CarriedByProgram):
         return self.noise_basis(KICK_SHAPES)
 
     def perturb(self, size: float, count: int, rng: np.random.Generator) -> Array:
-        """As the default, but with one field's shapes in memory at a time."""
+        """As the default, but spread evenly, and with one field's shapes in memory at a time."""
         rows = self.zeros(count)
         for name, part in self.space.parts.items():
             shapes = self._shapes(name, KICK_SHAPES)
-            rows[:, part] = size * rng.standard_normal((count, len(shapes))) @ shapes
+            rows[:, part] = size * even_draws(count, len(shapes), rng) @ shapes
         return rows
 
     def noise_basis(self, count: int) -> Array:
@@ -97,6 +97,19 @@ class FieldProgramDynamics(CarriedByProgram):
         """Return smooth errors of one field, which are larger in the layers where it varies more."""
         entries, places = self.space.entries(name)
         return self.scales[name] * by_layer(self.first[entries], places) * smooth_shapes(places, count)
+
+
+def even_draws(count: int, size: int, rng: np.random.Generator) -> Array:
+    """Return (draw, coordinate), like standard normals, but centred and at right angles to each other.
+
+    A few independent ones would crowd into some directions by chance. A lone draw is simply normal.
+    """
+    draws = rng.standard_normal((count, size))
+    if count == 1:
+        return draws
+    axes, _, turns = np.linalg.svd(draws - draws.mean(axis=0), full_matrices=False)
+    rank = min(count - 1, size)
+    return np.sqrt(count * size / rank) * axes[:, :rank] @ turns[:rank]
 
 
 def field_scale(name: str, values: Array) -> float:

@@ -1,6 +1,7 @@
 """The state space of a model that keeps its state in a NetCDF file."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -53,6 +54,24 @@ class FileSpace(StateSpace):
             values[field.cells.wet.reshape(values.shape)] = (
                 row[self.parts[name]] - field.offset
             ) / field.scale
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return ("x", "y", "level")[: len(self.coordinates)]
+
+    def locate(self, points: Points) -> Array:
+        """Depth is counted in levels, since models put them where the water varies."""
+        places = np.column_stack([points[name] for name in self.coordinates]).astype(float)
+        if self.geometry.has_depth:
+            places[:, 2] = np.interp(places[:, 2], self._levels, np.arange(len(self._levels)))
+        return places
+
+    @cached_property
+    def _levels(self) -> Array:
+        """The levels' depths. Where those follow the terrain, as many that divide all the depths evenly."""
+        cells = self.geometry.centres
+        depths = np.unique(cells.levels.at(np.arange(cells.nodes.size))[cells.wet])
+        return np.quantile(depths, np.linspace(0, 1, min(len(cells.wet), len(depths))))
 
     def entries(self, variable: str) -> tuple[Array, Points]:
         cells, part = self.geometry.fields[variable].cells, self.parts[variable]
