@@ -2,7 +2,7 @@
 
 overhead  The time that mpido adds to a solver that takes a second a call.
 scaling   mpido's own time for ten times the members, and for ten times the cells.
-veros     The twin of examples/veros on two ranks, by default with seeds 1 to 5. `veros` must be on PATH.
+veros     The twin of examples/veros on two ranks, by default with seeds 6 to 10. `veros` must be on PATH.
 """
 
 import json
@@ -81,7 +81,7 @@ def veros(*seeds):
     advance = [str(Path(shutil.which("veros")).with_name("python")), str(folder / "advance.py")]
     subprocess.run([*advance, folder / "restart.nc"], check=True, stdout=subprocess.DEVNULL)
     command = json.dumps([*advance, "{state}", "{parameters}", "{start}", "{end}"])
-    for seed in seeds or range(1, 6):
+    for seed in seeds or range(6, 11):
         began, name = time.monotonic(), f"veros-{seed}"
         found = run(
             name, folder / "case.toml", "--allow-commands", changes={"seed": seed, "solver.command": command}

@@ -7,6 +7,7 @@ Veros's restart file has halos and three time levels, and no coordinates. So thi
 as CF NetCDF, for mpido to correct, and takes them back at the next call.
 """
 
+import gc
 import json
 import os
 import sys
@@ -29,6 +30,13 @@ def take_corrections(state, path):
             levels[INSIDE, INSIDE, :, vs.tau] = np.nan_to_num(file[name][...].T)
             setattr(vs, name, levels)
     calc_initial_conditions(state)  # the density must follow
+
+
+def come_to_rest(state):
+    """Veros starts with currents but no vertical velocity, and its first step would then make salt."""
+    vs = state.variables
+    with vs.unlock():
+        vs.u, vs.v, vs.psi = 0 * vs.u, 0 * vs.v, 0 * vs.psi
 
 
 def show_tracers(state, path):
@@ -59,6 +67,8 @@ def main(path, parameters=None, start=0.0, end=30 * DAY):
     model.setup()
     if parameters:
         take_corrections(model.state, path)
+    else:
+        come_to_rest(model.state)
     model.run()
     show_tracers(model.state, "next.h5")
     Path("next.h5").replace(path)
@@ -66,3 +76,4 @@ def main(path, parameters=None, start=0.0, end=30 * DAY):
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
+    gc.freeze()  # or Python spends a tenth of so short a call on tidying up
