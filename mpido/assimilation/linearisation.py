@@ -10,6 +10,8 @@ from mpido.assimilation.observation_operator import ObservationOperator, SensorG
 from mpido.assimilation.process_noise import NoiseDirections
 from mpido.do.expansion import Expansion, mean_products, principal_axes
 from mpido.mixture.update import Observed
+from mpido.parallel.communicator import Communicator
+from mpido.parallel.portion import Portion
 
 MAX_CURVED = 8  # extra coordinates for what is not linear in the readings
 LEAST_CURVED = 1e-3  # the variance, in squared errors, that earns one
@@ -20,9 +22,10 @@ BLOCK_VALUES = 2_000_000
 class Linearisation(NamedTuple):
     """The readings as linear functions of some white coordinates, of which the coefficients come first."""
 
-    observed: Observed
+    observed: Observed  # of this rank's `portion` of the readings
     samples: Array  # (coordinate, sample)
     errors: Array  # (reading,) the units of `observed`
+    portion: Portion = Portion()
 
 
 def linearise_readings(
@@ -32,6 +35,7 @@ def linearise_readings(
     operator: ObservationOperator,
     values: Array,
     errors: Array,
+    ranks: Communicator,
 ) -> Linearisation:
     """Linearise the observation operator about a forecast, for the `values` and `errors` of its readings.
 
@@ -40,27 +44,34 @@ def linearise_readings(
     What is not linear in the coefficients becomes a few more coordinates of x.
     """
 
-    def linearise(sensors: SensorGroup) -> Array:
+    def inputs_of(sensors: SensorGroup) -> Array:
         quiet = np.zeros((len(noise.rows), state.fixed - 1))
-        of_state = sensors.inputs(state.fields, state.parameters)
-        inputs = np.vstack([of_state, sensors.inputs(noise.rows, quiet)])
+        return np.vstack([sensors.inputs(state.fields, state.parameters), sensors.inputs(noise.rows, quiet)])
+
+    def linearise(sensors: SensorGroup, inputs: Array) -> Array:
         step = 1.0 if sensors.is_linear else 1e-5
         centre = sensors.read(inputs[:1])
         return np.vstack([centre, (sensors.read(inputs[0] + step * inputs[1:]) - centre) / step])
 
     rows = len(state.fields)
-    linear = operator.collect(linearise, rows + len(noise.rows))
-    expected, pushed, samples = linear[:rows], linear[rows:].T @ factor, state.coefficients[1:]
+    linear, portion = operator.collect_shared(inputs_of, linearise, rows + len(noise.rows), ranks)
+    expected, pushed, samples, mine = (
+        linear[:rows],
+        linear[rows:].T @ factor,
+        state.coefficients[1:],
+        portion.items,
+    )
     if curved := [(places, sensors) for places, sensors in operator.groups if not sensors.is_linear]:
-        expected, samples, errors = _with_curvature(state, curved, expected, errors)
+        expected, samples, errors = _with_curvature(state, curved, portion.whole(expected.T).T, errors)
+        expected = expected[:, mine]
     spread = np.sqrt(np.einsum("ij,ij->j", expected[1:], expected[1:]) + np.vecdot(pushed, pushed))
-    errors = np.maximum(errors, LEAST_ERROR * spread)
+    errors = np.maximum(errors[mine], LEAST_ERROR * spread)
     # Errors that readings share act like forcing, but never enter the state.
-    modes, pushed = expected[1:].T / errors[:, None], np.hstack([operator.shared, pushed])
+    modes, pushed = expected[1:].T / errors[:, None], np.hstack([operator.shared[mine], pushed])
     pushed /= errors[:, None]
     known = operator.shared.shape[1] + noise.forced
-    observed = Observed((values - expected[0]) / errors, modes, *np.split(pushed, [known], axis=1))
-    return Linearisation(observed, samples, errors)
+    observed = Observed((values[mine] - expected[0]) / errors, modes, *np.split(pushed, [known], axis=1))
+    return Linearisation(observed, samples, portion.whole(errors), portion)
 
 
 def _with_curvature(

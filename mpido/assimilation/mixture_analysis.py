@@ -90,7 +90,7 @@ class MixtureAnalysis(Analysis):
         fits = [fit.mixture, *([] if forecast.sums.count or wider else self._refits(linear, gram, fit))]
         linear = readings.superobs.seen(linear) if readings.superobs else linear
         outliers, log_factor, prediction = screen(
-            pooled(fits), linear.observed, *levels, self.options.outlier_rate
+            pooled(fits), linear.observed, *levels, self.options.outlier_rate, linear.portion.ranks
         )
         if not np.isfinite(log_factor):
             raise Diverged("its predictions of the readings are not finite")
@@ -101,6 +101,9 @@ class MixtureAnalysis(Analysis):
         inherited = float(forecast.learned[MEAN_NOISE][0]) if MEAN_NOISE in forecast.learned else 0.0
         watched = watched_modes(forecast, gram)
         noise = numerical_noise(state, sets, prediction, levels, posterior, inherited, watched)
+        white = np.zeros(len(outliers))
+        white[~outliers] = whitened_innovations(fit.mixture, prediction.condensed)
+        outliers, white = linear.portion.whole(outliers), linear.portion.whole(white)
         evidence = Evidence(
             log_likelihood
             + log_factor
@@ -109,7 +112,7 @@ class MixtureAnalysis(Analysis):
             noise.of_evidence,
             log_likelihood - float(prediction.log_likelihoods(levels.values[:1])[0]),
             outliers,
-            whitened_innovations(fit.mixture, prediction.condensed),
+            white[~outliers],
         )
         if wider:
             posterior = levels.weigh(PredictedReadings(wider, prediction.condensed))[2]
@@ -159,11 +162,13 @@ class MixtureAnalysis(Analysis):
 
         def log_likelihood(factors: Array) -> float:
             ratio, own = factors / usual, readings.with_errors_times(factors)
-            observed = Observed(*((part.T / ratio).T for part in linear.observed))
-            observed.forcing[:, :shared] *= ratio[:, None]
+            observed = Observed(*((part.T / ratio[linear.portion.items]).T for part in linear.observed))
+            observed.forcing[:, :shared] *= ratio[linear.portion.items, None]
             seen = linear._replace(observed=observed, errors=linear.errors * ratio)
             seen = own.superobs.seen(seen) if own.superobs else seen
-            _, log_factor, prediction = screen(gaussian, seen.observed, *levels, self.options.outlier_rate)
+            _, log_factor, prediction = screen(
+                gaussian, seen.observed, *levels, self.options.outlier_rate, seen.portion.ranks
+            )
             return levels.weigh(prediction)[1] + log_factor - float(np.log(seen.errors).sum())
 
         samples = self.ranks.gather(state.parameter_samples())
@@ -174,7 +179,13 @@ class MixtureAnalysis(Analysis):
     ) -> ForecastFit:
         """Linearise the readings about a forecast, and fit a mixture to the samples of their coordinates."""
         linear = linearise_readings(
-            state, self.noise, inflation.factor, readings.operator, readings.values, readings.errors
+            state,
+            self.noise,
+            inflation.factor,
+            readings.operator,
+            readings.values,
+            readings.errors,
+            self.ranks,
         )
         gram = self.dynamics.space.inner(state.fields[1:], state.fields[1:])
         return ForecastFit(linear, gram, *self.fit_mixture(state, linear.samples, _sizes(linear, gram)))
@@ -297,5 +308,7 @@ def _of_parameters(state: Expansion, mixture: Mixture) -> Mixture:
 
 
 def _scores(mixture: Mixture, linear: Linearisation, level: float) -> Scores:
-    innovation, spread, pit, crps = score(mixture, linear.observed, level)
+    innovation, spread, pit, crps = linear.portion.whole(
+        np.transpose(score(mixture, linear.observed, level))
+    ).T
     return Scores(innovation * linear.errors, spread * linear.errors, pit, crps * linear.errors)

@@ -14,8 +14,7 @@ from mpido.assimilation.superobservations import Superobservations
 from mpido.dynamics.interface import Dynamics
 from mpido.models.model import Model
 from mpido.observations.superobservations import Sites, averaging_weights
-
-BLOCK = 2048  # readings, whose work stays in cache
+from mpido.parallel.portion import BLOCK
 
 
 class ScheduledReadings:

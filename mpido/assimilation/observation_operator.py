@@ -10,6 +10,8 @@ from mpido.arrays import Array
 from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.state_space import Points, StateSpace
 from mpido.formulas import Formula
+from mpido.parallel.communicator import Communicator
+from mpido.parallel.portion import BLOCK, Portion
 
 LEAST_POSITIVE = 1e-6  # of the reading: a log-normal one sees no lower value
 
@@ -134,3 +136,21 @@ class ObservationOperator(NamedTuple):
         for places, sensors in self.groups:
             out[:, places] = job(sensors)
         return out
+
+    def collect_shared(
+        self,
+        inputs: Callable[[SensorGroup], Array],
+        job: Callable[[SensorGroup, Array], Array],
+        rows: int,
+        ranks: Communicator,
+    ) -> tuple[Array, Portion]:
+        """Return (row, own reading). All ranks find a group's `inputs`, and one does its job with them."""
+        if ranks.size == 1 or self.size < BLOCK:
+            return self.collect(lambda sensors: job(sensors, inputs(sensors)), rows), Portion()
+        own, parts = [np.zeros(0, int)], [np.zeros((rows, 0))]
+        for number, (places, sensors) in enumerate(self.groups):
+            found = inputs(sensors)
+            if number % ranks.size == ranks.rank:
+                own.append(places)
+                parts.append(job(sensors, found))
+        return np.hstack(parts), Portion(ranks, np.concatenate(own), self.size)

@@ -8,6 +8,7 @@ from scipy import sparse
 from mpido.arrays import Array
 from mpido.assimilation.linearisation import Linearisation
 from mpido.mixture.update import Observed
+from mpido.parallel.portion import Portion
 
 
 class Superobservations(NamedTuple):
@@ -18,7 +19,11 @@ class Superobservations(NamedTuple):
         """Return the linearisation of the means, from that of the readings."""
         errors = np.sqrt(self.weights.power(2) @ linear.errors**2 + self.extra)
         means = sparse.diags_array(1 / errors) @ self.weights @ sparse.diags_array(linear.errors)
-        return Linearisation(Observed(*(means @ part for part in linear.observed)), linear.samples, errors)
+        if (ranks := linear.portion.ranks).size > 1:
+            means = means[:, linear.portion.items]
+        portion = Portion.of(ranks, len(errors))
+        observed = Observed(*(ranks.sum(means @ part)[portion.items] for part in linear.observed))
+        return Linearisation(observed, linear.samples, errors, portion)
 
     @property
     def heads(self) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.mixture.mixture import Mixture
 from mpido.mixture.update import Observed, PredictedReadings, condense, log_sum
+from mpido.parallel.communicator import SOLO, Communicator
 
 OUTLIER_WIDTH = 10.0  # of the Cauchy distribution of an outlier, in its stated errors
 MAX_ROUNDS = 30
@@ -39,15 +40,23 @@ def log_left_out(prediction: PredictedReadings, levels: Array, log_weights: Arra
     return log_sum(joint) - log_sum(joint - conditional, axis=1)
 
 
-def screen(prior: Mixture, observed: Observed, levels: Array, log_weights: Array, rate: float) -> Screening:
+def screen(
+    prior: Mixture,
+    observed: Observed,
+    levels: Array,
+    log_weights: Array,
+    rate: float,
+    ranks: Communicator = SOLO,
+) -> Screening:
     """Find the outliers among readings, of which a share `rate` are expected to be.
 
     A reading is one if the Cauchy density of outliers explains it better than the `prior` does, given the
-    other readings. `levels` of process noise have the probabilities exp(log_weights).
+    other readings. `levels` of process noise have the probabilities exp(log_weights). The `ranks` each bring
+    their own readings, and learn which of those are outliers.
     """
     outliers = np.zeros(len(observed.innovations), bool)
     if not rate:
-        return Screening(outliers, 0.0, PredictedReadings(prior, condense(observed)))
+        return Screening(outliers, 0.0, PredictedReadings(prior, condense(observed, ranks)))
     gaussian = prior.collapsed()
     errors = observed.innovations - observed.modes @ gaussian.means[0]
     log_outlier = log_outlier_density(errors, rate)
@@ -58,15 +67,18 @@ def screen(prior: Mixture, observed: Observed, levels: Array, log_weights: Array
     log_odds = np.full(len(outliers), np.inf)
     for rounds_left in reversed(range(MAX_ROUNDS)):
         inliers = np.flatnonzero(~outliers)
-        prediction = PredictedReadings(gaussian, condense(observed.only(inliers)))
+        prediction = PredictedReadings(gaussian, condense(observed.only(inliers), ranks))
         log_odds[inliers] = (
             log_outlier[inliers] - np.log1p(-rate) - log_left_out(prediction, levels, log_weights)
         )
-        if (worst := log_odds[inliers].max(initial=0)) <= 0 or not rounds_left:
+        if (worst := ranks.max(log_odds[inliers].max(initial=0))) <= 0 or not rounds_left:
             break
         # An outlier makes its neighbours look wrong too, so only the worst go in each round.
-        outliers[inliers] = log_odds[inliers] >= (worst if len(inliers) < MAX_ROUNDS else worst / 2)
+        outliers[inliers] = log_odds[inliers] >= (
+            worst if prediction.condensed.size < MAX_ROUNDS else worst / 2
+        )
     log_factor = log_outlier[outliers].sum() + np.count_nonzero(~outliers) * np.log1p(-rate)
+    log_factor += np.logaddexp(0, -np.abs(log_odds)).sum()
     if len(prior.weights) > 1:
         prediction = PredictedReadings(prior, prediction.condensed)
-    return Screening(outliers, float(log_factor + np.logaddexp(0, -np.abs(log_odds)).sum()), prediction)
+    return Screening(outliers, float(ranks.sum(np.array([log_factor]))[0]), prediction)

@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from mpido.arrays import Array
 from mpido.mixture.mixture import Mixture
+from mpido.parallel.communicator import SOLO, Communicator
 
 NEGLIGIBLE_WEIGHT = 1e-7
 PRECISE = 300.0  # a spread, in the readings' errors
@@ -33,11 +34,16 @@ class Observed(NamedTuple):
 
 
 class Condensed(NamedTuple):
-    """Readings turned so that no more of them than there are unknowns depend on any unknown."""
+    """Readings turned so that no more of them than there are unknowns depend on any unknown.
+
+    Ranks that divide the readings each have the rows of `basis` and `residual` for their own.
+    """
 
     observed: Observed
     basis: Array  # (reading, condensed reading), orthonormal
     residual: Array  # (reading,) the part of the innovations that only errors can explain
+    squares: float  # of all the readings' residuals
+    size: int  # the number of all the readings
 
 
 def _tall_qr(matrix: Array) -> tuple[Array, Array]:
@@ -54,18 +60,25 @@ def _tall_qr(matrix: Array) -> tuple[Array, Array]:
     return matrix, triangle
 
 
-def condense(observed: Observed) -> Condensed:
+def condense(observed: Observed, ranks: Communicator = SOLO) -> Condensed:
     """Project the readings on the range of the observation operator, by a QR factorisation.
 
-    Nothing is lost, and the cost of all that follows is independent of the number of readings.
+    Nothing is lost, and the cost of all that follows is independent of the number of readings. The `ranks`
+    each bring their own.
     """
     count, operator = len(observed.innovations), np.hstack(observed[1:])
-    if count <= operator.shape[1]:
-        return Condensed(observed, np.eye(count), np.zeros(count))
+    if ranks.size == 1 and count <= operator.shape[1]:
+        return Condensed(observed, np.eye(count), np.zeros(count), 0.0, count)
     basis, triangle = _tall_qr(operator)
+    if ranks.size > 1:
+        ends = ranks.gather(np.array([len(triangle)])).cumsum()
+        turns, triangle = _tall_qr(ranks.gather(triangle.T).T)
+        basis = basis @ turns[ends[ranks.rank] - basis.shape[1] : ends[ranks.rank]]
     parts = np.split(triangle, np.cumsum([observed.modes.shape[1], observed.forcing.shape[1]]), axis=1)
-    seen = observed.innovations @ basis
-    return Condensed(Observed(seen, *parts), basis, observed.innovations - basis @ seen)
+    seen = ranks.sum(observed.innovations @ basis)
+    residual = observed.innovations - basis @ seen
+    squares, total = ranks.sum(np.array([residual @ residual, count]))
+    return Condensed(Observed(seen, *parts), basis, residual, squares, int(total))
 
 
 def log_sum(logs: Array, axis: int | None = None) -> Array:
@@ -97,9 +110,9 @@ class PredictedReadings:
 
     def log_joint(self, levels: Array) -> Array:
         """Return log p(component, readings | level) as (level, component)."""
-        spread, residual = 1 + levels[:, None, None] * self.variances, self.condensed.residual
-        misfit = (self.white_errors**2 / spread + np.log(spread)).sum(axis=2) + residual @ residual
-        return np.log(self.prior.weights) - self.volumes - (misfit + len(residual) * np.log(2 * np.pi)) / 2
+        spread, rest = 1 + levels[:, None, None] * self.variances, self.condensed
+        misfit = (self.white_errors**2 / spread + np.log(spread)).sum(axis=2) + rest.squares
+        return np.log(self.prior.weights) - self.volumes - (misfit + rest.size * np.log(2 * np.pi)) / 2
 
     def log_likelihoods(self, levels: Array) -> Array:
         """Return log p(readings | level): the marginal likelihood, equation (35), for each level."""

@@ -188,11 +188,14 @@ class LocalAnalysis(Analysis):
         design = Simplex.of(state)
         parameters = within_bounds(self.model, design.spread @ state.parameters)
 
-        def read(sensors: SensorGroup) -> Array:
-            fields = sensors.inputs(state.fields, state.parameters[:, :0])
-            return sensors.read(np.hstack([design.spread @ fields, parameters]))
+        def inputs(sensors: SensorGroup) -> Array:
+            return sensors.inputs(state.fields, state.parameters[:, :0])
 
-        rows = design.collect @ readings.operator.collect(read, len(parameters))
+        def read(sensors: SensorGroup, fields: Array) -> Array:
+            return design.collect @ sensors.read(np.hstack([design.spread @ fields, parameters]))
+
+        own, portion = readings.operator.collect_shared(inputs, read, len(state.fields), self.ranks)
+        rows = portion.whole(own.T).T
         if not (np.abs(rows) < BLOWN_UP).all():
             raise Diverged("its predictions of the readings are not finite")
         return Seen.of(readings.values, rows, state.fixed)

@@ -9,6 +9,7 @@ from mpido.assimilation.analysis import FilterState
 from mpido.assimilation.filter import Assimilator
 from mpido.assimilation.mixture_analysis import MixtureAnalysis
 from mpido.mixture.information import Rival, SensorChoice, choose
+from mpido.mixture.update import Observed
 from mpido.randomness import generator
 from mpido.workflows.suggest.question import Question, SensorOffer
 
@@ -40,7 +41,7 @@ def expectation(
     if not isinstance(analysis, MixtureAnalysis):
         analysis = MixtureAnalysis(assimilator.model, assimilator.dynamics, assimilator.seed)
     linear, _, fit, _ = analysis.fit_forecast(state, analysis.inflation(estimate, 0.0), readings)
-    seen = linear.observed
+    seen = Observed(*map(linear.portion.whole, linear.observed))
     own = state.parameters[:, numbers]
     # The noise that was cut off with the smaller modes is of small scale, and counts as error.
     truncated = estimate.levels.level * np.vecdot(seen.noise, seen.noise)
