@@ -26,7 +26,9 @@ def implied_settings(experiment: Experiment) -> dict[str, Any]:
         if name not in stated.error_guesses
     }
     mapped = []
-    if "mapped" not in stated.model_fields_set and (model := next((m for m in models if m.mappable), None)):
+    model = None if "mapped" in stated.model_fields_set else next((m for m in models if m.mappable), None)
+    # Screening only takes readings away, so stations are spared it.
+    if model and _is_dense(readings := binned(settings, models, readings)):
         table = _assimilated(experiment, readings)
         names = table["variable"].unique().tolist()
         if all(set(fields_read(settings, model, name)) <= {*model.mappable} for name in names):
@@ -61,9 +63,15 @@ def _error_guess(table: pd.DataFrame) -> float:
     return float(10 ** np.round(np.log10((values.std() if values.std() > 1e-9 * size else size) / 10)))
 
 
+def _is_dense(readings: Readings) -> bool:
+    """Say whether any time has as many readings as a map. They are in order of time."""
+    times = readings.table["time"].to_numpy()
+    return bool((times[MAP_SENSORS - 1 :] == times[: 1 - MAP_SENSORS]).any())
+
+
 def _assimilated(experiment: Experiment, readings: Readings) -> pd.DataFrame:
     models, frame = list(experiment.candidates.values()), experiment.truth.frame
-    readings = screened(experiment, models, binned(experiment.settings, models, readings), frame)
+    readings = screened(experiment, models, readings, frame)
     if experiment.settings.observations.average_to_cells:
         readings = averaged_to_cells(experiment, models, readings, frame)
     return readings.table[readings.table[WITHHELD] == 0] if WITHHELD in readings.table else readings.table

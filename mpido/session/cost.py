@@ -38,7 +38,7 @@ LOCAL_COPIES = 12  # more of the rows, for the members' stages or the nodes' tra
 LOOK_UP_SECONDS, MAP_SECONDS = 0.03, 5e-7  # for a stored member: a cycle, and a value of a map
 MISFIT_SECONDS = 3e-4  # a reading
 MAP_READING_SECONDS, MAP_ENTRY_SECONDS = 2e-4, 3e-6  # the latter in a cycle
-MAP_FIELDS, MAP_PASSES = 10, 4  # the filter's own, and the times that the model covers the run
+MAP_PASSES = 4  # the times that the model covers the run
 SPIN_UP_SCALES = 25.0  # on the model's own grid, or their worth on coarser ones
 EFFICIENCY = 0.7  # of ranks that share a grid
 LONGEST_GAP, LONGEST_LEAD_IN = 1e6, 1e4  # in time scales
@@ -61,8 +61,9 @@ class Estimate(NamedTuple):
 
 
 def _entries(model: Model) -> int:
-    fields = len(model.variables) + MAP_FIELDS * model.takes_maps
-    return 1 if model.method == "stored" else model.points * fields
+    if model.method == "stored":
+        return 1
+    return model.points * (len(model.variables) + model.workload().hidden_fields)
 
 
 def _rows(model: Model) -> int:
@@ -132,17 +133,13 @@ def _memory(model: Model) -> tuple[float, float]:
     if model.method == "stored":  # its mask and a few blocks, and for a while one time's maps
         return 2.0 * model.points * len(model.variables) + 5e7, 16.0 * model.points + 60.0 * model.map_values
     row, prior, load = 8.0 * _entries(model), model.prior, model.workload()
-    copies = COPIES + load.stages
+    copies, shapes = COPIES + load.stages, load.perturbations * load.noisy_fields
     if model.is_local:
-        kept, shapes = (
-            GRID_BYTES * cells(model) + row * copies * _rows(model),
-            load.perturbations * load.noisy_fields * (not model.takes_maps),
-        )
+        kept = GRID_BYTES * cells(model) + row * copies * _rows(model)
         return kept, row * max(LOCAL_COPIES * _rows(model), 2 * shapes)
     noise = model.filter.noise_shapes * model.filter.process_noise * load.noisy_fields
     kept = GRID_BYTES * cells(model) + row * (copies * _rows(model) + noise)
     shots = (load.snapshots + load.stages) * prior.members * (model.prior_kind == "spun_up")
-    shapes = load.perturbations * load.noisy_fields
     samples = 8.0 * model.samples * (COPIES * _rows(model) + model.filter.max_components)
     making_prior = GRID_BYTES * cells(model) + row * max(2 * shapes, 1.3 * shots)
     return kept, samples + max(making_prior - kept, row * noise)

@@ -4,6 +4,7 @@ import math
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from mpido.assimilation.experiment import Changes
@@ -177,19 +178,22 @@ def _replanned(given: Case, case: Case, schedule: Schedule, run: Manifest, folde
     """Return the schedule of all the candidates together, if it is not the run's."""
     if schedule.given is None:
         return None
+
+    @cache
+    def whole() -> Case:
+        stored = whole_case(folder, run)
+        return replace(stored, candidates=stored.candidates | case.candidates)
+
     scales = _widest(schedule.scales, error_scales(given))
-    if case.settings.observations.mapped:
-        everyone = (*whole_case(folder, run).candidates.values(), *case.candidates.values())
-        scales = Scales() if any(model.takes_maps for model in everyone) else scales
+    if case.settings.observations.mapped and not any(error_scales(whole())):  # any one may rule out means
+        scales = Scales()
     used, models = schedule.readings, list(case.candidates.values())
     averages = case.settings.observations.average_to_cells
     if scales == schedule.scales and not (
         averages and len(averaged_to_cells(case, models, used, schedule.frame)) < len(used)
     ):
         return None
-    whole = whole_case(folder, run)
-    whole = replace(whole, candidates=whole.candidates | case.candidates)
-    together = plan_schedule(whole, schedule.given, scales)
+    together = plan_schedule(whole(), schedule.given, scales)
     return None if scales == schedule.scales and together.readings.equals(used) else together
 
 

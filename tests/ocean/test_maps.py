@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import tomli_w
 import xarray as xr
@@ -95,6 +96,15 @@ def test_a_missing_map_is_smoothed_and_a_gap_is_where_to_measure(tmp_path, truth
 
     advice = suggest(tmp_path / "out", leads=[STEP], count=1, about="u", report=False)
     assert chosen_readings(advice, 0)["x"].item() > SIDE * SPACING
+
+
+def test_components_that_are_read_at_different_places_are_followed(tmp_path, truth):
+    table = table_of(truth[:3])
+    apart = pd.concat(
+        [table.drop(columns="v"), table.drop(columns="u").assign(x=table["x"] + 0.01 * SPACING)]
+    )
+    *_, (assimilator, _, _, details) = cycles(tmp_path, apart, case_of(SIDE))
+    assert assimilator.model.takes_maps and details.scores[0].std() < 0.7 * truth[2].real.std()
 
 
 def test_a_map_is_predicted_from_the_earlier_ones_alone(tmp_path, truth):

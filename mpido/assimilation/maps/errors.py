@@ -25,7 +25,6 @@ class Sampling(NamedTuple):
 
     spacing: float  # between sensors
     interval: float  # between maps
-    pushes: float = 1.0  # 0 leaves out the processes that push the flow
 
 
 class ErrorSpace:
@@ -135,9 +134,12 @@ class Response:
 
 
 class ErrorModel:
-    """The errors' statistics, for one choice of the unknown numbers."""
+    """The errors' statistics, for one choice of the unknown numbers.
 
-    def __init__(self, space: ErrorSpace, scores: Array, sampling: Sampling) -> None:
+    Without `pushes`, the processes that push the flow are left out.
+    """
+
+    def __init__(self, space: ErrorSpace, scores: Array, sampling: Sampling, pushes: bool = True) -> None:
         self.space, self.sampling = space, sampling
         self.values = dict(
             zip(space.priors, (space.values(scores) * space.units(sampling)).tolist(), strict=True)
@@ -159,7 +161,7 @@ class ErrorModel:
             parameters = tuple(self.parameters.tolist()) if process.feels_parameters else ()
             self.responses.append(space.response(number, times, parameters, sampling))
             bands = matern_shares(own["length"] / sampling.spacing, own["smoothness"])
-            bands *= sampling.pushes if process.push.any() else 1
+            bands *= pushes or not process.push.any()
             self.variances.append(own["size"] ** 2 * np.outer(_parts(own), bands))
         self.propagator = lru_cache(maxsize=32)(self._propagator)
 

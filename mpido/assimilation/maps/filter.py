@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ from mpido.assimilation.maps.record import Record
 from mpido.assimilation.maps.seen import Seen
 from mpido.assimilation.maps.uncertainty import covariance_of, variances_at
 from mpido.assimilation.prior import spin_up_plan
+from mpido.do.expansion import Expansion
 from mpido.do.parameters import Distribution, stratified
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.output_maps import output_maps
@@ -67,16 +68,18 @@ class MapFilter(Forecast, Analysis):
         self.may_not_push = len(pushing) == 2 and (len(waves.flow) > 2 or not waves.flow_turns)
         self.grid = OnGrid(self.dynamics, self.space, model.domain)
         self._errors = lru_cache(maxsize=2)(
-            lambda scores, sampling: ErrorModel(self.space, np.array(scores), sampling)
+            lambda scores, *rest: ErrorModel(self.space, np.array(scores), *rest)
         )
 
     def errors(self, known: Knowledge) -> ErrorModel:
-        return self._errors(tuple(known.scores), Sampling(*known.sampling))
+        return self._errors(tuple(known.scores), Sampling(*known.sampling), bool(known.pushes))
 
     def prior(self, model: Model, stepper: Stepper, seed: int, time: float) -> FilterState:
         state = around_first_guess(model, self.dynamics, 0, seed, time)
         sampling = Sampling(self.grid.cell, self.dynamics.time_scale)
-        known = Knowledge.blank(time, np.zeros(len(self.space.priors)), sampling, len(self.space.fields))
+        known = Knowledge.blank(
+            time, np.zeros(len(self.space.priors)), sampling, True, len(self.space.fields)
+        )
         state.fields[:1], state.fields[1:] = self._start(self.errors(known).parameters[None], time).fields, 0
         return FilterState(state, time, NoiseLevels.start(False), learned=known._asdict())
 
@@ -115,10 +118,11 @@ class MapFilter(Forecast, Analysis):
         stepper.advance(mean, estimate.time, end := stepper.stretch(mean, estimate.time, end))
         return replace(estimate, state=replace(estimate.state, fields=fields), time=end)
 
+    def _seen(self, known: Knowledge, readings: CycleReadings, mean: Array) -> Seen:
+        return Seen(readings, self.waves.flow, mean[None], self.errors(known).parameters[None])
+
     def _predicted(self, known: Knowledge, readings: CycleReadings, mean: Array, time: float) -> Prediction:
-        errors = self.errors(known)
-        seen = Seen(readings, self.waves.flow, mean[None], errors.parameters[None])
-        return Prediction(errors, self.grid, known, seen, mean, time)
+        return Prediction(self.errors(known), self.grid, known, self._seen(known, readings, mean), mean, time)
 
     def _corrected(self, prediction: Prediction) -> Correction:
         """Correct the prediction's mean in place."""
@@ -137,14 +141,18 @@ class MapFilter(Forecast, Analysis):
     def assimilate(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
     ) -> Update:
-        known, time = Knowledge(**forecast.learned), forecast.time
-        state = replace(forecast.state.copy(), fields=self.dynamics.copy_of(forecast.state.fields))
-        prediction = self._predicted(known, readings, state.fields[0], time)
-        is_due = int(known.maps) in REFITS or self._is_lost(known)
-        if is_refitted := bool(prediction.seen.networks) and is_due:
-            known, covariance = self._refitted(known, prediction.seen, state.fields[:1], time)
+        known, time, old = Knowledge(**forecast.learned), forecast.time, forecast.state
+        fields = self.dynamics.copy_of(old.fields)
+        state = Expansion(fields, old.parameters.copy(), old.coefficients.copy(), old.samples)
+        seen, is_due = (
+            self._seen(known, readings, fields[0]),
+            int(known.maps) in REFITS or self._is_lost(known),
+        )
+        if is_refitted := bool(seen.networks) and is_due:
+            known, covariance = self._refitted(known, seen, fields[:1], time)
             replace_parameters(state, self._parameter_samples(known.scores, covariance), self.ranks)
-            prediction = self._predicted(known, readings, state.fields[0], time)
+            seen = self._seen(known, readings, fields[0])
+        prediction = Prediction(self.errors(known), self.grid, known, seen, fields[0], time)
         correction = self._corrected(prediction)
         return Update(
             replace(forecast, state=state, learned=correction.known._asdict()),
@@ -165,25 +173,26 @@ class MapFilter(Forecast, Analysis):
         tried = self.space.values((old.scores[:count] + PARAMETER_STEP * np.eye(1 + count, count, -1)).T).T
         record = Record(self._free_run(earlier, tried, start), np.diag(tried[1:] - tried[0]))
         sampling = record.sampling(seen, time, old.sampling[1])
+        spectra = cache(lambda: list(record.spectra(sampling)))  # on the rank that fits
 
-        def fitted(sampling: Sampling) -> Trial:
+        def fitted(pushes: bool) -> Trial:
             def fit() -> tuple[Array, Array] | None:
                 with suppress(np.linalg.LinAlgError):  # which one rank must not raise alone
-                    if spectra := list(record.spectra(sampling)):
-                        return Likelihood(self.space, sampling, spectra, tried[0]).maximised()
+                    if spectra():
+                        return Likelihood(self.space, sampling, pushes, spectra(), tried[0]).maximised()
                 return None
 
             scores, covariance = self.ranks.once(fit) or (old.scores, np.diag(old.doubt**2))
-            known = Knowledge.blank(start, scores, sampling, len(self.space.fields))
+            known = Knowledge.blank(start, scores, sampling, pushes, len(self.space.fields))
             return Trial(*self._analysed_again(known, earlier, time), covariance)
 
-        trials = [fitted(sampling._replace(pushes=pushes)) for pushes in (0.0, 1.0)[not self.may_not_push :]]
+        trials = [fitted(False), fitted(True)] if self.may_not_push else [fitted(True)]
         _, known, mean[:], covariance = max(trials, key=lambda trial: trial.log_density)
         return known._replace(maps=old.maps, doubt=np.sqrt(np.diag(covariance))), covariance
 
     def _is_lost(self, known: Knowledge) -> bool:
         """Say whether pushes may be feeding the very errors that they are to correct."""
-        return bool(self.may_not_push and Sampling(*known.sampling).pushes and known.scale > LOST)
+        return bool(self.may_not_push and known.pushes and known.scale > LOST)
 
     def _analysed_again(
         self, known: Knowledge, earlier: Earlier, time: float
@@ -221,13 +230,12 @@ class MapFilter(Forecast, Analysis):
         values = self.space.values(known.scores[:, None] + np.outer(known.doubt, [-1, 0, 1]))
         low, middle, high = values.T * self.space.units(Sampling(*known.sampling))
         both = zip(self.space.priors, middle.tolist(), ((high - low) / 2).tolist(), strict=True)
-        pushes = Sampling(*known.sampling).pushes
-        used = tuple(f"{own.name}." for own in self.waves.processes if pushes or not own.push.any())
+        used = tuple(f"{own.name}." for own in self.waves.processes if known.pushes or not own.push.any())
         return {name: (value, doubt) for name, value, doubt in both if name.startswith(used)}
 
     def maps(self, estimate: FilterState) -> dict[str, Array]:
         known = Knowledge(**estimate.learned)
-        explained = known.carried(self.errors(known), estimate.time).explained
+        explained = known.explained_at(self.errors(known), estimate.time)
         return self._maps(known, estimate.state.fields, explained)
 
     def _maps(self, known: Knowledge, fields: Array, explained: Array) -> dict[str, Array]:
@@ -241,7 +249,7 @@ class MapFilter(Forecast, Analysis):
     def to_revise(self, estimate: FilterState) -> EarlierState:
         """Its ties are its covariance with the latest state, and what is explained of it, by band."""
         known = Knowledge(**estimate.learned)
-        explained = known.carried(self.errors(known), estimate.time).explained
+        explained = known.explained_at(self.errors(known), estimate.time)
         ties = np.array([self.errors(known).climate - explained, explained])
         return EarlierState(estimate.state.fields, ties, partial(self.maps, estimate))
 

@@ -21,15 +21,16 @@ class Likelihood:
     """Each ring's series are Gaussian and stationary. The free runs had the parameters `origin`."""
 
     def __init__(
-        self, space: ErrorSpace, sampling: Sampling, spectra: Sequence[Spectra], origin: Array
+        self, space: ErrorSpace, sampling: Sampling, pushes: bool, spectra: Sequence[Spectra], origin: Array
     ) -> None:
         self.space, self.sampling, self.spectra, self.origin = space, sampling, spectra, origin
+        self.pushes = pushes
         self.count = 1 + max(int(each.lags[-1]) for each in spectra)
         self.lookups = [_toeplitz_places(each) for each in spectra]
 
     def _expected(self, scores: Array) -> tuple[list[Array], Array]:
         """Return each stretch's lagged covariances (ring, lag and fields), and the parameters' changes."""
-        errors, out = ErrorModel(self.space, scores, self.sampling), []
+        errors, out = ErrorModel(self.space, scores, self.sampling, self.pushes), []
         lagged = errors.lagged(self.count)
         parts = {
             flow.start: by_order(lagged[..., flow, flow], (int(flow.start == 0),) * 2)

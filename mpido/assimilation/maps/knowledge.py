@@ -24,6 +24,7 @@ class Knowledge(NamedTuple):
     scores: Array  # the unknown numbers' normal scores
     doubt: Array  # the standard deviations of those
     sampling: Array
+    pushes: Array  # 0 leaves out the processes that push the flow
     explained: Array  # (band, field, field): the climate's covariance less the errors', where maps cover
     scale: Array  # how much larger than expected the squared misses have lately been
     # By site, in the order of `Seen.places`:
@@ -33,17 +34,21 @@ class Knowledge(NamedTuple):
     misses: Array  # (site, 2): a fading count of its readings, and the sum of their squared misses
 
     @classmethod
-    def blank(cls, start: float, scores: Array, sampling: Sampling, fields: int) -> "Knowledge":
+    def blank(cls, start: float, scores: Array, sampling: Sampling, pushes: bool, fields: int) -> "Knowledge":
         clock = np.array(start), np.array(start), np.array(0.0), np.zeros(0)
         explained = np.zeros((len(WAVENUMBERS), fields, fields))
         sites = np.zeros((0, 2)), np.zeros((0, fields)), np.zeros(0), np.zeros((0, 2))
-        return cls(*clock, scores, np.ones(len(scores)), np.array(sampling), explained, np.array(1.0), *sites)
+        fit = scores, np.ones(len(scores)), np.array(sampling), np.array(float(pushes))
+        return cls(*clock, *fit, explained, np.array(1.0), *sites)
+
+    def explained_at(self, errors: ErrorModel, time: float) -> Array:
+        step = errors.propagator(time - float(self.time))
+        return step @ self.explained @ step.mT
 
     def carried(self, errors: ErrorModel, time: float) -> "Knowledge":
-        step = errors.propagator(elapsed := time - float(self.time))
-        unresolved = errors.at_sites(self.unresolved, self.positions, elapsed)
+        unresolved = errors.at_sites(self.unresolved, self.positions, time - float(self.time))
         return self._replace(
-            time=np.array(time), explained=step @ self.explained @ step.mT, unresolved=unresolved
+            time=np.array(time), explained=self.explained_at(errors, time), unresolved=unresolved
         )
 
     def with_sites(self, places: Array) -> tuple["Knowledge", Array]:

@@ -87,7 +87,8 @@ def _joined(pieces: Sequence[Map]) -> Map:
 def _steady_sensors(maps: Sequence[Map]) -> tuple[Array, Array]:
     """Return the places that most of the maps have, and (row, map, place, field) with their gaps bridged."""
     places, counts = np.unique(np.concatenate([each.places for each in maps]), return_counts=True)
-    places = places[counts >= max(min(COVERAGE * len(maps), np.quantile(counts, 0.75)), len(maps) / 3)]
+    if len(places):  # there are none if u and v are read at different places
+        places = places[counts >= max(min(COVERAGE * len(maps), np.quantile(counts, 0.75)), len(maps) / 3)]
     rows, _, fields = maps[0].misses.shape
     values = np.full((len(maps), len(places), rows, fields), np.nan)
     for out, each in zip(values, maps, strict=True):

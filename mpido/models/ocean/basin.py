@@ -13,8 +13,7 @@ from mpido.discretisation.stencil import Stencil
 from mpido.discretisation.terms import Field
 from mpido.formulas import Formula
 from mpido.models.ocean.model import OceanModel
-from mpido.models.ocean.settings import EARTH_ROTATION
-from mpido.models.ocean.waters import depth_of, error_length
+from mpido.models.ocean.waters import depth_of, error_length, geography
 from mpido.settings.sections import ZERO
 
 
@@ -29,7 +28,7 @@ class Basin:
     """
 
     def __init__(self, model: OceanModel, grid: Grid, layer: int = 0) -> None:
-        self.grid, self.map_projection = grid, model.map_projection
+        self.model, self.grid, self.map_projection = model, grid, model.map_projection
         self.hidden = {*model.uncertain, *model.tracers}  # names that a formula does not mean as maps
         self.error_length = error_length(model)
         x, y = grid.positions(Stagger.CENTRE)
@@ -70,9 +69,7 @@ class Basin:
         """Return what formulas may know of each point, besides x and y."""
         if stagger not in self._maps:
             maps = {"depth": np.where(self.thickness(stagger) > 0, self.thickness(stagger), self.mean_depth)}
-            if self.map_projection:
-                lon, lat = self.map_projection.to_lonlat(*self.grid.positions(stagger))
-                maps |= {"lon": lon, "lat": lat, "f": 2 * EARTH_ROTATION * np.sin(np.radians(lat))}
+            maps |= geography(self.model, *self.grid.positions(stagger))
             self._maps[stagger] = {name: values for name, values in maps.items() if name not in self.hidden}
         return self._maps[stagger]
 

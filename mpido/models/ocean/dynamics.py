@@ -19,7 +19,7 @@ from mpido.dynamics.state_space import Points
 from mpido.models.ocean.basin import Basin
 from mpido.models.ocean.drying import dry_place
 from mpido.models.ocean.model import OceanModel
-from mpido.models.ocean.plane_waves import HIDDEN, plane_waves
+from mpido.models.ocean.plane_waves import plane_waves
 from mpido.models.ocean.side_levels import SideLevel
 from mpido.models.ocean.waters import depth_of
 
@@ -75,7 +75,6 @@ class OceanDynamics(GridDynamics):
         self.model, self.basin, self.lid, self.side_levels = model, basin, lid, side_levels
         self.plane_waves = plane_waves(model, equations) if model.takes_maps else None
         super().__init__(basin.grid, lambda _: equations, list(model.uncertain), model.typical_time.length)
-        self.variables = tuple(name for name in self.variables if not name.startswith(HIDDEN))
 
     def _space(self, weights: Array, wet: Array) -> GridSpace:
         parts = {name: [name, *(f"{own}_{name}" for own in self.model.ocean.currents)] for name in "uv"}

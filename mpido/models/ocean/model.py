@@ -35,6 +35,7 @@ LONGEST_TIME_SCALE = 3 * 3600.0  # tides and inertial motions change the flow th
 SHORTEST_SPIN_UP = 8.0  # in time scales
 TANGENT_MODES, TANGENT_SAMPLES = 19, 1000
 SPLIT_GAIN = 2.5  # times longer, from which a semi-implicit step is worth its cost
+MAP_FIELDS = 10  # that the filter for maps adds, about
 SPLIT_STAGES = 8  # more copies of the rows than an explicit step keeps
 PROCESS_UNITS = {"stress": "Pa", "current": "m/s", "sea_level": "m", "roughness": "1"}
 
@@ -311,7 +312,8 @@ class OceanModel(FluidModel):
             step,
             solves,
             len(self.tracers) + 2,
-            self.filter.noise_shapes,
+            0 if self.takes_maps else self.filter.noise_shapes,
             snapshots=1,
             stages=SPLIT_STAGES * self.is_split,
+            hidden_fields=MAP_FIELDS * self.takes_maps,
         )

@@ -15,14 +15,13 @@ from mpido.formulas import Formula
 from mpido.models.ocean.basin import Basin
 from mpido.models.ocean.model import OceanModel
 from mpido.models.ocean.momentum import Flow, rotation, stress_weights
-from mpido.models.ocean.settings import AUTO, DAY, EARTH_ROTATION, GRAVITY, RandomProcess
-from mpido.models.ocean.waters import depth_of, wet_cells
+from mpido.models.ocean.settings import AUTO, DAY, GRAVITY, RandomProcess
+from mpido.models.ocean.waters import depth_of, geography, wet_cells
 from mpido.settings.sections import ZERO
 
 NEVER = 1e4 * DAY
 PLACES = 200  # at which coefficients are averaged
 GUESSED_AS = {"level": "sea_level", "inertial": "current"}
-HIDDEN = "."  # begins the names of the filter's own fields, which no setting can
 
 
 class Unknown(NamedTuple):
@@ -32,6 +31,7 @@ class Unknown(NamedTuple):
     settings: RandomProcess
     fields: list[list[str]]
     guesses: Mapping[str, float] = {}
+    is_stated: bool = True  # or it is the filter's own
 
 
 def unknowns(model: OceanModel) -> Iterator[tuple[str, Unknown]]:
@@ -53,9 +53,10 @@ def unknowns(model: OceanModel) -> Iterator[tuple[str, Unknown]]:
             ["eta"] if kind == "level" else ["u", "v"],
             ("", "_aim")[: 1 + ("onset" in guesses)],
         )
-        fields = [[f"{HIDDEN}{name}_{component}{stage}" for stage in stages] for component in components]
+        # No name in a case has a dot.
+        fields = [[f"model.{name}_{component}{stage}" for stage in stages] for component in components]
         settings = RandomProcess.model_validate({"kind": GUESSED_AS.get(kind, kind), "memory": AUTO})
-        yield f"model_{name}", Unknown(kind, settings, fields, guesses)
+        yield f"model_{name}", Unknown(kind, settings, fields, guesses, is_stated=False)
 
 
 def process_fields(basin: Basin, flow: Flow, model: OceanModel) -> Equations:
@@ -69,7 +70,8 @@ def process_fields(basin: Basin, flow: Flow, model: OceanModel) -> Equations:
                 else (FACES[axis], basin.beside_water[axis])
             )
             size = model.guessed(unknown.settings)["size"]
-            out.fields += [basin.field(name, stagger, free.astype(float), size) for name in names]
+            fields = (basin.field(name, stagger, free.astype(float), size) for name in names)
+            out.fields += [field._replace(hidden=not unknown.is_stated) for field in fields]
             if unknown.kind == "stress":
                 push = stress_weights(basin, axis, model.ocean.density) * Stencil.of(basin.grid, names[0])
                 out.terms.append(Linear(flow[axis].name, push, oscillates=True))
@@ -114,11 +116,7 @@ def plane_waves(model: OceanModel, equations: Equations) -> PlaneWaves:
 def _places(model: OceanModel, positions: Array) -> dict[str, Array]:
     """Return what formulas may know of some positions."""
     x, y = positions.T
-    places = {"x": x, "y": y, "t": np.zeros(1), "depth": depth_of(model, x, y)}
-    if model.map_projection:
-        lon, lat = model.map_projection.to_lonlat(x, y)
-        places |= {"lon": lon, "lat": lat, "f": 2 * EARTH_ROTATION * np.sin(np.radians(lat))}
-    return places
+    return {"x": x, "y": y, "t": np.zeros(1), "depth": depth_of(model, x, y), **geography(model, x, y)}
 
 
 def _is_uniform_slab(model: OceanModel, depths: Array) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.formulas import Formula
 from mpido.models.ocean.series import ForcingSeries
-from mpido.models.ocean.settings import DAY, EARTH_ROTATION
-from mpido.models.ocean.waters import depth_of, wet_cells
+from mpido.models.ocean.settings import DAY
+from mpido.models.ocean.waters import depth_of, geography, wet_cells
 
 if TYPE_CHECKING:
     from mpido.models.ocean.model import OceanModel
@@ -33,10 +33,7 @@ def probes(model: "OceanModel", side: str | None = None) -> dict[str, Array]:
     cells = np.argwhere(marked)
     x, y = ((cells[np.linspace(0, len(cells) - 1, PROBES).astype(int)] + 0.5) * model.domain.width).T
     x, y = x + model.domain.origin[0], y + model.domain.origin[1]
-    known = {"x": x, "y": y, "depth": depth_of(model, x, y)}
-    if model.map_projection:
-        lon, lat = model.map_projection.to_lonlat(x, y)
-        known |= {"lon": lon, "lat": lat, "f": 2 * EARTH_ROTATION * np.sin(np.radians(lat))}
+    known = {"x": x, "y": y, "depth": depth_of(model, x, y), **geography(model, x, y)}
     return known | {name: draws[:PROBES] for name, draws in model.extremes().items()}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.formulas import Formula
-from mpido.models.ocean.settings import OceanSettings, OceanSide
+from mpido.models.ocean.settings import EARTH_ROTATION, OceanSettings, OceanSide
 from mpido.models.ocean.tides import DISPUTED
 from mpido.settings.mistakes import Key, Mistake
 
@@ -33,6 +33,14 @@ def depth_of(model: "OceanModel", x: Array, y: Array, layer: int = 0) -> Array:
     top, floor = [0.0, *model.ocean.floors][layer : layer + 2]
     thickness = np.clip(np.nan_to_num(depth), top, floor) - top
     return np.where(thickness >= min(SLIVER * top, floor - top), thickness, 0.0)
+
+
+def geography(model: "OceanModel", x: Array, y: Array) -> dict[str, Array]:
+    """Return what formulas know of some points on a map: longitude, latitude and the Coriolis parameter."""
+    if not model.map_projection:
+        return {}
+    lon, lat = model.map_projection.to_lonlat(x, y)
+    return {"lon": lon, "lat": lat, "f": 2 * EARTH_ROTATION * np.sin(np.radians(lat))}
 
 
 def error_length(model: "OceanModel") -> float:
