@@ -1,6 +1,6 @@
 """Jobs under a real SLURM, in the current folder: .ci/slurm python $PWD/tests/cluster/under_slurm.py
 
-Further words pick trials by their names.
+Further words pick trials by their names. That of the split candidate also runs under `.ci/slurm --open-mpi`.
 """
 
 import json
@@ -9,16 +9,22 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import xarray as xr
 from cases import SHAPES, as_words, results_of
 
-from mpido.storage.folder import Folder
-
 ROOT = Path(__file__).resolve().parents[2]
 CASE = ["obstacle", "--only=circle", *as_words(SHAPES)]
 LONG = [*CASE, "--set=time.end=25"]
+NO_LOCKS = Path("/srv/no_locks.so")  # comes with Open MPI and an h5py without MPI
+STACK = """
+import h5py
+from mpi4py import MPI
+from mpido.io.files import Path, has_locks
+print(MPI.get_vendor()[0], h5py.get_config().mpi, has_locks(Path("wide.toml")))
+"""
 
 
 def call(*words, status=0, **options):
@@ -47,6 +53,16 @@ def queue():
 def step_daemons_run():
     names = subprocess.run("cat /proc/[0-9]*/comm", shell=True, capture_output=True, text=True).stdout
     return "slurmstepd" in names
+
+
+def nodes_with_ranks():
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            words, variables = ((process / name).read_text().split("\0") for name in ("cmdline", "environ"))
+            if words[2:5] == ["-m", "mpido", "run"]:
+                found |= {own.partition("=")[2] for own in variables if own.startswith("SLURMD_NODENAME=")}
+    return found
 
 
 def cut_the_hold_short(job):
@@ -94,7 +110,16 @@ def a_split_candidate_moves_between_nodes_and_outlives_one_that_is_cut_off():
     def stored():
         return {path.name for path in out.glob("pieces/model-*/checkpoints/0*.h5")}
 
-    Path("wide.toml").write_text('partition = "wide"')
+    site, protocol, stack, refusing = 'partition = "wide"\n', "pmi2", "MPICH True True", []
+    if NO_LOCKS.exists():
+        protocol, stack, refusing = (
+            "pmix",
+            "Open MPI False False",
+            [f"LD_PRELOAD={NO_LOCKS}", "LOCK_ERROR=37"],
+        )
+        site += f'launcher = "mpirun"\nsetup = "export {" ".join(refusing)}"'
+    Path("wide.toml").write_text(site)
+    assert call("env", *refusing, sys.executable, "-c", STACK).strip() == stack
     job = submit_and_await_a_cycle(out := Path("moving"), "model-*", "--site", "wide.toml")
     runs_on("far[1-2]", 0)
     call("scancel", "--batch", "--signal=USR1", job)
@@ -104,10 +129,11 @@ def a_split_candidate_moves_between_nodes_and_outlives_one_that_is_cut_off():
     runs_on("far[2-3]", 1)
     wait_until(lambda: stored() != before or not queue(), "a further checkpoint")
 
+    assert nodes_with_ranks() == {"far2", "far3"}, logs()
     Path("/srv/cut").write_text("far3\n")
     began = time.monotonic()
     wait_until(lambda: queue() != ["RUNNING"], "SLURM to miss the node")
-    wait_until(lambda: not Folder(out).is_in_use(), "the ranks to end")
+    wait_until(lambda: "far2" not in nodes_with_ranks(), "the other rank to end")
     print(f"The job ended {(seconds := time.monotonic() - began):.0f} s after the cut.", flush=True)
     assert seconds < 30 and queue(), logs()
     wait_until(lambda: queue() == ["PENDING"], "the second requeue")
@@ -115,7 +141,9 @@ def a_split_candidate_moves_between_nodes_and_outlives_one_that_is_cut_off():
     runs_on("far[1-2]", 2)
     wait_until(lambda: not queue(), "the end")
 
-    call("srun", "--mpi=pmi2", "-K", "-n", 2, "mpido", "run", *LONG, "--no-report", "--out", "one-node")
+    call(
+        "srun", f"--mpi={protocol}", "-K", "-n", 2, "mpido", "run", *LONG, "--no-report", "--out", "one-node"
+    )
     assert results_of(out) == results_of(Path("one-node")), logs()
 
 
