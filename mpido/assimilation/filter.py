@@ -126,7 +126,8 @@ class Assimilator:
         try:
             forecast, elapsed, growth = self._approach(estimate, observations.schedule, cycle, witness)
             with self.watch("filter"):
-                readings, rng = observations.readings(cycle), generator(self.seed, "analysis", cycle)
+                readings = observations.against(forecast.state, cycle)
+                rng = generator(self.seed, "analysis", cycle)
                 learns = observations.schedule.settings.observations.assimilate and readings.operator.size > 0
                 analyse = self.analysis.assimilate if learns else self.analysis.forecast_only
                 witness(forecast.state, update := analyse(forecast, elapsed, readings, rng))

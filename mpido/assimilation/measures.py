@@ -48,6 +48,16 @@ def measure(
     return Measure(formula, *_footprint(quantity), offset, lognormal, variable, name)
 
 
+def representation_error(read: Measure, model: Model) -> Measure | None:
+    """Return the measure of what a reading of the current at a point has that no cell's mean does."""
+    is_at_a_point = read.offsets.shape[1] == 1 and not read.lognormal
+    if not (model.point_error and is_at_a_point and read.formula.names & {"u", "v"}):
+        return None
+    parts = {"a": read.formula.derivative("u"), "b": read.formula.derivative("v")}
+    error = Formula(f"{model.point_error} * hypot(u, v) * hypot(a, b)").substitute(parts)
+    return read._replace(formula=error, offset=Formula(0))
+
+
 def fields_read(settings: ExperimentSettings, model: Model, variable: str) -> list[str]:
     """Return the model's variables that a reading's variable depends on."""
     names = settings.quantities[variable].formula.names if variable in settings.quantities else {variable}

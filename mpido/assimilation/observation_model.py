@@ -1,5 +1,6 @@
 """A schedule's readings, as one model sees them."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.adequacy import sensor_keys
 from mpido.assimilation.analysis import CycleReadings
-from mpido.assimilation.measures import error_formulas, measure
-from mpido.assimilation.observation_operator import ObservationOperator, SensorGroup
+from mpido.assimilation.measures import error_formulas, measure, representation_error
+from mpido.assimilation.observation_operator import Measure, ObservationOperator, SensorGroup
 from mpido.assimilation.schedule import Schedule
 from mpido.assimilation.superobservations import Superobservations
+from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Dynamics
 from mpido.models.model import Model
 from mpido.observations.superobservations import Sites, averaging_weights
@@ -54,6 +56,7 @@ class ObservationModel(ScheduledReadings):
         self.dynamics = dynamics
         self.codes, kinds = schedule.kinds
         self.measures = [measure(schedule.settings, model, kind, schedule.columns.keys()) for kind in kinds]
+        self.representation_errors = [representation_error(own, model) for own in self.measures]
         self.error_formulas = error_formulas(schedule.settings, model, schedule.formula_numbers)
         names = {name for formula in self.error_formulas.values() for name in formula.names}
         self.error_parameters = tuple(k for k, name in enumerate(dynamics.parameters) if name in names)
@@ -67,6 +70,19 @@ class ObservationModel(ScheduledReadings):
         factors = partial(self.error_factors, cycle) if self.error_formulas else None
         operator, earlier = self.operator(cycle), partial(self.record, cycle)
         return CycleReadings(operator, values, errors, superobs, factors, earlier, self.error_parameters)
+
+    def against(self, forecast: Expansion, cycle: int) -> CycleReadings:
+        """As `readings`, with the errors of representation, which follow a forecast's mean. Collective."""
+        readings = self.readings(cycle)
+        if not any(self.representation_errors):
+            return readings
+        ratios = np.zeros(len(readings.errors))
+        for places, sensors in self._groups(cycle, self.representation_errors, {}).values():
+            errors = sensors.read(sensors.inputs(forecast.fields[:1], forecast.parameters[:1]))[0]
+            ratios[places] = np.nan_to_num(errors) / readings.errors[places]
+        if readings.error_formulas:
+            return readings._replace(error_formulas=lambda rows: np.hypot(readings.factors(rows), ratios))
+        return readings.with_errors_times(np.hypot(1, ratios))._replace(earlier=readings.earlier)
 
     def record(self, cycles: int, since: float = -np.inf) -> list[tuple[float, CycleReadings]]:
         """Return the times of the first cycles from some time on, and what is assimilated at each."""
@@ -85,20 +101,27 @@ class ObservationModel(ScheduledReadings):
 
     def operator(self, cycle: int) -> ObservationOperator:
         """Return the observation operator of a cycle."""
+        rows, shared = self.schedule.rows(cycle), self.schedule.errors(cycle)[1]
+        groups = self._groups(cycle, self.measures, self._last_groups)
+        self._last_groups = {key: group for key, (_, group) in groups.items()}
+        return ObservationOperator([*groups.values()], rows.stop - rows.start, shared)
+
+    def _groups(
+        self, cycle: int, measures: Sequence[Measure | None], last: Mapping[tuple[int, int], SensorGroup]
+    ) -> dict[tuple[int, int], tuple[Array, SensorGroup]]:
+        """Return the readings that have a measure, by kind and block, with their places among them all."""
         rows, time, groups = self.schedule.rows(cycle), self.schedule.times[cycle], {}
         for code in np.unique(self.codes[rows]):
+            if not (own := measures[code]):
+                continue
             alike = np.flatnonzero(self.codes[rows] == code)
             for block, places in enumerate(np.array_split(alike, 1 + len(alike) // BLOCK)):
                 columns = {
                     name: values[rows.start + places] for name, values in self.schedule.columns.items()
                 }
-                last = self._last_groups.get((code, block))
-                groups[code, block] = (
-                    places,
-                    SensorGroup(self.dynamics, self.measures[code], columns, time, last),
-                )
-        self._last_groups = {key: group for key, (_, group) in groups.items()}
-        return ObservationOperator([*groups.values()], rows.stop - rows.start, self.schedule.errors(cycle)[1])
+                sensors = SensorGroup(self.dynamics, own, columns, time, last.get((code, block)))
+                groups[code, block] = places, sensors
+        return groups
 
     def sensors(self, cycle: int) -> Array:
         """Return a key for each reading that is the same whenever that sensor reports from that place."""

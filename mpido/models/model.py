@@ -268,6 +268,11 @@ class Model(Listing):
         return self.filter.noise_shapes
 
     @property
+    def point_error(self) -> float:
+        """The share of the speed by which u and v at a point may each differ from its own."""
+        return 0.0
+
+    @property
     def has_third_moments(self) -> bool:
         """Whether its rate may be curved, so that a step costs the square of the rank."""
         return True

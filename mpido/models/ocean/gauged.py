@@ -5,7 +5,7 @@ These errors last for hours or days. Taken for white noise, they would be blamed
 
 from typing import TYPE_CHECKING
 
-from mpido.models.ocean.settings import RandomProcess, Wind
+from mpido.models.ocean.settings import OceanSettings, RandomProcess, Wind
 from mpido.models.ocean.waters import error_length
 
 if TYPE_CHECKING:
@@ -13,9 +13,18 @@ if TYPE_CHECKING:
 
 NAMES = {"sea_level": "level_error", "stress": "wind_error", "roughness": "roughness_error"}
 WEATHER, SEASON = "12 h", "10 d"
+# Of the speed. Across a coastal cell the current varies by 0.14, and over a logarithmic layer's depth by
+# sqrt(drag coefficient) / 0.4, which is about as much.
+POINT_ERROR = 0.2
 
 
-def usual_errors(model: "OceanModel") -> dict[str, RandomProcess]:
+def with_usual_errors(model: "OceanModel") -> OceanSettings:
+    ocean = model.ocean
+    share = POINT_ERROR if ocean.point_error is None else ocean.point_error
+    return ocean.model_copy(update={"random": ocean.random | _usual_processes(model), "point_error": share})
+
+
+def _usual_processes(model: "OceanModel") -> dict[str, RandomProcess]:
     """Return a process of each kind that the case has none of."""
     ocean, span = model.ocean, max(model.domain.size)
     # A gauge in a harbour stands for a side to a few centimetres.

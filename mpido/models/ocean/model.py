@@ -15,7 +15,7 @@ from mpido.models.fluid import FluidModel
 from mpido.models.magnitudes import TimeScale, check_size
 from mpido.models.method import Method
 from mpido.models.model import CaseContext, Workload
-from mpido.models.ocean.gauged import usual_errors
+from mpido.models.ocean.gauged import with_usual_errors
 from mpido.models.ocean.preparing import with_mesh, with_phases
 from mpido.models.ocean.settings import AUTO, DAY, GRAVITY, OceanSettings, OceanSide, RandomProcess
 from mpido.models.ocean.waters import check_ocean, depth_of, error_length, sets_flow, wet_cells
@@ -133,7 +133,7 @@ class OceanModel(FluidModel):
         prior = self.prior.model_copy(update={"window": self.prior.window or 0.0})
         is_plain = not (context.is_twin or self.prior.file or self.takes_maps)
         if self.gauged_sides and self.filter.process_noise and is_plain:
-            ocean = ocean.model_copy(update={"random": ocean.random | usual_errors(self)})
+            ocean = with_usual_errors(self)
         return self.model_copy(update={"prior": prior, "ocean": ocean})
 
     def check_span(self, start: float, end: float) -> None:
@@ -182,6 +182,10 @@ class OceanModel(FluidModel):
     def error_shapes(self) -> int:
         of_currents = [self.ocean.random[name].shapes for name in self.ocean.currents]
         return max([self.filter.noise_shapes, *of_currents])
+
+    @property
+    def point_error(self) -> float:
+        return self.ocean.point_error or 0.0
 
     @property
     def mappable(self) -> tuple[str, ...]:

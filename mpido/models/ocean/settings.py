@@ -203,6 +203,13 @@ class OceanSettings(Section):
         None, "Whose tables the tidal constants come from. S1 and M1 need it, since sources differ."
     )
     random: dict[Name, RandomProcess] = setting({}, "Unknown forcing, by name.", max_length=20)
+    point_error: float | None = setting(
+        None,
+        "The share of the speed by which a current at a point is taken to differ from its cell's mean. "
+        "By default it is 0.2 in a real sea that gauges drive, and else 0.",
+        ge=0,
+        le=1,
+    )
     initial: OceanStart = setting(OceanStart(), "A first guess.")
     speed: PositiveFloat = setting(0.2, "A typical speed.")
     length: PositiveFloat | None = setting(

@@ -33,7 +33,8 @@ def expectation(
     It is readings = centres + loadings @ z + errors * e, where the white coefficients z follow the Gaussian
     mixture fitted to the forecast, and e is standard normal.
     """
-    readings = assimilator.observation_model(offer.at(estimate.time, assimilator.model)).readings(0)
+    observations = assimilator.observation_model(offer.at(estimate.time, assimilator.model))
+    readings = observations.against(estimate.state, 0)
     values, analysis, state = readings.values, assimilator.analysis, estimate.state
     numbers = [assimilator.dynamics.parameters.index(name) for name in parameters]
     if rival := analysis.expect(estimate, readings, numbers):
