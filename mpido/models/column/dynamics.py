@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import pairwise
 
@@ -12,7 +13,7 @@ from mpido.dynamics.interface import Batch, Dynamics
 from mpido.models.column.bulk import BulkFluxes
 from mpido.models.column.forcing import FACES, Forcing, each_step
 from mpido.models.column.model import ColumnModel
-from mpido.models.column.model_error import SHAPES, error_shapes
+from mpido.models.column.model_error import EDDY_PASSAGE, SHAPES, error_shapes
 from mpido.models.column.physics import Physics
 from mpido.models.column.seawater import Seawater
 from mpido.models.column.space import ColumnSpace
@@ -50,9 +51,30 @@ class ColumnDynamics(Dynamics):
                 some = slice(first, first + MEMBERS_AT_ONCE)
                 columns = dict(zip(self.parameters, np.ascontiguousarray(values[some].T), strict=True))
                 for run in self._runs(start, end):
-                    self._run(out[:, some], columns, *run)
+                    with self._keeping_to_budget(out[:, some], run[1] - run[0]):
+                        self._run(out[:, some], columns, *run)
         out[:, ~np.isfinite(out).all(axis=0)] = np.nan
         return ranks.gather(out).reshape(states.shape)
+
+    @contextmanager
+    def _keeping_to_budget(self, states: Array, time: float) -> Iterator[None]:
+        """Book the heat that a run brings, and take back some of what process noise has lent.
+
+        All depths give alike, which leaves the stratification as it is.
+        """
+        budget, share = states[self.space.budget], -math.expm1(-time / EDDY_PASSAGE)
+        if not len(budget):
+            yield
+            return
+        temperature = states[self.space.part("temperature", self.space.now)]
+        temperature -= share * (self._mean_temperature(states) - budget)
+        budget -= self._mean_temperature(states)
+        yield
+        budget += self._mean_temperature(states)
+
+    def _mean_temperature(self, states: Array) -> Array:
+        temperature = states[self.space.part("temperature", self.space.now)]
+        return self.model.levels.thickness @ temperature / self.model.column.depth
 
     def _runs(self, start: float, end: float) -> Iterator[tuple[float, float, float]]:
         """Yield each run's start and end, and for how long the means have been gathered by then."""
@@ -111,9 +133,15 @@ class ColumnDynamics(Dynamics):
         rows[:, self.space.now] = rows[:, self.space.seen] = profiles.reshape(len(profiles), -1)
         return rows
 
+    def _on_budget(self, rows: Array) -> Array:
+        """Return rows whose heat is all their own, as a start's is."""
+        if self.model.learns_heat_bias:
+            rows[:, self.space.budget] = self._mean_temperature(rows.T)[:, None]
+        return rows
+
     def first_guess(self, parameters: Array, time: float) -> Array:
         columns = dict(zip(self.parameters, parameters.T, strict=True))
-        return self._rows(self.model.first_profiles(columns, time, len(parameters)))
+        return self._on_budget(self._rows(self.model.first_profiles(columns, time, len(parameters))))
 
     def first_members(self, parameters: Array, time: float, rng: np.random.Generator) -> Array:
         states = self.first_guess(parameters, time)
@@ -127,7 +155,7 @@ class ColumnDynamics(Dynamics):
         return self._rows(error_shapes(self.model, state[self.space.now].reshape(self.shape), count))
 
     def perturbations(self) -> Array:
-        return self.noise_basis(SHAPES)
+        return self._on_budget(self.noise_basis(SHAPES))
 
     def random_forcing(self) -> Array:
         rows = self.zeros(len(self.sizes))

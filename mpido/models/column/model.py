@@ -114,6 +114,10 @@ class ColumnModel(Model):
         return self.column.physics and has_wind and not {"heat_flux", "stress_u"} <= self.fluxes.keys()
 
     @property
+    def learns_heat_bias(self) -> bool:
+        return self.column.physics and not self.column.surface.heat_bias.names.isdisjoint(self.uncertain)
+
+    @property
     def initial_formulas(self) -> dict[str, Formula]:
         return {name: own.initial or Formula(f"given_{name}") for name, own in self.column.fields.items()}
 

@@ -2,6 +2,9 @@
 
 What a column lacks is mostly the flow around it. That lifts and lowers the water, which shows where the
 gradients are, and brings other water, which a mixed layer takes up as a whole.
+
+Such noise has no memory, so its heat would add up without bound, and pass for a bias of the fluxes. Where
+that bias is learned, the noise only lends its heat, as an eddy does that moves on.
 """
 
 from typing import TYPE_CHECKING
@@ -17,6 +20,7 @@ SHAPES = 20  # of each kind
 HEAVE = 20.0  # metres in a time scale, at a level of one
 LAYER_CONTRAST = 0.5  # of a scale, by which waters differ that are replaced independently
 DEPTH_CONTRAST = 300.0  # metres that count for as much
+EDDY_PASSAGE = 30 * 86400.0  # seconds in which lent heat is taken back: some 100 km at 4 cm/s
 TRACE = 0.02  # of a tracer's scale, which may arrive where there is none
 
 

@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
 TURBULENT_SPEED = 0.3  # so large a scale that no mode is spent on the turbulence alone
 PROCESS_SIZES = 3.0  # in the scale of a random process
+BUDGET_SCALE = 0.2  # so small that a day's doubt of the flux is never cut off: a year of such cuts is a bias
 
 
 class ColumnSpace(StateSpace):
     """Every rank holds a whole state, and the first counts it. A row has these parts, if the model has:
 
     `now`, each profile in turn; `seen`, their means over the readings' bin so far; `speed`, the root of the
-    turbulent energy on the faces; and the `random` processes. Readings and results take the means.
+    turbulent energy on the faces; the `random` processes; and the `budget`, the mean temperature that the
+    column's own fluxes account for. Readings and results take the means.
     """
 
     coordinates = ("depth",)
@@ -36,9 +38,10 @@ class ColumnSpace(StateSpace):
             scales * np.sqrt(count) if model.bin else [],
             [TURBULENT_SPEED * np.sqrt(count)] * (count + 1) * has_energy,
             [PROCESS_SIZES * process.size for process in column.random.values()],
+            [BUDGET_SCALE] * model.learns_heat_bias,
         ]
         ends = pairwise(accumulate(map(len, parts), initial=0))
-        self.now, means, self.speed, self.random = starmap(slice, ends)
+        self.now, means, self.speed, self.random, self.budget = starmap(slice, ends)
         self.seen = means if model.bin else self.now
         super().__init__(self.counts / np.concatenate(parts) ** 2, ranks)
         cells = OwnCells(
