@@ -92,6 +92,23 @@ def test_heat_and_salt_are_conserved(scheme, flux, stress, levels, step):
     assert salt == pytest.approx(0, abs=1e-8)
 
 
+@pytest.mark.parametrize(("bias", "left"), [("b", np.exp(-1)), (7, 1)])
+def test_process_noise_only_lends_its_heat_where_a_bias_is_learned(bias, left):
+    column = {"temperature": {"initial": "15 - depth / 20"}, "levels": 8, "surface": {"heat_bias": bias}}
+    column["mixing"] = {"scheme": "none", "diffusivity": 0}
+    dynamics = dynamics_of(column, max_step=DAY, parameters={"b": {"normal": [0, 10]}})
+    parameters, thickness = np.full((2, len(dynamics.parameters)), 7.0), dynamics.model.levels.thickness
+    before = dynamics.first_guess(parameters, 0.0)
+    before[1] += dynamics.noise_around(before[0], 3)[0]  # a lift
+    after = dynamics.carry(before.T[:, None], parameters, 0.0, 30 * DAY)[:, 0].T
+    gained = profile(dynamics, after - before, "temperature") @ thickness
+    assert gained * dynamics.seawater.heat_capacity / (30 * DAY) == pytest.approx(7)
+    lent, kept = (profile(dynamics, np.diff(states, axis=0), "temperature") for states in (before, after))
+    mean = np.average(lent, weights=thickness)
+    assert abs(mean) > 0.1
+    np.testing.assert_allclose(kept, lent - (1 - left) * mean, atol=1e-9)
+
+
 @pytest.mark.parametrize("growth", [1, 200])
 def test_nitrogen_is_conserved_and_stays_positive(growth):
     """The quicker uptake would empty a cell many times in a step."""

@@ -63,6 +63,15 @@ def test_built_in_cases_follow_their_records(tmp_path, name, only, end, variable
         assert own["innovation"].std() < 0.7 * own["reading_value"].std()
 
 
+@needs_shared
+@pytest.mark.slow
+def test_the_bias_at_papa_is_what_the_heat_budget_lacks(tmp_path):
+    words = ["run", "papa", "--only", "richardson", "--out", tmp_path, "-n", 1, "--no-report"]
+    command(*words, cwd=SHARED / "data" / "column" / "papa")
+    bias = json.loads((tmp_path / "summary.json").read_text())["parameters"]["bias"]
+    assert bias["mean"][-1] == pytest.approx(2 - 39, abs=8)  # stored, less what goes in
+
+
 def test_a_column_is_smoothed_and_advised_by_depth(tmp_path):
     mpido.run(
         EXAMPLES / "mixing.toml", {"time.end": "1 d"}, out=tmp_path, only="tke", report=False, quiet=True

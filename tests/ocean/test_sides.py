@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from ocean.member import Sea
 
+from mpido.models.ocean.series import ForcingSeries
+from mpido.models.ocean.spectral_lines import spectral_lines
+
 G, DEPTH, M2, K1 = 9.81, 20, 2 * np.pi / 44714.16, 2 * np.pi / 86164.09
 SPEED = np.sqrt(G * DEPTH)
 STILL = {"depth": DEPTH, "coriolis": 0, "advection": False}
@@ -60,12 +63,52 @@ def test_a_difference_of_level_reaches_a_strait_whole(layer):
     np.testing.assert_allclose(sea["u"], G * 0.03 / 4e4 / 2e-4, rtol=0.01)
 
 
-def test_a_short_pulse_leaves_through_a_side_that_holds_a_tide():
-    pulse = "exp(-((x - 3e4) / 6e3)^2)"
-    start = {"eta": pulse, "u": f"-{G / SPEED} * {pulse}"}
-    sea = channel({"tides": {"M2": {"amplitude": 1e-6}}}, "open", initial=start)
-    assert sea.run(1200)["eta"].max() > 0.9
-    assert np.abs(sea.run(5500)["eta"]).max() < 0.1
+def left_of_a_pulse(west, width, length):
+    """Return its height before and after it meets the west side. A crest less a trough has no tide."""
+    shape, seas = f"exp(-(x / {width} - 5)^2)", []
+    for height in (1, -1):
+        start = {"eta": f"{height} * {shape}", "u": f"{-height * G / SPEED} * {shape}"}
+        ocean = STILL | {"boundaries": {"west": west, "east": "open"}, "initial": start}
+        seas.append(Sea([length, 4 * width / 3], width / 3, ocean, time_scale="3 h"))
+    times = np.array([3, 13]) * width / SPEED
+    return [np.abs(seas[0].run(time)["eta"] - seas[1].run(time)["eta"]).max() / 2 for time in times]
+
+
+@pytest.mark.parametrize("source", ["table", "gauge"])
+def test_a_short_pulse_leaves_through_a_side_that_holds_a_tide(source, tmp_path):
+    hours = 3600.0 * np.arange(100)
+    west = TIDE if source == "table" else gauge(tmp_path, "a.csv", hours, (0.5 * np.cos(M2 * hours)).round(3))
+    before, after = left_of_a_pulse(west, 6e3, 1e5)
+    assert before > 0.9 and after < 0.1
+
+
+def lines_of(times, levels):
+    return spectral_lines(ForcingSeries(times, np.zeros((1, 2)), levels.round(3)[:, None]))
+
+
+@pytest.mark.parametrize(("interval", "days"), [(3600, 5), (360, 30), (600, 2)])
+def test_a_files_sinusoids_are_found_unless_it_has_more_to_it(interval, days):
+    times = np.delete(np.arange(0.0, days * 86400, interval), [-7, -20])
+    tide = 0.3 + 0.5 * np.cos(M2 * times - 1) + 0.2 * np.sin(K1 * times)
+    np.testing.assert_allclose(lines_of(times, tide), [0, K1, M2], rtol=0.01)
+    assert not lines_of(times, tide + 0.1 * np.exp(-(((times - 0.9 * times[-1]) / 2e4) ** 2)))
+
+
+def surges(times):
+    """Return a level like a gauge's, with a tide and with weather of all periods from half a day."""
+    frequencies, phases = np.random.default_rng(0).uniform(0, [[M2], [2 * np.pi]], (2, 60))
+    return 0.1 * np.cos(M2 * times) + np.cos(np.outer(times, frequencies) + phases) @ (
+        0.05 / (1 + frequencies / 2e-5)
+    )
+
+
+def test_a_measured_level_is_delivered_and_lets_a_much_shorter_pulse_leave(tmp_path):
+    hours = 3600.0 * np.arange(120)
+    west = gauge(tmp_path, "a.csv", hours, given := surges(hours))
+    missed = levels(channel(west, "open"), hours[6:]) - given[6:]
+    assert np.linalg.norm(missed) < 0.05 * np.linalg.norm(given[6:] - given.mean())
+    before, after = left_of_a_pulse(west, 330, 5500)
+    assert before > 0.9 and after < 0.1
 
 
 def test_the_level_slopes_from_a_straits_gauges_as_the_current_asks(tmp_path):

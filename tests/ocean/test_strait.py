@@ -8,6 +8,7 @@ from ocean.test_learning import run
 from support import SHARED, needs_shared
 
 from mpido.assimilation.filter import Assimilator
+from mpido.assimilation.schedule import plan_schedule
 from mpido.case.case import Case
 from mpido.dynamics.interface import Batch
 from mpido.session import cost
@@ -47,6 +48,30 @@ def test_a_gauged_sea_starts_with_errors_that_its_parameters_do_not_decide(tmp_p
     assert np.linalg.norm(level[2:]) > 0.3 and np.linalg.norm(error[2:]) > 0.01
 
 
+@pytest.mark.parametrize("error", [0.01, "2 * doubt"])
+def test_a_current_at_a_point_is_in_doubt_by_a_share_of_the_speed(tmp_path, error):
+    tables = strait(tmp_path, 0)
+    meters = {"time": 3600, "x": 2e4, "y": 5e3, "u": 9, "v": 9, "centimetres": 9, "patch": 9}
+    pd.DataFrame([meters]).to_csv(tmp_path / "meters.csv", index=False)
+    tables["observations"]["files"] += [str(tmp_path / "meters.csv")]
+    tables["observations"]["errors"] |= {"u": error, "v": 0.01, "centimetres": 0.01, "patch": 0.01}
+    tables["quantities"] = {
+        "centimetres": {"formula": "100 * u"},
+        "patch": {"formula": "u", "footprint": 3e3},
+    }
+    tables["parameters"]["doubt"] = 0.005 if error == 0.01 else {"lognormal": [0.005, 1e-4]}
+    tables["ocean"]["initial"] = {"u": 0.3, "v": 0.4}
+    case = Case.from_tables(tables | {"prior": {"kind": "given"}})
+    model, schedule = case.candidates["model"], plan_schedule(case)
+    assimilator = Assimilator(model, model.build(MPI.COMM_SELF), 0)
+    state = assimilator.prior(0.0).state
+    readings = assimilator.observation_model(schedule).against(state, 1)
+    names = schedule.readings.table["variable"][schedule.rows(1)]
+    found = dict(zip(names, readings.errors * readings.factors(state.parameters[:1])[0], strict=True))
+    shares = {"u": 0.2, "v": 0.2, "centimetres": 20, "patch": 0, "eta": 0}
+    assert found == pytest.approx({name: np.hypot(0.01, 0.5 * own) for name, own in shares.items()}, rel=1e-3)
+
+
 def test_the_estimate_of_memory_counts_an_implicit_steps_stages(tmp_path):
     model = Case.from_tables(strait(tmp_path, 0)).candidates["model"]
     explicit = model.model_copy(update={"max_step": 30.0})
@@ -80,3 +105,4 @@ def test_a_day_of_the_oresund_gives_the_current_that_no_gauge_sees(tmp_path):
     n = summary["parameters"]["n"]
     assert abs(n["mean"][-1] - 0.031) < 2 * n["std"][-1] < 0.02  # DHI's
     assert np.hypot(*(summary["withheld"][name]["rmse"] for name in "uv")) < 0.25
+    assert min(summary["withheld"][name]["spread"] for name in "uv") > 0.1  # the case states 0.08

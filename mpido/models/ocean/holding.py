@@ -6,7 +6,8 @@ filter that follows the side's current: about zero frequency it is that of Blumb
 about any other a resonator. Both only store energy, so they are stable in any basin.
 
 A pulse that lasts a time T is reflected in the share T * (the sum of the holds' rates) / 2. The rates are
-therefore the least that deliver the level.
+therefore the least that deliver the level. A measured level has all periods down to some, which takes a high
+rate, so only very short pulses leave then.
 """
 
 import math
@@ -16,6 +17,7 @@ import numpy as np
 
 from mpido.models.ocean.rhythms import Rhythm, Spectrum, probes, series_frequency, values_at
 from mpido.models.ocean.settings import DAY
+from mpido.models.ocean.spectral_lines import spectral_lines
 from mpido.models.ocean.tides import astronomy
 from mpido.models.ocean.waters import Waters, sets_flow
 
@@ -56,13 +58,17 @@ def _has_level(model: "OceanModel", name: str) -> bool:
     return side.states_level or bool(side.tides) or "eta" in model.series.get(name, {})
 
 
-def _spectrum(model: "OceanModel", name: str) -> Spectrum:
-    """Return the lines of a side's formula and tides that matter."""
+def _spectrum(model: "OceanModel", name: str, of_file: list[float]) -> Spectrum:
+    """Return the lines of a side's formula and tides that matter, and all those of its file."""
     side, known = model.sides[name], probes(model, name)
     frequencies, amplitudes = Rhythm(side.eta, known).spectrum()
     for constituent, tide in side.tides.items():
         frequencies = np.r_[frequencies, astronomy(constituent, None, 45.0, None).frequency]
         amplitudes = np.r_[amplitudes, np.abs(values_at(tide.amplitude, known, np.zeros(1))).max()]
+    frequencies, amplitudes = (
+        np.r_[frequencies, of_file],
+        np.r_[amplitudes, [amplitudes.max() or 1] * len(of_file)],
+    )
     matters = amplitudes >= SLIGHT * amplitudes.max()
     return Spectrum(frequencies[matters], amplitudes[matters])
 
@@ -76,8 +82,10 @@ def _tuned(model: "OceanModel", name: str, crossing: float) -> list[Hold]:
         """Return the hold for all frequencies up to one, whose error is a lag."""
         return Hold(0.0, max(top * load(top) / LEVEL_ERROR, 6 / model.typical_time.length))
 
-    frequencies, amplitudes = _spectrum(model, name)
-    if series := model.series.get(name, {}).get("eta"):
+    series = model.series.get(name, {}).get("eta")
+    lines = spectral_lines(series) if series else []
+    frequencies, amplitudes = _spectrum(model, name, lines)
+    if series and not lines:
         return [steady(max(series_frequency(series), SEMIDIURNAL, *frequencies))]
     is_slow = frequencies < SLOW
     has_surge = any(process.kind == "sea_level" for process in model.ocean.random.values())

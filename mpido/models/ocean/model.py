@@ -18,6 +18,7 @@ from mpido.models.model import CaseContext, Workload
 from mpido.models.ocean.gauged import with_usual_errors
 from mpido.models.ocean.preparing import with_mesh, with_phases
 from mpido.models.ocean.settings import AUTO, DAY, GRAVITY, OceanSettings, OceanSide, RandomProcess
+from mpido.models.ocean.spectral_lines import spectral_lines
 from mpido.models.ocean.waters import check_ocean, depth_of, error_length, sets_flow, wet_cells
 from mpido.parallel.installed import require_petsc
 from mpido.settings.mistakes import Key, Mistake, dotted
@@ -149,6 +150,9 @@ class OceanModel(FluidModel):
                 past = (series.times >= 0) & (series.times <= until)
                 checksum = zlib.crc32(series.times[past].tobytes() + series.values[past].tobytes())
                 derived[f"the checksum of {name} in the {place} file, up to the last reading,"] = checksum
+                if name == "eta" and place in self.open_sides and not sets_flow(self, place):
+                    lines = " ".join(f"{own * DAY / math.tau:.1f}" for own in spectral_lines(series))
+                    derived[f"the set of cycles a day at which the {place} side is held"] = lines
         return derived
 
     @property
