@@ -6,6 +6,7 @@ Times are CPU seconds of the slowest rank.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,22 @@ from mpido.session.cost import peak_bytes, step_seconds
 
 POINTS = [f"free_surface:{point}" for point in ("6000:1", "1900:1", "1900:2", "1900:8")]
 POINTS += ["rigid_lid:6000:1", "rigid_lid:1900:1"]
+FIRST_STEP = """
+import json, resource, sys, time
+sys.path.insert(0, "benchmarks")
+import large_domain
+from mpido.dynamics.stepping import Stepper
+
+def first_step(*arguments, step=Stepper.step):
+    began = time.process_time()
+    step(*arguments)
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(json.dumps({"step": time.process_time() - began, "peak_bytes": peak}))
+    sys.exit()
+
+Stepper.step = first_step
+large_domain.measure_here("rigid_lid", float(sys.argv[1]))
+"""
 
 
 def mediterranean(layer, spacing):
@@ -58,6 +75,20 @@ def measure_here(layer, spacing):
             "estimated_step_seconds": step_seconds(case.truth),
         }
         print(json.dumps({"layer": layer} | vars(point) | figures), flush=True)
+
+
+def against_released(released, spacing=1900):
+    """Return the CPU seconds of a rigid lid's step and the peak bytes, here and in a checkout of 0.1.0.
+
+    That is stopped after one bare step, which spares a quarter of an hour and can only flatter it.
+    """
+    words = [sys.executable, "-c", FIRST_STEP, str(spacing)]
+    theirs = subprocess.check_output(words, cwd=released, env=os.environ | {"PYTHONPATH": str(released)})
+    ours = json.loads(subprocess.check_output([sys.executable, __file__, f"rigid_lid:{spacing}:1"]))
+    return {
+        "released": json.loads(theirs),
+        "ours": {"step": ours["seconds"]["evolve"] / ours["steps"], "peak_bytes": ours["peak_bytes"]},
+    }
 
 
 if __name__ == "__main__":

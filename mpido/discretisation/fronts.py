@@ -17,6 +17,7 @@ from mpido.discretisation.splitting import Box, quarters
 from mpido.parallel.mpi_communicator import TRAFFIC
 
 PANEL = 96  # cells that are eliminated together
+NEGLIGIBLE = 1e-14  # of the weights, which sum to one at most, by which a cell follows the rim
 Places = Mapping[int, Array]  # by the other rank, the rows of a vector that go there or come from there
 
 
@@ -109,6 +110,13 @@ def _by_value(values: Array) -> dict[int, Array]:
     return {int(value): np.flatnonzero(values == value) for value in np.unique(values)}
 
 
+def _low_rank(weights: Array) -> tuple[Array, Array]:
+    """Return two thin factors. The inner cells meet the rim at four points, and else feel it smoothly."""
+    left, sizes, right = np.linalg.svd(weights, full_matrices=False)
+    kept = sizes > NEGLIGIBLE
+    return left[:, kept] * sizes[kept], right[kept]
+
+
 class Front:
     """One group's equations. Each rank holds a piece of a vector: some inner cells, then some of the rim.
 
@@ -141,7 +149,9 @@ class Front:
         parts = matrix.reshape(row.size, self.length, column.size, self.length)[..., : self.inner]
         width = column.size * self.inner
         self.inverse = -parts[:, : self.inner].reshape(row.size * self.inner, width)
-        self.coupling = -parts[:, self.inner :].reshape(row.size * self.outer, width)
+        self.to_rim, self.from_inner = _low_rank(
+            -parts[:, self.inner :].reshape(row.size * self.outer, width)
+        )
 
         (rows, down), (columns, across) = self._here(outer)
         piece = np.flatnonzero(self.owners[outer] == whole.rank)
@@ -216,9 +226,10 @@ class Front:
         own, count = _carried(whole, right, self.sent, self.received, self.length), right.shape[1]
         inner = _gathered(column, own[: self.inner])
         parts = [
-            (matrix @ inner).reshape(row.size, each, count)
-            for matrix, each in ((self.inverse, self.inner), (self.coupling, self.outer))
+            (self.inverse @ inner).reshape(row.size, self.inner, count),
+            (self.to_rim @ (self.from_inner @ inner)).reshape(row.size, self.outer, count),
         ]
+        TRAFFIC["products"] += count * (self.inverse.size + 2 * (self.to_rim.size + self.from_inner.size))
         change = _summed(row, np.concatenate(parts, axis=1).reshape(-1, count))
         self.known = change[: self.inner]
         return (own + change)[self.inner : self.inner + self.kept]
@@ -229,7 +240,8 @@ class Front:
         own = np.zeros((self.length, rim.shape[1]))
         own[: self.inner], own[self.inner : self.inner + self.kept] = self.known, rim
         if self.outer:
-            own[: self.inner] += _summed(column, self.coupling.T @ _gathered(row, own[self.inner :]))
+            felt = self.to_rim.T @ _gathered(row, own[self.inner :])
+            own[: self.inner] += _summed(column, self.from_inner.T @ felt)
         return _carried(whole, own, self.received, self.sent, self.given)
 
 

@@ -110,13 +110,13 @@ class Grid:
 
     def exchange(self, fields: Array) -> None:
         """Fill the ghosts of contiguous fields from their owners."""
+        TRAFFIC["exchanges"] += 1
+        TRAFFIC["fields"] += (count := fields.size // self.size)
         if self.comm.size == 1:
             if any(self.periodic):
                 copy_points(fields.reshape(-1, self.size, copy=False), *self._ghost_sources[::2])
             return
-        count = fields.size // self.size
-        sent = 8 * count * self._foreign_ghosts
-        TRAFFIC.update(exchanges=1, fields=count, messages=self._neighbours, bytes=sent)
+        TRAFFIC.update(messages=self._neighbours, bytes=8 * count * self._foreign_ghosts)
         if count not in self._forests:
             ghosts, owners, there, sizes = self._ghost_sources
             field = np.arange(count)[:, None]

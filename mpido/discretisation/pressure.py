@@ -264,7 +264,7 @@ class PressureProjection:
             ksp.matSolve(*matrices)
             solution *= sizes
             iterations = len(rows) * ksp.getIterationNumber()  # PETSc tells of the last row only
-            TRAFFIC.update(iterations=iterations, reductions=2 * iterations * (grid.comm.size > 1))
+            TRAFFIC["reductions"] += 2 * iterations
         reason = ksp.getConvergedReason()
         if reason == PETSc.KSP.ConvergedReason.DIVERGED_NANORINF:
             raise Diverged("the pressure is no longer finite")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpido.arrays import Array
+from mpido.arrays import KEPT_BYTES, Array, release_heap
 from mpido.dynamics.collocation_samples import CollocationSamples
 from mpido.dynamics.member_files import MemberFiles
 from mpido.dynamics.plane_waves import PlaneWaves
@@ -173,6 +173,8 @@ class Dynamics(ABC):
         return self.time_scale / 6
 
     def zeros(self, rows: int) -> Array:
+        if 8 * rows * self.space.size > KEPT_BYTES:
+            release_heap()
         return aligned_zeros(rows, self.space.size)
 
     def copy_of(self, rows: Array) -> Array:

@@ -1,5 +1,6 @@
 """The communicator of several MPI ranks. Importing this module starts MPI."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -9,7 +10,7 @@ from mpido.parallel.communicator import Communicator, T
 from mpido.parallel.mpi import MPI
 from mpido.parallel.world import wait_for_all
 
-TRAFFIC: Counter[str] = Counter()  # what this rank has sent and solved so far, for scaling studies
+TRAFFIC: Counter[str] = Counter()  # what this rank has called for and sent so far, for scaling studies
 
 
 class MpiCommunicator(Communicator):
@@ -17,9 +18,10 @@ class MpiCommunicator(Communicator):
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
 
     def _reduced(self, local: Array, operation: MPI.Op) -> Array:
+        TRAFFIC["reductions"] += 1
+        TRAFFIC["reduced"] += 8 * np.size(local)
         if self.size == 1:
             return local
-        TRAFFIC["reductions"] += 1
         total = np.array(local, order="C")
         self.comm.Allreduce(MPI.IN_PLACE, total, operation)
         return total
@@ -31,7 +33,7 @@ class MpiCommunicator(Communicator):
         return self._reduced(local, MPI.MAX)
 
     def max(self, local: float) -> float:
-        TRAFFIC["reductions"] += self.size > 1
+        TRAFFIC["reductions"] += 1
         return local if self.size == 1 else self.comm.allreduce(local, op=MPI.MAX)
 
     def each(self, local: T) -> list[T]:
@@ -39,4 +41,17 @@ class MpiCommunicator(Communicator):
         return self.comm.allgather(local)
 
     def gather(self, local: Array) -> Array:
-        return local if self.size == 1 else np.concatenate(self.comm.allgather(local), axis=-1)
+        whole = local if self.size == 1 else self._joined(local)
+        TRAFFIC.update(gathers=1, gathered=whole.nbytes)
+        return whole
+
+    def _joined(self, local: Array) -> Array:
+        """Pickles would cost each rank some microseconds for every other."""
+        self.comm.Allgather(
+            np.array([local.shape[-1], ord(local.dtype.char)]), told := np.empty((self.size, 2), int)
+        )
+        counts, dtype = told[:, 0], np.result_type(*map(chr, np.unique(told[:, 1])))
+        columns = np.ascontiguousarray(np.moveaxis(local, -1, 0), dtype)
+        whole = np.empty((counts.sum(), *columns.shape[1:]), dtype)
+        self.comm.Allgatherv(columns, [whole, counts * math.prod(columns.shape[1:])])
+        return np.ascontiguousarray(np.moveaxis(whole, 0, -1))

@@ -28,7 +28,7 @@ START_UP_BYTES = 300e6  # of a rank: Python, MPI and the libraries
 GRID_BYTES = 900.0  # a cell: masks, stencils and the pressure solver
 COPIES = 8  # of the rows, during a step
 ROW_SECONDS, PAIR_SECONDS, SAMPLE_SECONDS = 2.5e-8, 1.5e-9, 2e-10  # a step, for each value
-DIRECT_SECONDS, MULTIGRID_SECONDS, DIRECT_CELLS = 1e-8, 4e-7, 1_000_000  # a cell and pressure solve
+TRANSFORM_SECONDS, DISSECTION_SECONDS, TRANSFORM_CELLS = 1e-8, 3e-8, 1_000_000  # a cell and pressure solve
 STEP_SECONDS = 1e-3
 SKEWED = 0.2  # of the steps on a grid, which take third moments
 FILTER_SECONDS = 3e-7  # a sample and pair of modes
@@ -83,7 +83,7 @@ def time_step(model: Model) -> float:
 
 def _row_seconds(model: Model) -> float:
     """Return the time of one step for one row."""
-    pressure = DIRECT_SECONDS if cells(model) <= DIRECT_CELLS else MULTIGRID_SECONDS
+    pressure = TRANSFORM_SECONDS if cells(model) <= TRANSFORM_CELLS else DISSECTION_SECONDS
     return ROW_SECONDS * _entries(model) + model.workload().pressure_solves * pressure * cells(model)
 
 

@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import shutil
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +15,6 @@ from mpido.io.files import atomically, draft_of
 FORMAT = 2  # of the files in pieces/
 RESULTS_FORMAT = 1  # of those beside it, which users open
 NEARLY_FULL = 1_000_000  # bytes
-CHECKED_BYTES = 2**28  # one rank reads them, so a larger file's rest is checked by its length alone
 
 
 class Damaged(InputError):
@@ -36,12 +34,6 @@ def check_format(version: Any, path: Path, newest: int = FORMAT) -> int:
             f"{path}: it has format {version}, and this mpido reads up to format {newest}; upgrade mpido"
         )
     return int(version)
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        length = str(os.fstat(file.fileno()).st_size).encode()
-        return f"{zlib.crc32(file.read(CHECKED_BYTES), zlib.crc32(length)):08x}"
 
 
 @contextmanager

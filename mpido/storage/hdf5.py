@@ -68,7 +68,7 @@ def write_together(
     """Write a file that appears whole or not at all.
 
     The first rank lays it out, all fill in their own parts, and the first finishes and renames it: to
-    `path`, or to a `name` that depends on the finished draft.
+    `path`, or to a `name` that all the ranks work out from the finished draft.
     """
     import h5py
 
@@ -90,8 +90,9 @@ def write_together(
                         fill(file)
         comm.Barrier()
         finish(draft)
+        target = name(draft) if name else path
         if comm.rank == 0:
-            publish(draft, name(draft) if name else path)
+            publish(draft, target)
     comm.Barrier()
 
 

@@ -19,7 +19,9 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.records import CycleDetails, CycleRecord
 from mpido.dynamics.state_space import OwnCells
-from mpido.storage.formats import FORMAT, Damaged, check_format, checksum, damaged, reading
+from mpido.parallel.communicator import communicator_of
+from mpido.storage.checksums import checksum
+from mpido.storage.formats import FORMAT, Damaged, check_format, damaged, reading
 from mpido.storage.hdf5 import DraftFile, write_together, write_window
 from mpido.storage.migrations import piece_as_segment
 from mpido.storage.schemas import StoredRecord
@@ -232,5 +234,7 @@ def write_segment(
             start = (0, *[0] * len(count), *corner)
             write_window(file[f"maps/{name}"], start, np.stack([maps[name] for maps in mapped]))
 
-    path = directory / f"{stem}.h5"
-    write_together(comm, path, define, fill, name=lambda draft: path.with_stem(f"{stem}-{checksum(draft)}"))
+    path, ranks = directory / f"{stem}.h5", communicator_of(comm)
+    write_together(
+        comm, path, define, fill, name=lambda draft: path.with_stem(f"{stem}-{checksum(draft, ranks)}")
+    )

@@ -10,8 +10,9 @@ from typing import Any
 from mpido.errors import InputError
 from mpido.mesh.outlines import built_in_outlines
 from mpido.observations.wildcards import matching_files
+from mpido.storage.checksums import checksum
 from mpido.storage.folder import Folder
-from mpido.storage.formats import checksum, damaged, writing
+from mpido.storage.formats import damaged, writing
 from mpido.storage.manifest import CaseRecord
 
 FILE_KEYS = ("outline", "mesh", "relief", "depth", "mask", "coasts", "file", "parent", "path", "state")

@@ -12,8 +12,9 @@ import pyarrow.parquet as parquet
 from mpido.arrays import Array
 from mpido.io.files import draft_of, publish
 from mpido.observations.readings import Readings
+from mpido.storage.checksums import checksum
 from mpido.storage.folder import Folder
-from mpido.storage.formats import FORMAT, check_format, checksum, damaged, reading, writing
+from mpido.storage.formats import FORMAT, check_format, damaged, reading, writing
 from mpido.storage.manifest import Manifest
 from mpido.storage.migrations import FORMAT_1_READINGS, readings_from_1
 from mpido.storage.schemas import ReadingsNote

@@ -1,4 +1,4 @@
-"""Under mpiexec: project flows on ragged seas, split in the given ways, and check them against one rank's.
+"""On six ranks: project flows on ragged seas, split in the given ways, and check them against one rank's.
 
 Each argument is a split, such as 2x3, which the first so many ranks take.
 """
@@ -12,7 +12,9 @@ from mpi4py import MPI
 from mpido.discretisation import fronts, pressure
 from mpido.discretisation.grid import Grid, Stagger, X, Y
 from mpido.kernels.simd import TILE, aligned_zeros
+from mpido.parallel.mpi_communicator import TRAFFIC, MpiCommunicator
 from mpido.parallel.world import together, wait_for_all
+from mpido.workflows.scale.projection import front_counts
 
 CELLS, ROWS = (31, 22), TILE + 2
 SEAS = ("closed", "open", "periodic", "leaking")
@@ -41,6 +43,25 @@ def projected(comm, split, sea, water):
     return grid, grid.block(np.hstack([flows, level]).reshape(ROWS, 3, -1))
 
 
+def check_counts(world, side=40):
+    """The model of scaling knows what a solve sends, and what it multiplies."""
+    grid = Grid(world, (3 * side, 2 * side), 1.0, split=(3, 2))
+    helmholtz = pressure.PressureProjection(grid, np.ones((2, grid.size)), leak=np.full(grid.size, 1e-3))
+    before = TRAFFIC.copy()
+    helmholtz.relax(aligned_zeros(ROWS, 2 * grid.size), aligned_zeros(ROWS, grid.size))
+    counted, modelled = TRAFFIC - before, front_counts((range(3), range(2)), (3, 2), side, ROWS)[0]
+    assert not counted["reductions"] and not counted["exchanges"]
+    for name in ("messages", "bytes", "products"):
+        assert 0.6 < grid.communicator.max(counted[name]) / modelled[name] < 1.1, (counted, modelled)
+
+
+def check_gather(ranks):
+    """Parts may be uneven or empty, and an empty one may have another type."""
+    parts = [np.arange(2.0 * rank).reshape(2, rank) + 0.5 for rank in range(ranks.size)]
+    mine = parts[ranks.rank] if ranks.rank else np.zeros((2, 0), int)
+    np.testing.assert_array_equal(ranks.gather(mine), np.hstack(parts))
+
+
 def main(splits):
     world, fronts.PANEL, pressure.TRANSFORM_LIMITS["faces"] = MPI.COMM_WORLD, 7, -1
     for split in splits:
@@ -51,6 +72,8 @@ def main(splits):
             expected = whole[:, :, slice(*grid.ranges[X]), slice(*grid.ranges[Y])]
             np.testing.assert_allclose(mine, expected, rtol=0, atol=1e-10, err_msg=f"{split} {sea} {water}")
         wait_for_all(world)
+    check_counts(world)
+    check_gather(MpiCommunicator(world))
 
 
 if __name__ == "__main__":

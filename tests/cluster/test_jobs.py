@@ -17,7 +17,8 @@ from mpido.cli.main import main
 from mpido.cluster import job as jobs
 from mpido.cluster.site import Site
 from mpido.errors import InputError
-from mpido.workflows.scale.study import projection, read_points
+from mpido.workflows.scale.projection import projection
+from mpido.workflows.scale.study import read_points
 
 HOSTILE = "a b 'c' $(touch planted) `touch planted`; 100% #"
 
@@ -150,10 +151,12 @@ def test_a_scaling_study_counts_what_the_ranks_send(tmp_path):
     done = mpido("scale", "obstacle", *as_words(SHAPES), "-n", 2, "--out", "study")
     (point,) = read_points(tmp_path / "study")
     assert (point.steps, point.rows, point.cells) == (5, 5, 32 * 12) and "efficiency" in done.stdout
-    # Each row is projected at the start and in four stages a step. A field's ghosts are two lines of 13.
-    assert point.traffic["solves"] == 5 * (1 + 4 * 5) / 5 and point.traffic["messages"] >= 4
+    # Each row is projected at the start and in four stages a step, as are five members in one trial step.
+    # A field's ghosts are two lines of 13.
+    assert point.traffic["solves"] == (5 * (1 + 4 * 5) + 5 * (1 + 4)) / 5 and point.traffic["messages"] >= 4
     assert point.traffic["bytes"] == point.traffic["fields"] * 2 * 13 * 8 > 0
     assert point.traffic["reductions"] > 4  # the pressure takes one a stage
+    assert point.analysis["reductions"] > 4 and point.map_bytes == 4 * 4 * 32 * 12
     assert "A model, not a measurement" in (tmp_path / "study" / "scaling.html").read_text()
     assert 1 > projection(point, 2e6, 100)[1] > projection(point, 2e6, 10_000)[1] > 0
 
@@ -169,4 +172,4 @@ def test_rows_too_large_for_the_cache_still_share_a_reduction(tmp_path):
         "study",
     )
     (point,) = read_points(tmp_path / "study")
-    assert point.traffic["reductions"] < point.traffic["solves"] / 3
+    assert point.traffic["reductions"] < point.traffic["solves"] / 2

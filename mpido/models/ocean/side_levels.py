@@ -71,14 +71,18 @@ class SideLevel:
         return self.ranks.sum(whole)
 
     def add(self, batch: Batch, time: float, step: float, out: Array) -> None:
-        current = self._whole(batch.fields[:, self.entries])
-        head = self.turning * (current.cumsum(axis=1) - current / 2 - (current @ self.before_gauge)[:, None])
+        current = batch.fields[:, self.entries]
+        head = np.zeros_like(current)
+        if self.turning:  # only a strait's short sides are worth sending whole
+            whole = self._whole(current)
+            slope = whole.cumsum(axis=1) - whole / 2 - (whole @ self.before_gauge)[:, None]
+            head += self.turning * slope[:, self.places]
         if self.advection:
             inflow = np.maximum(-self.outward * current[: 1 if batch.is_expansion else None], 0)
             loss = -self.outward * current * inflow
             loss[: len(inflow)] /= 2
-            head -= loss - (loss @ self.shares)[:, None]
-        out[:, self.entries] -= step * self.outward * self.per_length * head[:, self.places]
+            head -= loss - self.ranks.sum(loss @ self.shares[self.places])[:, None]
+        out[:, self.entries] -= step * self.outward * self.per_length * head
 
     def decay(self, batch: Batch) -> float:
         inflow = -self.outward * batch.fields[: 1 if batch.is_expansion else None, self.entries]

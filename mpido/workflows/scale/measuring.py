@@ -1,8 +1,8 @@
-"""A few steps, an analysis and a checkpoint of one candidate, measured. Importing this module starts MPI."""
+"""A few steps, an analysis and the writing of one candidate, measured. Importing this module starts MPI."""
 
 import shutil
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,11 +12,13 @@ import numpy as np
 
 from mpido.assimilation.analysis import FilterState
 from mpido.assimilation.filter import Assimilator
+from mpido.assimilation.records import CycleDetails, CycleRecord
 from mpido.assimilation.schedule import Schedule, plan_schedule
 from mpido.assimilation.stopwatch import Stopwatch
 from mpido.case.case import Case
 from mpido.dynamics.interface import Batch
-from mpido.dynamics.stepping import Checkpointer
+from mpido.dynamics.output_maps import output_maps
+from mpido.dynamics.stepping import Checkpointer, Stepper
 from mpido.errors import MpidoError
 from mpido.parallel.machine import peak_memory
 from mpido.parallel.mpi import MPI
@@ -26,6 +28,7 @@ from mpido.session import checkpoint
 from mpido.session.cost import cells
 from mpido.session.warm_up import compile_once
 from mpido.storage.folder import Folder
+from mpido.storage.history_writer import HistoryWriter
 from mpido.workflows.run import Options, Workspace, petsc_options
 from mpido.workflows.scale.study import Point
 
@@ -34,11 +37,12 @@ STEADY = {"prior": {"kind": "kl", "settle": 0}, "do": {"tolerance": 0}}
 
 
 class Meter(Stopwatch, Checkpointer):
-    """Also counts the steps, and the traffic of the forecasts."""
+    """Also counts the steps, and the traffic of each phase."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__(clock)
-        self.steps, self.traffic = 0, Counter[str]()
+        self.seconds["maps"] = 0.0
+        self.steps, self.traffic = 0, defaultdict[str, Counter[str]](Counter)
 
     def check_stop(self) -> None:
         self.steps += 1
@@ -48,22 +52,39 @@ class Meter(Stopwatch, Checkpointer):
         before = TRAFFIC.copy()
         with super().__call__(phase):
             yield
-        if phase == "evolve":
-            self.traffic += TRAFFIC - before
+        self.traffic[phase] += TRAFFIC - before
 
 
-def _cycle(assimilator: Assimilator, estimate: FilterState, schedule: Schedule, steps: int) -> FilterState:
+class MeteredStepper(Stepper):
+    """A trial step, from a time at which another starts too, adds to the cost and not to the count."""
+
+    def __init__(self, usual: Stepper, meter: Meter) -> None:
+        vars(self).update(vars(usual), checkpointer=meter)
+        self.meter, self.starts = meter, set[float]()
+
+    def step(self, batch: Batch, time: float, end: float) -> None:
+        super().step(batch, time, end)
+        self.meter.steps -= time in self.starts
+        self.starts.add(time)
+
+
+def _cycle(
+    assimilator: Assimilator, estimate: FilterState, schedule: Schedule, steps: int
+) -> tuple[FilterState, CycleRecord, CycleDetails]:
     """Take some steps, and analyse readings like the first cycle's, with values near the mean's."""
     state, dynamics, frame = estimate.state, assimilator.dynamics, schedule.frame
     step = dynamics.stable_step(Batch(state.fields, state.parameters, is_expansion=True), estimate.time)
-    end = np.array([estimate.time + (steps - 0.5) * min(step, assimilator.stepper.max_step)])
+    assimilator.stepper.max_step = step = min(
+        0.9 * step, assimilator.stepper.max_step
+    )  # so that all are alike
+    end = np.array([estimate.time + steps * step])
     readings = schedule.readings.take(np.arange(schedule.starts[1]))
     table = readings.table.assign(time=(frame.dates(end + 1) if readings.dated else end + 1)[0])
     schedule = replace(schedule, times=end, readings=replace(readings, table=table))
     observations = assimilator.observation_model(schedule)
     mean = observations.operator(0).apply(state.fields[:1], state.parameters[:1])[0]
     schedule = schedule.with_values(np.exp(mean, out=mean, where=observations.lognormal))
-    return assimilator.cycle(estimate, assimilator.observation_model(schedule), 0)[0]
+    return assimilator.cycle(estimate, assimilator.observation_model(schedule), 0)
 
 
 def measure(
@@ -74,7 +95,7 @@ def measure(
     steps: int = 5,
     clock: Callable[[], float] = time.perf_counter,
 ) -> Point:
-    """Measure the case's first candidate on all the ranks. Its checkpoint is left in `scratch`."""
+    """Measure the case's first candidate on all the ranks. Its files are left in `scratch`."""
     case.only(case.chosen[:1]).check_equations("scale")
     compile_once(world)
     model, idle, watch = case.candidates[case.chosen[0]], peak_memory(), Meter(clock)
@@ -83,9 +104,14 @@ def measure(
         assimilator = Assimilator(model, model.build(world), case.settings.seed)
         prior = assimilator.prior(case.settings.time.start)
         _cycle(assimilator, prior, schedule, 1)
-    assimilator.watch = assimilator.stepper.checkpointer = watch
+    assimilator.watch, assimilator.stepper = watch, MeteredStepper(assimilator.stepper, watch)
     world.Barrier()
-    estimate = _cycle(assimilator, prior, schedule, steps)
+    estimate, record, details = _cycle(assimilator, prior, schedule, steps)
+    with watch("maps"):
+        maps = assimilator.analysis.maps(estimate) or output_maps(assimilator.dynamics, estimate.state.fields)
+        history = HistoryWriter(world, scratch, assimilator.dynamics.space.output_grid)
+        history.add(0, maps, record, details)
+        history.flush()
     with watch("write"):
         checkpoint.save(world, path := scratch / "checkpoint.h5", assimilator.dynamics, estimate)
     if not checkpoint.verified(world, path):
@@ -93,6 +119,10 @@ def measure(
 
     seconds = {phase: world.allreduce(watch.seconds[phase], op=MPI.MAX) for phase in Point.PHASES}
     counts = world.allgather(watch.traffic)
+    traffic, analysis = (
+        {name: max(each[phase][name] for each in counts) / times for name in Point.COUNTS}
+        for phase, times in (("evolve", watch.steps), ("filter", 1))
+    )
     return Point(
         ranks=world.size,
         cells=cells(model),
@@ -101,7 +131,9 @@ def measure(
         seconds=seconds,
         peak_bytes=world.allreduce(peak_memory(), op=MPI.MAX),
         extra_bytes=world.allreduce(peak_memory() - idle, op=MPI.MAX),
-        traffic={name: max(each[name] for each in counts) / watch.steps for name in Point.COUNTS},
+        traffic=traffic,
+        analysis=analysis,
+        map_bytes=world.allreduce(sum(4 * values.size for values in maps.values())),
     )
 
 

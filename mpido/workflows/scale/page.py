@@ -8,7 +8,8 @@ from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from mpido.errors import InputError
 from mpido.report.page import Page, PageSection, PageTable, Plot, figure_style, new_figure
-from mpido.workflows.scale.study import BANDWIDTH, LATENCY, Point, projection, read_points
+from mpido.workflows.scale.projection import BANDWIDTH, CYCLE_STEPS, DISK_BANDWIDTH, LATENCY, projection
+from mpido.workflows.scale.study import Point, read_points
 
 PROJECTED_RANKS = (100, 1000, 10_000)
 PROJECTED_SHARE = 20_000  # cells a rank
@@ -24,7 +25,7 @@ def measured_table(points: Sequence[Point]) -> PageTable:
     ]
     caption = (
         "Each figure is the greatest over the ranks. Messages, bytes and reductions are those of one rank in "
-        "one step, without the messages inside multigrid. Efficiency is that of a step, for each cell."
+        "one step, without the messages inside a KSP. Efficiency is that of a step, for each cell."
     )
     return PageTable([*header, "MB", "MB beyond start-up", "messages", "bytes", "reductions"], rows, caption)
 
@@ -38,10 +39,11 @@ def modelled_table(point: Point) -> PageTable:
                 seconds, efficiency, limit = projection(point, cells, ranks)
                 rows.append([kind, ranks, cells, seconds, f"{efficiency:.0%}", limit])
     caption = (
-        f"A model, not a measurement: the counts on {point.ranks} ranks, with multigrid for the pressure, "
-        f"{LATENCY * 1e6:g} microseconds a message and {BANDWIDTH / 1e9:g} GB/s a rank."
+        f"A model, not a measurement: {CYCLE_STEPS} steps, an analysis and the writing, from the counts on "
+        f"{point.ranks} ranks, with nested dissection for the pressure, {LATENCY * 1e6:g} microseconds "
+        f"a message, {BANDWIDTH / 1e9:g} GB/s a rank, and {DISK_BANDWIDTH / 1e9:g} GB/s to disk."
     )
-    return PageTable(["scaling", "ranks", "cells", "step, s", "efficiency", "largest loss"], rows, caption)
+    return PageTable(["scaling", "ranks", "cells", "cycle, s", "efficiency", "largest loss"], rows, caption)
 
 
 def _plot(name: str, label: str, ranks: list[int], curves: Mapping[str, list[float]]) -> Plot:

@@ -1,0 +1,104 @@
+"""A model that carries a measured cycle to more ranks, each with a square of water. Nothing here starts MPI.
+
+Nothing overlaps: a cycle takes its arithmetic, plus each message's latency and bytes, plus its writing.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mpido.discretisation.splitting import Box, choose_split, quarters
+from mpido.storage.checksums import CHECKED_BLOCK
+from mpido.workflows.scale.study import Point
+
+LATENCY, BANDWIDTH = 2e-6, 1e9  # seconds a message, and bytes a second for each rank of a full node
+FILE_SECONDS, DISK_BANDWIDTH = 0.02, 5e10  # to open and close a shared file, and bytes a second into it
+CHECKPOINT_SHARE = 0.01  # of the time, to which a run keeps its checkpoints
+MEETING_SECONDS, REPORT_SECONDS = 4e-3, 1e-6  # after a cycle: two sleeps, and the root's look at each rank
+FRONT_SECONDS = 1.5e-4  # of Python, in a solve
+CYCLE_STEPS = 20
+NEIGHBOURS = 8
+RIM_RANK = 60  # of a block of the weights between a square's cross and its rim, at most
+ROUTES = 4  # ranks, at most and on average, among which a front's piece of a vector is dealt
+
+
+class Speeds(NamedTuple):
+    """What does not shrink with a rank's share. `benchmarks/scaling.py` measures these."""
+
+    repeated: float = 0.1  # seconds a cycle, on a grid of no size
+    product: float = 1e-10  # seconds a multiplication in a front
+    rim: float = 3e-9  # seconds a cell and row, by which the shared cells slow a rank's own factor
+
+
+USUAL = Speeds()
+
+
+def front_counts(box: Box, split: tuple[int, int], side: float, rows: float) -> tuple[Counter[str], int]:
+    """Return the busiest rank's counts for a solve within a box of ranks, and its piece of the box's rim."""
+    lengths, ranks = [side * len(along) for along in box], len(box[0]) * len(box[1])
+    walls = [(along.start > 0) + (along.stop < count) for along, count in zip(box, split, strict=True)]
+    outer = math.ceil((walls[0] * lengths[1] + walls[1] * lengths[0]) / ranks)
+    if ranks == 1:
+        return Counter(), outer
+    parts = quarters(box)
+    cuts = [len({part[axis] for part in parts}) - 1 for axis in (0, 1)]
+    inner, across = math.ceil((cuts[0] * lengths[1] + cuts[1] * lengths[0]) / ranks), min(map(len, box))
+    down, has_rim = ranks // across, outer > 0
+    below, given = max(
+        (front_counts(part, split, side, rows) for part in parts),
+        key=lambda own: own[0]["bytes"] + 8 * rows * own[1],
+    )
+    values = (down - 1) * inner * (1 + has_rim) + (across - 1) * (inner + 2 * outer) + given + inner + outer
+    doublings = (down - 1).bit_length() + (across - 1).bit_length()
+    thin = min(RIM_RANK, across * outer, down * inner)
+    below.update(
+        fronts=1,
+        messages=doublings * (1 + has_rim) + 2 * min(ROUTES, ranks - 1),
+        bytes=round(8 * rows * values),
+        products=round(rows * (ranks * inner**2 + 2 * thin * (across * outer + down * inner))),
+    )
+    return below, outer
+
+
+def modelled_counts(counts: Mapping[str, float], cells: float, ranks: int) -> dict[str, float]:
+    """Return what the busiest rank sends, besides its reductions, for the calls that one rank has counted."""
+    side, solves = math.sqrt(cells / ranks), counts["projections"]
+    split = choose_split((math.ceil(math.sqrt(cells)),) * 2, ranks)
+    each = front_counts((range(split[0]), range(split[1])), split, side, counts["solves"] / (solves or 1))[0]
+    return {
+        "ghost messages": counts["exchanges"] * NEIGHBOURS,
+        "ghost bytes": counts["fields"] * 8 * 2 * (4 * side + 8),  # two rings around a square
+        **{name: solves * each[name] for name in ("fronts", "messages", "bytes", "products")},
+    }
+
+
+def modelled_cycle(point: Point, cells: float, ranks: int, speeds: Speeds = USUAL) -> dict[str, float]:
+    """Return the seconds of a cycle by cause: its steps, an analysis and its writing."""
+    counts = {name: CYCLE_STEPS * point.traffic[name] + point.analysis[name] for name in Point.COUNTS}
+    sent, share, depth = modelled_counts(counts, cells, ranks), cells / ranks, math.log2(ranks)
+    measured, maps = point.cycle(CYCLE_STEPS), point.map_bytes / point.cells
+    parts = {
+        "arithmetic": max(measured - speeds.repeated, measured / 2) * point.ranks / point.cells * share,
+        "work that every rank repeats": speeds.repeated + MEETING_SECONDS + REPORT_SECONDS * ranks,
+        "ghost exchange": sent["ghost messages"] * LATENCY + sent["ghost bytes"] / BANDWIDTH,
+        "reductions": 2 * (counts["reductions"] * depth * LATENCY + counts["reduced"] / BANDWIDTH),
+        "gathers": counts["gathers"] * (2 * depth * LATENCY + 16 * ranks / BANDWIDTH)
+        + counts["gathered"] / BANDWIDTH,
+        "the pressure's messages": sent["messages"] * LATENCY + sent["bytes"] / BANDWIDTH,
+        "the pressure's shared cells": sent["fronts"] * FRONT_SECONDS
+        + sent["products"] * speeds.product
+        + counts["solves"] * share * speeds.rim,
+        "writing": FILE_SECONDS
+        + maps * cells / DISK_BANDWIDTH
+        + (maps * share + 2 * CHECKED_BLOCK) / BANDWIDTH,
+    }
+    parts["writing"] += CHECKPOINT_SHARE * sum(parts.values())
+    return parts
+
+
+def projection(point: Point, cells: float, ranks: int, speeds: Speeds = USUAL) -> tuple[float, float, str]:
+    """Return the modelled seconds of a cycle, the efficiency, and the largest loss."""
+    parts = modelled_cycle(point, cells, ranks, speeds)
+    total, useful = sum(parts.values()), parts.pop("arithmetic")
+    return total, useful / total, max(parts, key=parts.__getitem__)
