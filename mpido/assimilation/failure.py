@@ -58,7 +58,8 @@ def growth_of_modes(
     if elapsed <= 0 or not rule.bounds(fixed - 1, space)[1] <= free < space.dimension:
         return None
     rows = (estimate.state.fields[fixed : fixed + free] for estimate in (before, after))
-    old, new = (space.communicator.sum(np.einsum("ij,ij,j->i", own, own, space.weights)) for own in rows)
-    if len(new) < free or min(old.min(), new.min()) <= 0:
+    # Modes that follow tangents all turn towards the fastest, so their volume counts, and not their lengths.
+    old, new = (np.linalg.slogdet(space.inner(own, own)) for own in rows)
+    if len(after.state.fields) < fixed + free or min(old.sign, new.sign) <= 0:
         return None
-    return float(np.log(new / old).mean() / 2 * dynamics.time_scale / elapsed)
+    return float((new.logabsdet - old.logabsdet) / free / 2 * dynamics.time_scale / elapsed)

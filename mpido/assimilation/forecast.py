@@ -8,7 +8,7 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.analysis import FilterState
 from mpido.assimilation.prior import make_prior
-from mpido.do.closure import gaussian_rows, stays_gaussian
+from mpido.do.closure import advance_gaussian
 from mpido.do.evolution import evolve
 from mpido.do.members import expansion_of, members_of
 from mpido.do.rank import RankRule
@@ -58,10 +58,7 @@ class DOForecast(Forecast):
         new = replace(state, fields=fields, coefficients=state.coefficients.copy())
         rows = Batch(fields, state.parameters, is_expansion=True)
         stepper.dynamics.constrain(rows, time)
-        if stays_gaussian(stepper, new, time, end):
-            rows = gaussian_rows(new)
-            stepper.advance(rows, time, stop := stepper.stretch(rows, time, end))
-        else:
+        if (stop := advance_gaussian(stepper, new, time, end)) is None:
             evolve(stepper, new, time, stop := stepper.stretch(rows, time, end), self.rule)
         return replace(estimate, state=new, time=stop)
 

@@ -5,8 +5,11 @@ follow the tangent at the mean, and the mean feels their covariance. That costs 
 where the third moments grow with the cube of the rank.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from mpido.arrays import Array
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
@@ -16,11 +19,35 @@ from mpido.kernels.thin import multiply
 MOST_SKEW = 0.05  # a variance; a ring of phases has about one half
 MOST_BEND = 0.2  # of the spread
 PROBES = 2
+GROWN = 4.0  # times a mode's variance, from which a bend that was measured before says too little
+LARGE = 0.05  # of the whole variance
 
 
 def gaussian_rows(state: Expansion) -> Batch:
     """Return the rows, with no third moments."""
     return Batch(state.fields, state.parameters, True, np.zeros((len(state.fields), 0)))
+
+
+def advance_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) -> float | None:
+    """Carry the rows a stretch on in place, and return its end. None says that third moments are needed."""
+    if not stays_gaussian(stepper, state, time, end):
+        return None
+    moved = replace(state, fields=stepper.dynamics.copy_of(state.fields))
+    rows = gaussian_rows(moved)
+    stepper.advance(rows, time, stop := stepper.stretch(rows, time, end))
+    # A spread that starts from nothing, as under an uncertain forcing, shows its bend only once it has grown.
+    before, after = _variances(stepper, state), _variances(stepper, moved)
+    with np.errstate(all="ignore"):
+        has_grown = (after > GROWN * before + LARGE * after.sum()).any()
+        if has_grown and not bend(stepper, moved, time, end) < MOST_BEND:
+            return None
+    state.fields = moved.fields
+    return stop
+
+
+def _variances(stepper: Stepper, state: Expansion) -> Array:
+    space, modes = stepper.dynamics.space, state.fields[1:]
+    return space.communicator.sum(np.einsum("ij,ij,j->i", modes, modes, space.weights))
 
 
 def stays_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) -> bool:
@@ -34,8 +61,7 @@ def stays_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) 
 
 def skew(stepper: Stepper, state: Expansion) -> float:
     """Return how much the coefficients follow products of the larger modes, beyond sampling's chance."""
-    space, modes = stepper.dynamics.space, state.fields[1:]
-    variances = space.communicator.sum(np.einsum("ij,ij,j->i", modes, modes, space.weights))
+    space, variances = stepper.dynamics.space, _variances(stepper, state)
     shares, (first, second) = np.r_[0, variances / variances.sum()], pair_indices(len(state.fields))
     weights = shares[first] * shares[second] * np.where(first == second, 1, 2)
     moments = state.batch(space.communicator).moments[1:]

@@ -7,8 +7,10 @@ import pytest
 from engines import PERIODIC, assimilator_of
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mpido.assimilation.failure import growth_of_modes
 from mpido.case.case import Case
 from mpido.do.closure import bend, gaussian_rows, stays_gaussian
+from mpido.do.rank import RankRule
 from mpido.dynamics.interface import Batch
 from mpido.kernels.pairs import pair_indices
 
@@ -90,3 +92,31 @@ def test_a_ring_keeps_its_third_moments_however_small_it_is():
     ring = np.array([np.ones_like(phases), *harmonics])[: len(estimate.state.fields)]
     assert stays_gaussian(assimilator.stepper, estimate.state, 0.0, 1.0)
     assert not stays_gaussian(assimilator.stepper, replace(estimate.state, coefficients=ring), 0.0, 1.0)
+
+
+def test_a_spread_that_grows_from_nothing_regains_its_third_moments():
+    case = REACTING | {
+        "parameters": {"supply": {"uniform": [0.1, 4]}},
+        "flow": {"viscosity": 0.1},
+        "tracers": {"c": {"initial": 0, "scale": 1, "reaction": "supply - c^2"}},
+        "prior": {"kind": "kl", "spread": 0.001},
+        "max_step": 0.05,
+    }
+    assimilator = assimilator_of(case)
+    prior = assimilator.prior(0.0)
+    assert stays_gaussian(assimilator.stepper, prior.state, 0.0, 2.0)
+    after = assimilator.forecast.advance(assimilator.stepper, prior, 2.0)
+    entry, root = assimilator.dynamics.space.entries("c")[0][0], np.sqrt(after.state.parameter_samples()[0])
+    assert_allclose(
+        after.state.fields[:, entry] @ after.state.coefficients, root * np.tanh(root * after.time), atol=0.01
+    )
+
+
+def test_modes_grow_as_fast_on_average_with_third_moments_as_without():
+    flow = {"viscosity": 0.05, "initial": {"u": "2 * sin(y)"}}
+    case = REACTING | {"parameters": {}, "tracers": {}, "flow": flow, "prior": {"kind": "kl", "spread": 1e-4}}
+    assimilator, found = assimilator_of(case | {"do": {"modes": 8, "max_modes": 8, "samples": 400}}), []
+    for assimilator.dynamics.may_drop_moments in (True, False):
+        after = assimilator.forecast.advance(assimilator.stepper, prior := assimilator.prior(0.0), 3.0)
+        found.append(growth_of_modes(assimilator.dynamics, RankRule(8, 8), prior, after))
+    assert found[0] == pytest.approx(found[1], abs=1e-3)
