@@ -6,13 +6,15 @@ that is often surprised has the noisier evidence.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mpido.arrays import Array
 from mpido.assimilation.analysis import FilterState
-from mpido.do.expansion import Expansion
+from mpido.do.expansion import Expansion, mean_products
+from mpido.dynamics.interface import Dynamics
 from mpido.mixture.fit import MixtureFit, refit_halves
 from mpido.mixture.mixture import Mixture, square_root
 from mpido.mixture.noise_levels import NoiseLevels
@@ -20,11 +22,30 @@ from mpido.mixture.update import PredictedReadings
 from mpido.parallel.communicator import Communicator
 
 WATCHED_MODES = 8  # a flow's largest free ones; readings seldom pull along the others
+MEAN_NOISE = "noise of the mean"  # among what a filter state has learned
 
 
 class NumericalNoise(NamedTuple):
     of_evidence: float  # the standard error that one cycle adds
     of_posterior: float  # the variance of its mean along a direction, as a share of its own variance
+
+
+def inherited_noise(estimate: FilterState) -> float:
+    """Return the `of_posterior` that the earlier analyses and forecasts have left."""
+    return float(estimate.learned[MEAN_NOISE][0]) if MEAN_NOISE in estimate.learned else 0.0
+
+
+def passed_on(forecast: FilterState, dynamics: Dynamics) -> FilterState:
+    """Keep the chance in a forecast by members that met no readings, for the next analysis to count."""
+    if forecast.departures is None:
+        return forecast
+    state, ranks = forecast.state, dynamics.space.communicator
+    gram = dynamics.space.inner(state.fields[1:], state.fields[1:])
+    watched = state.coefficients[1 : state.fixed + watched_modes(forecast, gram)]
+    slopes = mean_products(watched, forecast.departures, state.samples, ranks)  # both are white
+    by_chance = max(len(watched) - np.sum(slopes**2), 0.0) / max(len(watched), 1) / state.samples
+    learned = {**forecast.learned, MEAN_NOISE: np.array([inherited_noise(forecast) + by_chance])}
+    return replace(forecast, learned=learned, departures=None)
 
 
 def replicates(

@@ -12,6 +12,7 @@ import numpy as np
 from mpido.assimilation.adequacy import failed_tests
 from mpido.assimilation.analysis import Analysis, CycleReadings, FilterState, Update
 from mpido.assimilation.bounds import Region
+from mpido.assimilation.evidence_noise import passed_on
 from mpido.assimilation.failure import growth_of_modes, where_it_blows_up
 from mpido.assimilation.forecast import Forecast
 from mpido.assimilation.methods import method_of
@@ -83,7 +84,7 @@ class Assimilator:
                     self.dynamics.first_guess(typical, begin := early - plan.duration - window), typical
                 )
                 raise self._explained(str(error), guess, begin, early) from None
-            return self._forecast(estimate, start) if early < start else estimate
+            return passed_on(self._forecast(estimate, start), self.dynamics) if early < start else estimate
 
     def _explained(self, cause: str, mean: Batch, time: float, end: float) -> Diverged:
         """Add to a cause where the state blows up. A user's program is not run again to find that out."""
@@ -147,7 +148,7 @@ class Assimilator:
         begin = float(schedule.times[cycle - 1]) if cycle else schedule.settings.time.start
         if estimate.time < begin:  # from a checkpoint of a prior that was still settling
             with self.watch("prior"):
-                estimate = self._forecast(estimate, begin)
+                estimate = passed_on(self._forecast(estimate, begin), self.dynamics)
         with self.watch("filter"):
             end = float(schedule.times[cycle])
             *legs, last = pairwise(forcing_times(self.dynamics, begin, end, self.analysis.adds_forcing))

@@ -10,7 +10,14 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.analysis import Analysis, CycleReadings, Evidence, FilterState, Update
 from mpido.assimilation.bounds import Region
-from mpido.assimilation.evidence_noise import numerical_noise, replicates, watched_modes
+from mpido.assimilation.evidence_noise import (
+    MEAN_NOISE,
+    inherited_noise,
+    numerical_noise,
+    passed_on,
+    replicates,
+    watched_modes,
+)
 from mpido.assimilation.linearisation import Linearisation, linearise_readings
 from mpido.assimilation.prior import rank_rule
 from mpido.assimilation.process_noise import AdditiveInflation, NoiseDirections, TruncatedNoise
@@ -32,7 +39,6 @@ from mpido.randomness import generator
 
 SLIGHT_GAIN = 0.01  # in log-likelihood a sample
 PRIOR_FITS = 4  # that are averaged at the first analysis
-MEAN_NOISE = "noise of the mean"  # among what a filter state has learned
 
 
 class ForecastFit(NamedTuple):
@@ -51,6 +57,7 @@ class MixtureAnalysis(Analysis):
         self.dynamics, self.options, self.seed = dynamics, model.filter, seed
         self.ranks = dynamics.space.communicator
         self.region, self.rule = Region.of(priors := model.distributions), rank_rule(model)
+        self.priors = list(priors.values())
         # Among opposite pairs of members, a model's curvature cannot pass for the effect of a coefficient.
         self.draws_pairs = model.method == "members" and model.filter.max_components == 1
         has_ridge = any(prior.mixes for prior in priors.values())
@@ -95,11 +102,8 @@ class MixtureAnalysis(Analysis):
         if not np.isfinite(log_factor):
             raise Diverged("its predictions of the readings are not finite")
         after, log_likelihood, posterior = levels.weigh(prediction)
-        sets = replicates(
-            state, linear.samples, fit, fits, forecast.departures if elapsed else None, self.ranks
-        )
-        inherited = float(forecast.learned[MEAN_NOISE][0]) if MEAN_NOISE in forecast.learned else 0.0
-        watched = watched_modes(forecast, gram)
+        sets = replicates(state, linear.samples, fit, fits, forecast.departures, self.ranks)
+        inherited, watched = inherited_noise(forecast), watched_modes(forecast, gram)
         noise = numerical_noise(state, sets, prediction, levels, posterior, inherited, watched)
         white = np.zeros(len(outliers))
         white[~outliers] = whitened_innovations(fit.mixture, prediction.condensed)
@@ -125,13 +129,16 @@ class MixtureAnalysis(Analysis):
         if errors:
             descent = _with_errors_learned(new, errors, descent, self.ranks)
         learned = {MEAN_NOISE: np.array([noise.of_posterior])}
-        renewed = replace(forecast, state=new, levels=after, truncated=truncated, learned=learned)
+        renewed = replace(
+            forecast, state=new, levels=after, truncated=truncated, learned=learned, departures=None
+        )
         return Update(renewed, scores, after.level, evidence, lost, prior, descent)
 
     def forecast_only(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
     ) -> Update:
         """Add the noise to the forecast. Until readings have set its level, process noise is only a guess."""
+        forecast = passed_on(forecast, self.dynamics)
         state, level = forecast.state, _drifted(forecast, elapsed).level if forecast.sums.count else 0.0
         inflation = self.inflation(forecast, elapsed)
         if readings.error_formulas:
@@ -172,7 +179,8 @@ class MixtureAnalysis(Analysis):
             return levels.weigh(prediction)[1] + log_factor - float(np.log(seen.errors).sum())
 
         samples = self.ranks.gather(state.parameter_samples())
-        return fit_errors(readings, samples, log_likelihood), _scores(fit.mixture, linear, level)
+        errors = fit_errors(readings, samples, self.priors, log_likelihood)
+        return errors, _scores(fit.mixture, linear, level)
 
     def fit_forecast(
         self, state: Expansion, inflation: AdditiveInflation, readings: CycleReadings

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
-from scipy import integrate, stats
+from engines import PLAIN, assimilator_of, filter_all
+from scipy import integrate, special, stats
 from support import mpido
 
+from mpido.assimilation.schedule import plan_schedule
 from mpido.case.case import Case
 
 DECAY = {
@@ -45,6 +47,45 @@ def test_its_evidence_and_its_size_are_those_of_the_integral_and_an_added_candid
         assert own["log_evidence"][-1] == pytest.approx(np.log(evidence), abs=0.15)
     size = integrate.trapezoid(joint * errors, errors) / evidence
     assert summary["parameters"]["a_error"]["mean"][-1] == pytest.approx(size, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("prior", "density", "size"),
+    [
+        ({"lognormal": [0.1, 1.5]}, stats.lognorm(1.5, scale=0.1), 0.3),
+        ({"lognormal": [0.1, 1.5]}, stats.lognorm(1.5, scale=0.1), 8),  # beyond every sample
+        ({"uniform": [0.1, 1]}, stats.uniform(0.1, 0.9), 1.3),
+        ({"normal": [1, 0.3]}, stats.norm(1, 0.3), 0.3),
+    ],
+)
+def test_hundreds_of_readings_at_once_give_the_integral_too(tmp_path, prior, density, size):
+    misses = size * np.random.default_rng(0).standard_normal(1200)
+    pd.DataFrame({"time": np.repeat([1, 2, 3], 400), "a": 5 + misses}).to_csv(
+        tmp_path / "readings.csv", index=False
+    )
+    tables = {
+        "equations": {"a": {"rate": "0", "initial": 5}},
+        "parameters": {"s": prior},
+        "prior": {"kind": "kl", "spread": 1e-6},
+        "do": {"samples": 200},
+        "filter": {"method": "do", "max_components": 1, **PLAIN},
+        "observations": {"files": "readings.csv", "errors": {"a": "s"}},
+    }
+    assimilator = assimilator_of(case := Case.from_tables(tables, folder=tmp_path))
+    records = filter_all(assimilator, assimilator.observation_model(plan_schedule(case)))[1]
+
+    errors, step = np.linspace(0.1, 10, 100_000, retstep=True)
+    logs = (
+        density.logpdf(errors)
+        - len(misses) * np.log(errors * np.sqrt(2 * np.pi))
+        - misses @ misses / errors**2 / 2
+    )
+    mean = (shares := special.softmax(logs)) @ errors
+    found, deviation = records[-1].parameters["s"], np.sqrt(shares @ (errors - mean) ** 2)
+    assert found == pytest.approx((mean, deviation), abs=deviation / 3)
+    assert sum(record.log_likelihood for record in records) == pytest.approx(
+        special.logsumexp(logs) + np.log(step), abs=1
+    )
 
 
 @pytest.mark.parametrize(
