@@ -23,7 +23,7 @@ RADIUS = Distribution("normal", 1, 0.01)  # of a lone angle's components, which 
 def find_angles(model: Model, others: Sequence[Formula]) -> dict[str, float]:
     """Return the length of each angle's turn. The model is filled in, and the `others` read its names."""
     priors = {name: prior.distribution for name, prior in model.uncertain.items()}
-    turns = {name: turn for name, prior in priors.items() for turn in TURNS if _goes_round(prior, turn)}
+    turns = {name: own for name, prior in priors.items() if (own := _possible_turns(prior))}
     if not turns:
         return {}
     formulas = [
@@ -33,9 +33,16 @@ def find_angles(model: Model, others: Sequence[Formula]) -> dict[str, float]:
     uses = {name: [formula for formula in formulas if name in formula.names] for name in turns}
     return {
         name: turn
-        for name, turn in turns.items()
+        for name, own in turns.items()
+        for turn in reversed(own)  # so that the first one stands
         if uses[name] and all(_is_periodic(formula, name, turn) for formula in uses[name])
     }
+
+
+def _possible_turns(prior: Distribution) -> list[float]:
+    """Besides degrees and radians, a uniform prior may span a turn of its own, as of 24 hours or 365 days."""
+    turns = [turn for turn in TURNS if _goes_round(prior, turn)]
+    return [*turns, prior.second - prior.first] if prior.kind == "uniform" else turns
 
 
 def _goes_round(prior: Distribution, turn: float) -> bool:
@@ -69,7 +76,8 @@ def with_components(model: Kind, phases: Sequence[Phase]) -> Kind:
                 raise Mistake(("parameters", phase.name), f"this angle needs the name {name} for itself")
             parameters[name] = Prior(normal=phase.part(function)[1:])
         components = f"{phase.name}_sin, {phase.name}_cos"
-        angle = f"degrees(atan2({components}))" if phase.turn == 360 else f"atan2({components})"
+        unit = {360: "degrees", 2 * math.pi: ""}.get(phase.turn, f"{phase.turn / (2 * math.pi)!r} * ")
+        angle = f"{unit}(atan2({components}))"
         formulas = {phase.name: angle, phase.amplitude: f"hypot({components})"}
         for name in filter(None, formulas):
             del parameters[name]

@@ -21,7 +21,7 @@ class Phase(NamedTuple):
     prior: Distribution
     amplitude: str | None  # the parameter that goes with it; without one, the radius is 1
     radius: Distribution
-    turn: float = 360.0  # or 2 pi
+    turn: float = 360.0  # or 2 pi, or any other period
 
     @property
     def components(self) -> list[str]:

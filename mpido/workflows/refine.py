@@ -37,8 +37,9 @@ def next_refinements(case: Case, posterior: RunPosterior) -> dict[str, int]:
         np.nan_to_num(model_probabilities(own.log_evidence[:, -1], weights))
         for own in (errors, errors._replace(grid=0 * errors.grid))
     )
-    least = min(OUT, shares.max())
-    contenders = [name for name, share in zip(posterior.records, shares, strict=True) if share >= least]
+    # A coarse grid may be why a candidate failed, so it contends with the probability that it keeps.
+    chances, least = np.fmax(shares, posterior.probabilities()[:, -1]), min(OUT, shares.max())
+    contenders = [name for name, chance in zip(posterior.records, chances, strict=True) if chance >= least]
     if not (levels := [done[name] for name in contenders if name in done]):
         return {}
     level = max(levels)

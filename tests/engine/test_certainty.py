@@ -24,6 +24,7 @@ from mpido.selection.posterior import ModelPosterior
 from mpido.selection.stacking import best_weights
 from mpido.selection.traits import Traits
 from mpido.session.standings import Standings
+from mpido.workflows.refine import next_refinements
 
 BLANK = CycleRecord(0.0, 0.0, 0.0, 1, 0.0, 1, 0.0, {}, {}, [], [])
 
@@ -163,6 +164,34 @@ def test_a_forecast_whose_tails_blow_up_is_tried_again_about_its_mean():
     assert estimate.state.fields[0, 0] == pytest.approx(0.005, abs=0.005)
 
 
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_the_chance_in_a_forecast_that_meets_no_readings_is_stated_later(noise):
+    """Without noise that forecast is the prior's settling, and with noise it is the first of two legs."""
+
+    def step(states, parameters, start, end):
+        return (
+            np.abs(states) + np.roll(states, 1, axis=1) ** 2 / 5 if start < (0.5 if noise else 0) else states
+        )
+
+    found = []
+    for seed in range(12):
+        case = {
+            "seed": seed,
+            "system": mpido.System(
+                variables=["X"], initial=np.zeros(3), step=step, scale=1, time_scale=1, noise=noise
+            ),
+            "prior": {"kind": "kl", "spread": 1, "settle": 0 if noise else 1},
+            "do": {"samples": 100, "modes": 4, "tolerance": 0},
+            "filter": {"method": "members", "analysis": "global", "max_components": 1, **PLAIN},
+        }
+        assimilator = assimilator_of(case)
+        readings = observations_of(assimilator, time=2.0, x=[0.0, 1, 2], variable="X", value=1.7, error=0.3)
+        record = filter_all(assimilator, readings)[1][0]
+        found.append((record.log_likelihood, record.evidence_noise))
+    evidences, errors = np.transpose(found)
+    assert 1 / 2 < errors.mean() / evidences.std(ddof=1) < 2
+
+
 @pytest.mark.parametrize(("modes", "forcing", "is_lost"), [(2, 8, True), (10, 12, False)])
 def test_a_filter_that_is_too_small_is_told_from_wrong_physics(tmp_path, capsys, modes, forcing, is_lost):
     def rate(states, parameters, time):
@@ -188,12 +217,15 @@ def test_a_filter_that_is_too_small_is_told_from_wrong_physics(tmp_path, capsys,
     assert printed.startswith("The filter is too small" if is_lost else "No candidate is adequate")
 
 
-@pytest.mark.parametrize("method", ["do", "particles"])
-def test_an_angle_in_radians_is_found_across_the_seam_of_its_prior(tmp_path, capsys, method):
+@pytest.mark.parametrize(
+    ("method", "turn"), [("do", 2 * np.pi), ("particles", 2 * np.pi), ("do", 365), ("particles", 24)]
+)
+def test_an_angle_in_any_unit_is_found_across_the_seam_of_its_prior(tmp_path, capsys, method, turn):
+    unit = turn / (2 * np.pi)
     case = {
         "equations": {"c": {"rate": "0", "initial": 0, "scale": 1}},
-        "parameters": {"lag": {"uniform": [0, 2 * np.pi]}},
-        "quantities": {"wave": {"formula": "cos(t + lag)"}},
+        "parameters": {"lag": {"uniform": [0, turn]}},
+        "quantities": {"wave": {"formula": f"cos(t + lag / {unit})"}},
         "do": {"samples": 2000},
         "filter": {"method": method, **PLAIN},
     }
@@ -203,8 +235,18 @@ def test_an_angle_in_radians_is_found_across_the_seam_of_its_prior(tmp_path, cap
     found = summary_of(case, tmp_path, capsys, readings)[1]["models"]["model"]
     assert found["log_evidence"][-1] == pytest.approx(np.log(likelihood.mean()), abs=0.2)
     lag = found["parameters"]["lag"]
-    assert np.cos(lag["mean"][-1]) > 0.999 and lag["at_bound"] is None
-    assert lag["std"][-1] == pytest.approx(np.sqrt(np.average(lags**2, weights=likelihood)), rel=0.2)
+    assert np.cos(lag["mean"][-1] / unit) > 0.999 and lag["at_bound"] is None
+    assert lag["std"][-1] / unit == pytest.approx(np.sqrt(np.average(lags**2, weights=likelihood)), rel=0.2)
+
+
+def test_a_candidate_that_failed_on_a_coarse_grid_is_tried_on_the_finer_one():
+    case = Case.load("obstacle", {"grid.spacing": "auto"})
+    leader, failed, *others = case.chosen
+    records = {
+        name: [replace(BLANK, log_likelihood=1.0 if name == leader else -99.0)] for name in case.chosen
+    }
+    posterior = Posterior(records=records | {failed: []}, failures={failed: Failure(0, "")})
+    assert next_refinements(case, posterior) == {leader: 1, failed: 1} | dict.fromkeys(others, 0)
 
 
 def test_a_parameter_that_only_spans_a_turn_is_no_angle():
