@@ -43,7 +43,7 @@ def passed_on(forecast: FilterState, dynamics: Dynamics) -> FilterState:
     gram = dynamics.space.inner(state.fields[1:], state.fields[1:])
     watched = state.coefficients[1 : state.fixed + watched_modes(forecast, gram)]
     slopes = mean_products(watched, forecast.departures, state.samples, ranks)  # both are white
-    by_chance = max(len(watched) - np.sum(slopes**2), 0.0) / max(len(watched), 1) / state.samples
+    by_chance = max(len(watched) - np.sum(slopes**2), 0.0) / len(watched) / state.samples
     learned = {**forecast.learned, MEAN_NOISE: np.array([inherited_noise(forecast) + by_chance])}
     return replace(forecast, learned=learned, departures=None)
 
@@ -91,7 +91,8 @@ def _halves_of_members(before: Array, after: Array) -> list[Mixture]:
 def watched_modes(forecast: FilterState, gram: Array) -> int:
     """Return how many of the free modes pass their errors on. Of members', all do that have any size."""
     sizes = gram.diagonal()[forecast.state.fixed - 1 :]
-    return WATCHED_MODES if forecast.departures is None else int(np.sum(sizes > 1e-9 * gram.trace()))
+    with_size = int(np.sum(sizes > 1e-9 * gram.trace()))
+    return WATCHED_MODES if forecast.departures is None else max(with_size, 1)
 
 
 def numerical_noise(

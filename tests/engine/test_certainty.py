@@ -192,6 +192,18 @@ def test_the_chance_in_a_forecast_that_meets_no_readings_is_stated_later(noise):
     assert 1 / 2 < errors.mean() / evidences.std(ddof=1) < 2
 
 
+def test_members_that_lose_all_their_spread_leave_a_finite_noise():
+    def step(states, parameters, start, end):
+        return states * (start > 0.5)
+
+    system = mpido.System(variables=["X"], initial=np.ones(3), step=step, scale=1, time_scale=1, noise=0.3)
+    filtering = {"method": "members", "analysis": "global", **PLAIN}
+    case = {"system": system, "prior": {"kind": "kl"}, "do": {"samples": 100}, "filter": filtering}
+    assimilator = assimilator_of(case)
+    readings = observations_of(assimilator, time=[1.0, 2], x=0.0, variable="X", value=0.1, error=0.3)
+    assert np.isfinite([record.evidence_noise for record in filter_all(assimilator, readings)[1]]).all()
+
+
 @pytest.mark.parametrize(("modes", "forcing", "is_lost"), [(2, 8, True), (10, 12, False)])
 def test_a_filter_that_is_too_small_is_told_from_wrong_physics(tmp_path, capsys, modes, forcing, is_lost):
     def rate(states, parameters, time):
