@@ -17,7 +17,6 @@ import numpy as np
 
 from mpido.models.ocean.rhythms import Rhythm, Spectrum, probes, series_frequency, values_at
 from mpido.models.ocean.settings import DAY
-from mpido.models.ocean.spectral_lines import spectral_lines
 from mpido.models.ocean.tides import astronomy
 from mpido.models.ocean.waters import Waters, sets_flow
 
@@ -83,13 +82,11 @@ def _tuned(model: "OceanModel", name: str, crossing: float) -> list[Hold]:
         return Hold(0.0, max(top * load(top) / LEVEL_ERROR, 6 / model.typical_time.length))
 
     series = model.series.get(name, {}).get("eta")
-    lines = spectral_lines(series) if series else []
-    frequencies, amplitudes = _spectrum(model, name, lines)
+    frequencies, amplitudes = _spectrum(model, name, lines := model.lines_of_level(name))
     if series and not lines:
         return [steady(max(series_frequency(series), SEMIDIURNAL, *frequencies))]
     is_slow = frequencies < SLOW
-    has_surge = any(process.kind == "sea_level" for process in model.ocean.random.values())
-    found = [steady(frequencies[is_slow].max(initial=0))] if is_slow.any() or has_surge else []
+    found = [steady(frequencies[is_slow].max(initial=0))] if is_slow.any() or model.ocean.has_surge else []
     left = ~is_slow
     for _ in range(MOST_RESONATORS):
         if left.any():

@@ -150,9 +150,9 @@ class OceanModel(FluidModel):
                 past = (series.times >= 0) & (series.times <= until)
                 checksum = zlib.crc32(series.times[past].tobytes() + series.values[past].tobytes())
                 derived[f"the checksum of {name} in the {place} file, up to the last reading,"] = checksum
-                if name == "eta" and place in self.open_sides and not sets_flow(self, place):
-                    lines = " ".join(f"{own * DAY / math.tau:.1f}" for own in spectral_lines(series))
-                    derived[f"the set of cycles a day at which the {place} side is held"] = lines
+            if place in self.open_sides and "eta" in variables and not sets_flow(self, place):
+                cycles = " ".join(f"{own * DAY / math.tau:.1f}" for own in self.lines_of_level(place))
+                derived[f"the set of cycles a day at which the {place} side is held"] = cycles
         return derived
 
     @property
@@ -233,6 +233,11 @@ class OceanModel(FluidModel):
         """The sides whose level a file gives, without their current."""
         levels = [name for name in self.open_sides if "eta" in self.series.get(name, {})]
         return [name for name in levels if self.ocean.layer == "free_surface" and not sets_flow(self, name)]
+
+    def lines_of_level(self, side: str) -> list[float]:
+        """Return the frequencies of a file's level, if they are few and no random surge adds more."""
+        series = self.series.get(side, {}).get("eta")
+        return spectral_lines(series) if series and not self.ocean.has_surge else []
 
     @property
     def method(self) -> Method:

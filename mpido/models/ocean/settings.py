@@ -221,6 +221,11 @@ class OceanSettings(Section):
         return self.layer in ("free_surface", "reduced_gravity")
 
     @property
+    def has_surge(self) -> bool:
+        """Whether the level beyond the open sides wanders at random."""
+        return any(process.kind == "sea_level" for process in self.random.values())
+
+    @property
     def variables(self) -> tuple[str, ...]:
         unknown = [own for name, process in self.random.items() for own in process.variables(name)]
         lower = [f"{name}_{part}" for name in self.below for part in ("u", "v", "rise")]
