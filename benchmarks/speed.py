@@ -1,6 +1,6 @@
 """Measure mpido and its peers side by side, and write the tables and the plot of docs/performance.md.
 
-    python3 run.py python benchmarks/speed.py [PART...] [--jax PYTHON]
+    python3 run.py python benchmarks/speed.py [PART...] [--jax PYTHON] [--released FOLDER]
 
 Run nothing else meanwhile. Each part's figures are kept in benchmarks/out/speed, so parts can be run alone
 while the machine and mpido's source stay the same. The public solvers are JAX-CFD, in the Python that --jax
@@ -46,7 +46,7 @@ def printed(*words, **variables):
 def evolution(_):
     """Ours is timed before and after the yardstick, and the slower counts."""
     assimilator = speed_steps.circle()
-    prior = assimilator.prior(0.0).state
+    prior = (estimate := assimilator.prior(0.0)).state
     ours = partial(speed_steps.time_unit, assimilator, prior)
     before, script = ours(), SHARED / "yardstick" / "step_time.py"
     yardstick = (
@@ -55,9 +55,8 @@ def evolution(_):
     return {
         "do": max(before, ours()),
         "yardstick": yardstick,
-        "members": speed_steps.in_turns(
-            9, ours, partial(speed_steps.members_time_unit, assimilator, prior, 10)
-        ),
+        "members": speed_steps.against_members(assimilator, estimate, 10),
+        "ranks": speed_steps.gaussian_steps(8, 32),
         "roofline": roofline.measure(assimilator, prior),
     }
 
@@ -122,11 +121,11 @@ PARTS = {
     "mixture": lambda _: mixture.measure(),
     "start": lambda _: sorted(speed_runs.start_up() for _ in range(5))[2],
     "memory": lambda _: speed_runs.memory_growth(),
-    "split": lambda _: speed_runs.throughput(3, "--only", "square"),
+    "split": lambda _: speed_runs.throughput(1, "--only", "square"),
     "split_fixed": lambda _: speed_runs.throughput(1, "--only", "square", "--set", "do.tolerance=0"),
     "lockstep": lambda _: printed("mpiexec", "-n", "2", sys.executable, HERE / "speed_lockstep.py"),
     "five": lambda _: speed_runs.throughput(1),
-    "full": lambda _: speed_runs.full_run(),
+    "full": lambda arguments: speed_runs.full_run(arguments.released),
 }
 
 
@@ -136,6 +135,7 @@ def main():
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--jax", metavar="PYTHON", help="a Python that has jax and jax-cfd")
+    parser.add_argument("--released", metavar="FOLDER", type=Path, help="a checkout of 0.1.0")
     arguments, folder = parser.parse_args(), folder_of_this_source()
     folder.mkdir(parents=True, exist_ok=True)
     threadpool_limits(1)

@@ -51,7 +51,9 @@ def evolution(found):
     else:
         yield not_measured("Speed-up over the yardstick")
     ours, members = found["members"]
-    yield at_most("Cost against 10 members", ours / members, 3, f"{ours:.2f} s against {members:.2f} s")
+    detail = f"{ours:.1f} s against {members:.1f} s"
+    yield at_most("Cost of a run against 10 members", ours / members, 1.5, detail)
+    yield at_most("32 modes against 8, where one Gaussian fits", found["ranks"][1] / found["ranks"][0], 6)
 
 
 def peers(found):
@@ -62,7 +64,7 @@ def peers(found):
             continue
         ours, best = found["mpido"]["trials"][0] | {"seconds": peer["ours"]}, peer["best"]
         both = " against ".join(f"{t['seconds']:.3f} s, error {t['error']:.1e}" for t in (ours, best))
-        yield at_least(what, best["seconds"] / ours["seconds"], 1, f"{both} ({best['settings']})")
+        yield at_least(what, best["seconds"] / ours["seconds"], 1.5, f"{both} ({best['settings']})")
 
 
 def ensemble(found):
@@ -83,11 +85,13 @@ def mixture(found):
 
 
 def full(found):
+    (ours, released), phases, what = found["walls"], found["phases"], "The full run: speed-up over 0.1.0"
+    if released:
+        yield at_least(what, released / ours, 2.5, f"{ours:.0f} s against {released:.0f} s, on two ranks")
+    else:
+        yield not_measured(what)
     for phase, bound in (("filter", 10), ("prior", 15), ("write", 3)):
-        detail = f"of {found['total']:.0f} s on two ranks"
-        yield at_most(
-            f"Share of the full run, %: {phase}", 100 * found[phase] / found["total"], bound, detail
-        )
+        yield at_most(f"... its share, %: {phase}", 100 * phases[phase] / phases["total"], bound)
     yield at_most("Memory of its largest rank, MB", found["megabytes"], 1000)
 
 
@@ -114,7 +118,9 @@ def sizes(found):
                 f"Ten times the {size}: {what}", large / usual, 13, f"{large:.4g} against {usual:.3g} {unit}"
             )
     yield at_most(
-        "32 modes against 8: time for a step", found["32 modes"]["seconds"] / found["8 modes"]["seconds"], 25
+        "32 modes against 8, with third moments",
+        found["32 modes"]["seconds"] / found["8 modes"]["seconds"],
+        25,
     )
 
 
@@ -158,7 +164,7 @@ def plot(found, path):
     left.set(xlabel="CPU seconds", ylabel="greatest error", title="One member: a carried vortex on 320 x 120")
     left.legend()
     phases = {
-        name: seconds for name, seconds in found.get("full", {}).items() if name not in ("total", "megabytes")
+        name: seconds for name, seconds in found.get("full", {}).get("phases", {}).items() if name != "total"
     }
     right.barh(list(phases)[::-1], list(phases.values())[::-1])
     right.set(xlabel="seconds, mean over two ranks", title="The full obstacle run")

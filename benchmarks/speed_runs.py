@@ -17,10 +17,23 @@ subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
 
 
-def full_run():
-    """Return the phases of the full obstacle run on two ranks, and its largest rank's memory."""
-    peak = subprocess.check_output([sys.executable, "-c", PEAK_OF, *command("obstacle", "obstacle")])
-    return summary("obstacle")["seconds"] | {"megabytes": float(peak)}
+def full_run(released):
+    """Return the phases of the full obstacle run on two ranks, its largest rank's memory, and its wall time.
+
+    That is set beside the `released` checkout's. A short run first compiles the kernels of each.
+    """
+
+    def timed(name, source):
+        options = {"cwd": source, "env": os.environ | {"PYTHONPATH": str(source)}}
+        short = command(name, "obstacle", changes={"grid.spacing": 0.25, "time.end": 3})
+        subprocess.run(short, check=True, stdout=subprocess.DEVNULL, **options)
+        began = time.perf_counter()
+        peak = subprocess.check_output([sys.executable, "-c", PEAK_OF, *command(name, "obstacle")], **options)
+        return time.perf_counter() - began, float(peak)
+
+    wall, megabytes = timed("obstacle", Path(__file__).resolve().parents[1])
+    earlier = timed("speed/released", released.resolve())[0] if released else None
+    return {"phases": summary("obstacle")["seconds"], "megabytes": megabytes, "walls": [wall, earlier]}
 
 
 def throughput(rounds, *words):

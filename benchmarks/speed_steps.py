@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,10 @@ from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
 from mpido.assimilation.filter import Assimilator
+from mpido.assimilation.schedule import plan_schedule
+from mpido.assimilation.twin import simulate
 from mpido.case.case import Case
+from mpido.do.closure import stays_gaussian
 from mpido.do.evolution import evolve
 from mpido.dynamics.interface import Batch
 
@@ -54,14 +58,34 @@ def time_unit(assimilator, prior):
     )
 
 
-def members_time_unit(assimilator, prior, count):
-    def run():
-        chosen = prior.coefficients[:, :count].T
-        members = Batch(assimilator.dynamics.zeros(count), chosen @ prior.parameters)
-        members.fields[:] = chosen @ prior.fields
-        assimilator.stepper.advance(members, 0.0, 1.0)
+def against_members(assimilator, estimate, count):
+    """Return the CPU time of all a twin's cycles, and of so many of each cycle's samples as members."""
+    case, dynamics, seconds = Case.load("obstacle"), assimilator.dynamics, np.zeros(2)
+    schedule = plan_schedule(case)
+    values = simulate(case.settings, case.truth, case.truth.build(MPI.COMM_SELF), schedule, lambda *_: None)
+    observations = assimilator.observation_model(schedule.with_values(values))
+    for cycle, end in enumerate(schedule.times):
+        state, chosen = estimate.state, estimate.state.coefficients[:, :count].T
+        members = Batch(dynamics.copy_of(chosen @ state.fields), chosen @ state.parameters)
+        seconds[1] += best_of(1, partial(assimilator.stepper.advance, members, estimate.time, end))
+        began = time.process_time()
+        estimate = assimilator.cycle(estimate, observations, cycle)[0]
+        seconds[0] += time.process_time() - began
+    return seconds.tolist()
 
-    return best_of(3, run)
+
+def gaussian_steps(*ranks):
+    """Return the CPU time of a step at each rank, for a spread that is as small as after some analyses."""
+
+    def timer(rank):
+        assimilator = circle({"prior.kind": "kl", "prior.spread": 0.01, "do.modes": rank, "max_step": 0.05})
+        estimate, stepper = assimilator.prior(0.0), assimilator.stepper
+        estimate.state.fields[1] /= 50  # Re is known to 0.3
+        estimate.state.parameters[1] /= 50
+        assert stays_gaussian(stepper, estimate.state, 0.0, 1.0)
+        return lambda: best_of(1, partial(assimilator.forecast.advance, stepper, estimate, 1.0)) / 20
+
+    return in_turns(3, *map(timer, ranks))
 
 
 def taylor_green(size, cells, viscosity, end):
