@@ -169,11 +169,9 @@ class ModelPosterior(ABC):
         if not (records := self.records[model][cycles.start : cycles.stop]):
             return {}
         traits, names = self.traits(model), list(records[0].parameters)
-        deviations = np.reshape(
-            [list(record.parameters.values()) for record in records], (len(records), -1, 2)
-        )
+        moments = np.reshape([list(record.parameters.values()) for record in records], (len(records), -1, 2))
         wanted = widening(Misfit.of(records), np.inf if traits.cells_across is None else traits.cells_across)
-        return {name: traits.widening(name, deviations[:, k, 1], wanted) for k, name in enumerate(names)}
+        return {name: traits.widening(name, *moments[:, k].T, wanted) for k, name in enumerate(names)}
 
     def widened(self, model: str, cycles: range, samples: Array) -> Array:
         """Return a model's samples (cycle, parameter, sample), spread as its standard deviations are."""

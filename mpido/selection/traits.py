@@ -11,6 +11,8 @@ from mpido.models.model import Model
 
 PILED = 1.5  # standard deviations from the mean to a bound; a Gaussian that is cut at its peak has 1.32
 NARROWED = 0.5  # of the prior's standard deviation
+GRID_SHIFT = 0.8  # of a parameter's size, over the square of the cells across a body
+WIDEST = 5.0  # of the prior's standard deviations: a value farther from zero owes its size to its origin
 
 
 class Traits(NamedTuple):
@@ -28,12 +30,18 @@ class Traits(NamedTuple):
         priors |= {name: ("normal", 0.0, Distribution(*priors[name]).deviation) for name in whole}
         return cls(model.cells_across, priors, turns, model.domain.width if model.domain else None)
 
-    def widening(self, name: str, deviations: Array, wanted: Array) -> Array:
-        """Return the factors on a parameter's standard deviations: as wanted, but never past its prior's."""
+    def widening(self, name: str, means: Array, deviations: Array, for_misfit: Array) -> Array:
+        """Return the factors on a parameter's standard deviations, which stay within its prior's.
+
+        What a parameter takes up of the grid's error shows as no misfit, and no more readings shrink it.
+        """
         if name not in self.priors:
             return np.ones_like(deviations)
+        prior = Distribution(*self.priors[name]).deviation
+        size = self.turns[name] / (2 * np.pi) if name in self.turns else np.abs(means)
+        shift = GRID_SHIFT * np.minimum(size, WIDEST * prior) / (self.cells_across or np.inf) ** 2
         with np.errstate(all="ignore"):
-            return np.fmax(np.fmin(wanted, Distribution(*self.priors[name]).deviation / deviations), 1)
+            return np.fmax(np.fmin(np.hypot(for_misfit, shift / deviations), prior / deviations), 1)
 
     def widened(self, name: str, samples: Array, factors: Array) -> Array:
         """Return samples (..., sample) spread about their mean, within the prior's support."""
