@@ -112,6 +112,18 @@ def test_an_interval_widens_with_a_bias_but_not_past_its_prior():
     assert 0 < samples.min() < 0.5 < samples.max() < 1
 
 
+def test_no_readings_make_a_parameter_surer_than_its_grid_allows():
+    def deviation(cells, nominal, origin=0.0):
+        traits = Traits(cells, {"k": ("uniform", origin + 50, origin + 100)})
+        records = [replace(BLANK, parameters={"k": (origin + 70, nominal)})]
+        return Posterior(records={"a": records}, own=traits).parameter("k")[1][0, -1]
+
+    assert deviation(None, 1e-3) == 1e-3
+    assert deviation(10, 1e-3) == pytest.approx(deviation(10, 1e-6), rel=1e-3)
+    assert deviation(10, 1e-6) == pytest.approx(4 * deviation(20, 1e-6)) == pytest.approx(0.56)
+    assert deviation(10, 1e-6, origin=1e6) < 0.6
+
+
 @pytest.mark.parametrize("period", [4.1, 5.8, 9.0])
 def test_a_prior_covers_whole_periods(period):
     times = np.linspace(0, 10, 525)
