@@ -106,10 +106,13 @@ class SensorGroup:
         if not self.is_linear:
             for name in set(self.fields).intersection(self.dynamics.non_negative):
                 values[name] = np.maximum(values[name], 0)
-        at_points = np.where(self.weights > 0, self.measure.formula.evaluate(values), 0)
-        out = (at_points * self.weights).sum(axis=-1)
-        offset = np.broadcast_to(self.measure.offset.evaluate(values), (len(inputs), *self.weights.shape))
-        out = out + offset.mean(axis=-1)
+        at_points, offset = self.measure.formula.evaluate(values), self.measure.offset.evaluate(values)
+        shape = (len(inputs), *self.weights.shape)
+        if not (self.weights == 1).all():
+            at_points = np.where(self.weights > 0, at_points, 0) * self.weights
+        at_points, offset = np.broadcast_to(at_points, shape), np.broadcast_to(offset, shape)
+        # Sums along an axis of one point are slow.
+        out = at_points[..., 0] + offset[..., 0] if shape[2] == 1 else at_points.sum(-1) + offset.mean(-1)
         if self.measure.lognormal:
             return np.log(np.maximum(out, LEAST_POSITIVE * self.known["value"][:, 0]))
         return out
@@ -132,6 +135,8 @@ class ObservationOperator(NamedTuple):
 
     def collect(self, job: Callable[[SensorGroup], Array], rows: int) -> Array:
         """Return (row, reading), from a job that gives it for each group."""
+        if len(self.groups) == 1:
+            return job(self.groups[0][1])
         out = np.empty((rows, self.size))
         for places, sensors in self.groups:
             out[:, places] = job(sensors)

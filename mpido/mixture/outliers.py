@@ -25,7 +25,8 @@ class Screening(NamedTuple):
 
 def log_outlier_density(misses: Array, rate: float) -> Array:
     """Return the log density of being an outlier and missing by so many stated errors."""
-    return np.log(rate / (np.pi * OUTLIER_WIDTH)) - 2 * np.log(np.hypot(1, misses / OUTLIER_WIDTH))
+    widths = np.minimum(np.abs(misses) / OUTLIER_WIDTH, 1e150)  # whose square is finite
+    return np.log(rate / (np.pi * OUTLIER_WIDTH)) - np.log1p(widths**2)
 
 
 def log_left_out(prediction: PredictedReadings, levels: Array, log_weights: Array) -> Array:
