@@ -10,7 +10,6 @@ import json
 import subprocess
 import tempfile
 import time
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +30,9 @@ from mpido.mixture.noise_levels import NoiseLevels
 
 VARIABLES, CYCLES, BURN_IN, TURNS = 1000, 300, 100, 3
 EQUAL = 1.02  # DAPPER's RMSE counts as equal up to this times ours
-# Members, the variables that share an analysis, the radius and the inflation.
-TRIALS = list(product((12, 16, 24), (10, 20, 30), (8, 12), (1.02, 1.03)))
+# Members, the variables that share an analysis, the radius and the inflation: the best of a search on 200
+# variables, where larger batches lost track or accuracy. The last has the batch of DAPPER's own Lorenz-96.
+TRIALS = [(24, 25, 12, 1.02), (24, 20, 12, 1.02), (20, 25, 11, 1.025), (12, 2, 7, 1.025)]
 
 
 def assimilator_of(case, communicator=MPI.COMM_SELF):
@@ -77,7 +77,7 @@ def on_lorenz96(folder):
     return run
 
 
-def against_dapper(python, trials=TRIALS):
+def against_dapper(python):
     """Return our cycle and DAPPER's fastest of equal RMSE, or else its most accurate, timed in turns."""
     words, pipes = [python, Path(__file__).with_name("peer_dapper.py")], subprocess.PIPE
     with (
@@ -91,7 +91,7 @@ def against_dapper(python, trials=TRIALS):
             return json.loads(answer) | {"settings": settings}
 
         ours = on_lorenz96(Path(scratch))
-        error, tried = ours()["error"], [theirs(settings) for settings in trials]
+        error, tried = ours()["error"], [theirs(settings) for settings in TRIALS]
         equal = [trial for trial in tried if trial["error"] <= EQUAL * error]
         best = min(equal or tried, key=lambda trial: trial["seconds" if equal else "error"])
         turns = [[ours()["seconds"], theirs(best["settings"])["seconds"]] for _ in range(TURNS)]
@@ -159,7 +159,7 @@ def share_of_a_cycle(spacing=1900, count=100_000, steps=20):
     analysis, step = float(analyses.max()), float(forecasts.min())
     return {
         "unknowns": assimilator.dynamics.space.dimension,
-        "readings": observations.operator(0).size,
+        "readings": count,
         "analysis": analysis,
         "step": step,
         "share": analysis / (analysis + steps * step),

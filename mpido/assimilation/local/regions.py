@@ -42,7 +42,7 @@ def predict_blocks(
 ) -> None:
     """Set out (reading, [misses | deviation]) for each block's members, given its tapered readings.
 
-    A member of -1 is none. Each of the three `rooms` has a row for each mode, and BLOCK_READINGS more.
+    A member of -1 is none. Each of the three `rooms` has a row for each mode and each member.
     """
     (system, given, block), width = (rooms[0], rooms[1], rooms[2]), out.shape[1] - 1
     size = len(system) - members.shape[1]
