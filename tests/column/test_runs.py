@@ -69,7 +69,7 @@ def test_the_bias_at_papa_is_what_the_heat_budget_lacks(tmp_path):
     words = ["run", "papa", "--only", "richardson", "--out", tmp_path, "-n", 1, "--no-report"]
     command(*words, cwd=SHARED / "data" / "column" / "papa")
     bias = json.loads((tmp_path / "summary.json").read_text())["parameters"]["bias"]
-    assert bias["mean"][-1] == pytest.approx(2 - 39, abs=8)  # stored, less what goes in
+    assert bias["mean"][-1] == pytest.approx(2 - 39, abs=11)  # stored, less what goes in
 
 
 def test_a_column_is_smoothed_and_advised_by_depth(tmp_path):

@@ -94,6 +94,12 @@ def test_a_files_sinusoids_are_found_unless_it_has_more_to_it(interval, days):
     assert not lines_of(times, tide + 0.1 * np.exp(-(((times - 0.9 * times[-1]) / 2e4) ** 2)))
 
 
+def test_a_files_slow_sinusoid_is_delivered_within_its_first_period(tmp_path):
+    hours = 3600.0 * np.arange(120)
+    west = gauge(tmp_path, "a.csv", hours, given := np.cos(2 * np.pi * hours / 2e5))
+    np.testing.assert_allclose(levels(channel(west, "open"), hours[6:30]), given[6:30], atol=0.05)
+
+
 def surges(times):
     """Return a level like a gauge's, with a tide and with weather of all periods from half a day."""
     frequencies, phases = np.random.default_rng(0).uniform(0, [[M2], [2 * np.pi]], (2, 60))

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 LEVEL_ERROR = 0.035  # at any of the level's frequencies, as a share of its amplitude there
 SLIGHT = 0.02  # of the greatest amplitude: what is less is not held
 SLOW = 2 * math.pi / (3 * DAY)  # frequencies below it are held with the steady level
+SUBTIDAL = 2 * math.pi / (30 * 3600)  # the same for a file, which gives no spin-up to a slow resonator
 BAND = 0.25  # of a resonator's frequency, on either side
 MOST_RESONATORS = 3
 MOST_LOAD = 10.0
@@ -64,10 +65,8 @@ def _spectrum(model: "OceanModel", name: str, of_file: list[float]) -> Spectrum:
     for constituent, tide in side.tides.items():
         frequencies = np.r_[frequencies, astronomy(constituent, None, 45.0, None).frequency]
         amplitudes = np.r_[amplitudes, np.abs(values_at(tide.amplitude, known, np.zeros(1))).max()]
-    frequencies, amplitudes = (
-        np.r_[frequencies, of_file],
-        np.r_[amplitudes, [amplitudes.max() or 1] * len(of_file)],
-    )
+    frequencies = np.r_[frequencies, of_file]
+    amplitudes = np.r_[amplitudes, np.full(len(of_file), amplitudes.max() or 1)]
     matters = amplitudes >= SLIGHT * amplitudes.max()
     return Spectrum(frequencies[matters], amplitudes[matters])
 
@@ -85,7 +84,7 @@ def _tuned(model: "OceanModel", name: str, crossing: float) -> list[Hold]:
     frequencies, amplitudes = _spectrum(model, name, lines := model.lines_of_level(name))
     if series and not lines:
         return [steady(max(series_frequency(series), SEMIDIURNAL, *frequencies))]
-    is_slow = frequencies < SLOW
+    is_slow = frequencies < (SUBTIDAL if lines else SLOW)
     found = [steady(frequencies[is_slow].max(initial=0))] if is_slow.any() or model.ocean.has_surge else []
     left = ~is_slow
     for _ in range(MOST_RESONATORS):
