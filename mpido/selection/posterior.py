@@ -171,7 +171,8 @@ class ModelPosterior(ABC):
         traits, names = self.traits(model), list(records[0].parameters)
         moments = np.reshape([list(record.parameters.values()) for record in records], (len(records), -1, 2))
         wanted = widening(Misfit.of(records), np.inf if traits.cells_across is None else traits.cells_across)
-        return {name: traits.widening(name, *moments[:, k].T, wanted) for k, name in enumerate(names)}
+        means, deviations = moments.T
+        return {name: traits.widening(name, means[k], deviations[k], wanted) for k, name in enumerate(names)}
 
     def widened(self, model: str, cycles: range, samples: Array) -> Array:
         """Return a model's samples (cycle, parameter, sample), spread as its standard deviations are."""
