@@ -18,8 +18,7 @@ from mpido.case.case import Case
 from mpido.parallel.launch import launcher_rank, local_launch
 from mpido.session.cost import peak_bytes, step_seconds
 
-POINTS = [f"free_surface:{point}" for point in ("6000:1", "1900:1", "1900:2", "1900:8")]
-POINTS += ["rigid_lid:6000:1", "rigid_lid:1900:1"]
+POINTS = ["rigid_lid:6000:1", "rigid_lid:1900:1", "free_surface:6000:1"]
 FIRST_STEP = """
 import json, resource, sys, time
 sys.path.insert(0, "benchmarks")

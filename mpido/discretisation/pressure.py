@@ -20,7 +20,7 @@ from mpido.parallel.mpi_communicator import TRAFFIC
 
 # The transform solver works on whole fields, with dense matrices as wide as the grid and the altered faces.
 TRANSFORM_LIMITS = {"cells": 1_000_000, "height": 1200, "faces": 2500, "ranks": 32}
-MULTIGRID = "hypre" if PETSc.Sys.hasExternalPackage("hypre") else "gamg"
+MULTIGRID = "hypre" if PETSc.Sys.hasExternalPackage("hypre") else "gamg"  # the best that a user can ask for
 # One sweep down and one back up keep the cycle symmetric, at about half the cost of the default.
 HYPRE_OPTIONS = {
     "pc_hypre_boomeramg_relax_type_down": "SOR/Jacobi",
@@ -53,10 +53,8 @@ class PressureProjection:
             (self._is_open(axis, 0), self._is_open(axis, grid.cells[axis])) for axis in (X, Y)
         )
         options = PETSc.Options()
-        own_ksp, own_pc = (
-            any(name.startswith("ksp_") for name in options.getAll()),
-            options.hasName("pc_type"),
-        )
+        own_ksp = any(name.startswith("ksp_") for name in options.getAll())
+        own_pc = options.hasName("pc_type")
         slabs = grid.split[Y] == 1 and not own_ksp  # whole lines need none of a KSP's copies
         exact = None if own_pc else self._transform_solver(slabs) or self._dissection_solver(inverse_mass)
         self.direct = exact is not None and not options.hasName("ksp_type")
@@ -158,8 +156,7 @@ class PressureProjection:
             )
         else:
             ksp.setType("cg")
-            pc.setType(MULTIGRID)
-            is_hypre = options.getString("pc_type", pc.getType()) == "hypre"
+            is_hypre = options.getString("pc_type") == "hypre"
             for name, value in HYPRE_OPTIONS.items():
                 if is_hypre and not options.hasName(name):
                     options.setValue(name, value)

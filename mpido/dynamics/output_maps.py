@@ -1,17 +1,26 @@
 """A state's rows, as the maps that are stored."""
 
+from itertools import chain
+
 import numpy as np
 
 from mpido.arrays import Array
 from mpido.dynamics.interface import Dynamics
+
+AT_ONCE = 4  # rows, since turning one into a map takes several times its memory
 
 
 def output_maps(dynamics: Dynamics, rows: Array) -> dict[str, Array]:
     """Return each variable's mean, and its standard deviation if there are modes."""
     maps = {}
     for name in dynamics.variables:
-        gridded = dynamics.space.to_output(rows, name)
-        maps[f"{name}_mean"] = np.maximum(gridded[0], 0) if name in dynamics.non_negative else gridded[0]
-        if len(rows) > 1:
-            maps[f"{name}_std"] = np.sqrt(np.einsum("i...,i...->...", gridded[1:], gridded[1:]))
+        parts = (
+            dynamics.space.to_output(rows[at : at + AT_ONCE], name) for at in range(0, len(rows), AT_ONCE)
+        )
+        mean, *modes = next(parts)
+        maps[f"{name}_mean"] = np.maximum(mean, 0) if name in dynamics.non_negative else mean
+        if modes:
+            maps[f"{name}_std"] = np.sqrt(
+                sum(mode * mode for mode in chain(modes, chain.from_iterable(parts)))
+            )
     return maps

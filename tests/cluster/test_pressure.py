@@ -67,7 +67,11 @@ def test_a_ragged_coast_takes_all_rows_at_once_and_changes_no_digit(seed, period
 
 @pytest.mark.parametrize(
     ("options", "solver"),
-    [(f"-pc_type {pressure.MULTIGRID}", ("cg", pressure.MULTIGRID)), ("-ksp_type cg", ("cg", "python"))],
+    [
+        (f"-pc_type {pressure.MULTIGRID}", ("cg", pressure.MULTIGRID)),
+        ("-ksp_type cg", ("cg", "python")),
+        ("-ksp_converged_reason", ("preonly", "python")),
+    ],
 )
 def test_a_users_own_solver_is_used_and_treats_small_rows_as_large_ones(monkeypatch, options, solver):
     grid, depth, exact = random_sea(0, False, 4)

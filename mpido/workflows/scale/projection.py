@@ -20,7 +20,7 @@ FRONT_SECONDS = 1.5e-4  # of Python, in a solve
 CYCLE_STEPS = 20
 NEIGHBOURS = 8
 RIM_RANK = 60  # of a block of the weights between a square's cross and its rim, at most
-ROUTES = 4  # ranks, at most and on average, among which a front's piece of a vector is dealt
+ROUTES = 4  # ranks, about, among which a front's piece of a vector is dealt
 
 
 class Speeds(NamedTuple):
@@ -78,20 +78,18 @@ def modelled_cycle(point: Point, cells: float, ranks: int, speeds: Speeds = USUA
     counts = {name: CYCLE_STEPS * point.traffic[name] + point.analysis[name] for name in Point.COUNTS}
     sent, share, depth = modelled_counts(counts, cells, ranks), cells / ranks, math.log2(ranks)
     measured, maps = point.cycle(CYCLE_STEPS), point.map_bytes / point.cells
+    gathered = counts["gathered"] + counts["gathers"] * 16 * ranks  # each rank first tells its part's size
+    in_fronts = sent["fronts"] * FRONT_SECONDS + sent["products"] * speeds.product
+    on_disk = FILE_SECONDS + maps * cells / DISK_BANDWIDTH
     parts = {
         "arithmetic": max(measured - speeds.repeated, measured / 2) * point.ranks / point.cells * share,
         "work that every rank repeats": speeds.repeated + MEETING_SECONDS + REPORT_SECONDS * ranks,
         "ghost exchange": sent["ghost messages"] * LATENCY + sent["ghost bytes"] / BANDWIDTH,
         "reductions": 2 * (counts["reductions"] * depth * LATENCY + counts["reduced"] / BANDWIDTH),
-        "gathers": counts["gathers"] * (2 * depth * LATENCY + 16 * ranks / BANDWIDTH)
-        + counts["gathered"] / BANDWIDTH,
+        "gathers": 2 * counts["gathers"] * depth * LATENCY + gathered / BANDWIDTH,
         "the pressure's messages": sent["messages"] * LATENCY + sent["bytes"] / BANDWIDTH,
-        "the pressure's shared cells": sent["fronts"] * FRONT_SECONDS
-        + sent["products"] * speeds.product
-        + counts["solves"] * share * speeds.rim,
-        "writing": FILE_SECONDS
-        + maps * cells / DISK_BANDWIDTH
-        + (maps * share + 2 * CHECKED_BLOCK) / BANDWIDTH,
+        "the pressure's shared cells": in_fronts + counts["solves"] * share * speeds.rim,
+        "writing": on_disk + (maps * share + 2 * CHECKED_BLOCK) / BANDWIDTH,
     }
     parts["writing"] += CHECKPOINT_SHARE * sum(parts.values())
     return parts
