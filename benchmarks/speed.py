@@ -1,10 +1,11 @@
 """Measure mpido and its peers side by side, and write the tables and the plot of docs/performance.md.
 
-    python3 run.py python benchmarks/speed.py [PART...] [--jax PYTHON] [--released FOLDER]
+    python3 run.py python benchmarks/speed.py [PART...] [--jax PYTHON] [--dapper PYTHON] [--released FOLDER]
 
 Run nothing else meanwhile. Each part's figures are kept in benchmarks/out/speed, so parts can be run alone
 while the machine and mpido's source stay the same. The public solvers are JAX-CFD, in the Python that --jax
-names, and icoFoam, if it is on PATH.
+names, DAPPER likewise, and icoFoam, if it is on PATH. The parts dapper, lid, lid_analysis and scaling
+are only printed: their figures are in docs/large-domains.md and docs/cluster.md.
 """
 
 import argparse
@@ -17,9 +18,12 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import large_domain
+import local_speed
 import mixture
 import peer_icofoam
 import roofline
+import scaling
 import speed_runs
 import speed_steps
 from runs import OUT, SHARED
@@ -118,6 +122,12 @@ PARTS = {
     },
     "peers": peers,
     "ensemble": ensemble,
+    "dapper": lambda arguments: arguments.dapper and local_speed.against_dapper(arguments.dapper),
+    "lid": lambda arguments: (
+        arguments.released and large_domain.against_released(arguments.released.resolve())
+    ),
+    "lid_analysis": lambda _: local_speed.share_of_a_cycle(),
+    "scaling": lambda _: scaling.efficiencies(),
     "mixture": lambda _: mixture.measure(),
     "start": lambda _: sorted(speed_runs.start_up() for _ in range(5))[2],
     "memory": lambda _: speed_runs.memory_growth(),
@@ -135,6 +145,7 @@ def main():
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--jax", metavar="PYTHON", help="a Python that has jax and jax-cfd")
+    parser.add_argument("--dapper", metavar="PYTHON", help="a Python that has dapper")
     parser.add_argument("--released", metavar="FOLDER", type=Path, help="a checkout of 0.1.0")
     arguments, folder = parser.parse_args(), folder_of_this_source()
     folder.mkdir(parents=True, exist_ok=True)

@@ -134,7 +134,7 @@ def start(seconds):
 
 
 ROWS = {
-    **{rows.__name__: rows for rows in (evolution, peers, ensemble, mixture, full, sizes, memory, start)},
+    **{rows.__name__: rows for rows in (full, evolution, peers, ensemble, mixture, sizes, memory, start)},
     "five": partial(throughput, "Five candidates", 90),
     "split": partial(throughput, "One candidate", 80),
     "split_fixed": partial(throughput, "One candidate, held at 9 modes,", 80),
