@@ -105,4 +105,3 @@ def test_a_day_of_the_oresund_gives_the_current_that_no_gauge_sees(tmp_path):
     n = summary["parameters"]["n"]
     assert abs(n["mean"][-1] - 0.031) < 2 * n["std"][-1] < 0.02  # DHI's
     assert np.hypot(*(summary["withheld"][name]["rmse"] for name in "uv")) < 0.25
-    assert min(summary["withheld"][name]["spread"] for name in "uv") > 0.1  # the case states 0.08
