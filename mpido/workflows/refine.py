@@ -27,7 +27,8 @@ COST = REFINEMENT**3  # of one refinement: the cells along two axes, and the tim
 def next_refinements(case: Case, posterior: RunPosterior) -> dict[str, int]:
     """Return how often each candidate's grid is to have been refined, or nothing if the run is done.
 
-    Those that are not clearly out always share one grid, and it is refined at least once.
+    Those that are not clearly out always share one grid. It is refined at least once, unless one adequate
+    candidate is all that is left: a misfit may be the grid's doing.
     """
     done = {name: model.refinements for name, model in case.running.items() if model.refinements is not None}
     if not (done and posterior.alive and np.nan_to_num(posterior.log_evidence()).any()):
@@ -44,7 +45,8 @@ def next_refinements(case: Case, posterior: RunPosterior) -> dict[str, int]:
         return {}
     level = max(levels)
     if min(levels) == level:
-        if level and np.abs(shares - exact).sum() / 2 < SETTLED:
+        is_clear = len(contenders) == 1 and posterior.adequate(contenders[0])
+        if is_clear or (level and np.abs(shares - exact).sum() / 2 < SETTLED):
             return {}
         level += 1
     wanted = done | {name: level for name in contenders if name in done}

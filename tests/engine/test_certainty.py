@@ -273,6 +273,14 @@ def test_a_candidate_that_failed_on_a_coarse_grid_is_tried_on_the_finer_one():
     assert next_refinements(case, posterior) == {leader: 1, failed: 1} | dict.fromkeys(others, 0)
 
 
+def test_a_lone_leader_is_refined_only_if_it_is_not_adequate():
+    case = Case.load("obstacle", {"grid.spacing": "auto"})
+    records = {name: [replace(BLANK, log_likelihood=-99.0)] for name in case.chosen}
+    for failed, wanted in (([], None), (["bias"], 1)):
+        records["circle"] = [replace(BLANK, log_likelihood=1.0, failed_tests=failed)]
+        assert next_refinements(case, Posterior(records=records)).get("circle") == wanted
+
+
 def test_a_parameter_that_only_spans_a_turn_is_no_angle():
     case = {"equations": {"c": {"rate": "-c / delay"}}, "parameters": {"delay": {"uniform": [1, 361]}}}
     assert not Case.from_tables(case).candidates["model"].angles
