@@ -100,6 +100,11 @@ class CodedNumbers(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):
         result = getattr(pd.Series(np.asarray(self), copy=False), name)(skipna=skipna, **options)
         return np.array([result]) if keepdims else result
 
+    def _groupby_op(self, **operation: Any) -> Any:
+        """Without this, pandas finds a group's mean slowly, and its standard deviation not at all."""
+        found = pd.array(np.asarray(self), "Float64")._groupby_op(**operation)  # type: ignore[attr-defined]
+        return found.to_numpy(float, na_value=np.nan) if found.dtype == "Float64" else found
+
 
 def table_column(column: CodedColumn, length: int) -> Array | CodedNumbers:
     """Return a column for a table. Many floats stay coded, where that saves a quarter or more."""
