@@ -182,7 +182,7 @@ def main():
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--twins", type=int, default=40, help="of each set")
     parser.add_argument(
-        "--first", type=int, default=40, help="seed; the constants were set on 0-39 and from 1000"
+        "--first", type=int, default=80, help="seed; the constants were set on 0-79 and from 1000"
     )
     parser.add_argument("--fresh", action="store_true", help="forget the twins that are kept")
     arguments = parser.parse_args()
