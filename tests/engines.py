@@ -8,7 +8,6 @@ from mpido.assimilation.filter import Assimilator
 from mpido.assimilation.schedule import Schedule
 from mpido.case.case import Case
 from mpido.dynamics.interface import Batch
-from mpido.dynamics.stepping import Stepper
 from mpido.models.equations.system import System
 from mpido.observations.readings import Readings
 
@@ -48,10 +47,10 @@ def assimilator_of(case, name=None):
 
 def run_member(tables, end):
     """Return the dynamics, and their first guess carried to a time."""
-    dynamics, nothing = assimilator_of(tables).dynamics, np.zeros((1, 0))
-    member = Batch(dynamics.first_guess(nothing, 0.0), nothing)
-    Stepper(dynamics).advance(member, 0.0, end)
-    return dynamics, member.fields[0]
+    stepper, nothing = assimilator_of(tables).stepper, np.zeros((1, 0))
+    member = Batch(stepper.dynamics.first_guess(nothing, 0.0), nothing)
+    stepper.advance(member, 0.0, end)
+    return stepper.dynamics, member.fields[0]
 
 
 def unknowns(dynamics, variable):

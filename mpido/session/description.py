@@ -25,7 +25,7 @@ from mpido.storage.results import check_names
 from mpido.version import VERSION
 
 # Raise it with any change to a case's evidences. Stored runs are then recomputed, and not extended.
-METHOD = 2
+METHOD = 3
 
 
 def record_of(case: Case) -> CaseRecord:

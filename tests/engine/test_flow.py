@@ -23,19 +23,22 @@ def orders(errors):
     return np.log2(np.divide(errors[:-1], errors[1:]))
 
 
-def taylor_green_error(cells):
+def taylor_green_error(cells, **more):
     """A uniform stream carries the vortex, so that advection is tested as well as diffusion."""
     initial = {"u": "1 + sin(x) * cos(y)", "v": "0.5 - cos(x) * sin(y)"}
     grid = {"size": [2 * np.pi] * 2, "spacing": 2 * np.pi / cells}
     dynamics, state = run_member(
-        {"grid": grid, "flow": {"viscosity": 0.05, "initial": initial}, "boundaries": PERIODIC}, 1.0
+        {"grid": grid, "flow": {"viscosity": 0.05, "initial": initial}, "boundaries": PERIODIC, **more}, 1.0
     )
     entries, (x, y) = unknowns(dynamics, "u")
     return np.abs(state[entries] - 1 - np.exp(-0.1) * np.sin(x - 1) * np.cos(y - 0.5)).max()
 
 
 def test_taylor_green_vortex_is_second_order():
-    assert_allclose(orders([taylor_green_error(cells) for cells in (16, 32, 64)]), 2, atol=0.1)
+    """The longest steps' error takes some of the grid's away, by a share that differs from grid to grid."""
+    in_space = [taylor_green_error(cells, max_step=0.02) for cells in (16, 32, 64)]
+    assert_allclose(orders(in_space), 2, atol=0.1)
+    assert all(np.less([taylor_green_error(cells) for cells in (16, 32, 64)], in_space))
 
 
 def test_cavity_matches_ghia():

@@ -1,5 +1,7 @@
 """A forecast by members, and systems that bring their own solver."""
 
+import json
+
 import numpy as np
 import pytest
 from engines import PLAIN, assimilator_of, filter_all, linear_case, moments, observations_of
@@ -106,4 +108,5 @@ def test_a_flow_learns_its_start_and_its_error(tmp_path):
     }
     final = mpido.run(case, out=tmp_path, report=False, quiet=True).isel(time=-1)
     assert (abs(final.parameter_mean - [1.3, 0.15]) < 3 * final.parameter_std).all()
-    assert (final.parameter_std < [0.075, 0.035]).all()  # which allow for a grid of four cells
+    own = json.loads((tmp_path / "summary.json").read_text())["models"]["model"]["parameters"]
+    assert own["dose"]["nominal_std"][-1] < 0.04 and own["sigma"]["nominal_std"][-1] < 0.02

@@ -44,7 +44,7 @@ def test_a_fast_viscous_stream_is_stable_and_as_exact_in_its_long_steps():
         entries, (x, y) = unknowns(dynamics, "u")
         return np.abs(row[entries] - 2 - np.exp(-0.8) * np.sin(x - 40) * np.cos(y) / 10).max()
 
-    assert error() <= error(max_step=0.03) < 0.004
+    assert error() < error(max_step=0.03) < 0.004
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,19 @@
 """Twin experiments, each of which must find its truth."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 
 def assert_learned(results, name, true, spread):
-    """The posterior brackets the truth, and is no wider than `spread`."""
+    """Before any allowance for the grid, the posterior brackets the truth and is no wider than `spread`."""
     final = results.isel(time=-1).sel(parameter=name)
-    assert abs(final.parameter_mean - true) < 3 * final.parameter_std < 3 * spread
+    models = json.loads(Path(results.encoding["source"]).with_name("summary.json").read_text())["models"]
+    own = max(models.values(), key=lambda model: model["probability"][-1])["parameters"][name]
+    assert abs(own["mean"][-1] - true) < 3 * own["nominal_std"][-1] < 3 * spread
+    assert abs(final.parameter_mean - true) < 3 * final.parameter_std
 
 
 def assert_flow_found(results):
@@ -87,4 +93,4 @@ def test_the_grazing_law_and_its_rate(run):
     results = run("npz", {"grid.spacing": 0.25, "do.samples": 1000, "time.end": 15})
     assert results.nominal_probability.sel(model="ivlev")[-1] > 0.99
     assert results.probability.sel(model="ivlev")[-1] > 0.9  # with four cells across the island
-    assert_learned(results, "g", 1.1, 0.05)
+    assert_learned(results, "g", 1.1, 0.03)

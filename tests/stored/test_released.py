@@ -85,7 +85,9 @@ def test_it_goes_on_as_a_new_run_would(command, enter, name):
     (own, later, _), stored = PROJECTS[name], evidences("run")
     command(f"run case.toml --out run --resume {own} {later}")
     assert_as_stored(stored, cycles=3)
-    command(f"run case.toml --out new {own} {later}")
+    # A twin keeps its readings, which the release's own time steps made.
+    readings = "--observations run/observations.csv" * (name == "finished")
+    command(f"run case.toml --out new {own} {later} {readings}")
     for candidate, expected in evidences("new").items():
         np.testing.assert_allclose(
             np.array(evidences("run")[candidate], float), np.array(expected, float), atol=1e-6
