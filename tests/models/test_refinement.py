@@ -48,11 +48,8 @@ def test_only_the_contenders_are_refined_and_the_run_goes_on_from_there(tmp_path
         "do": {"modes": 2, "max_modes": 2, "samples": 50},
         "filter": {"process_noise": False},
         "refinement": {"budget": 1},
-        "candidates": {"right": {}, "slow": {"boundaries": {"west": {"u": 0.7}}}},
-        "truth": {
-            "changes": {"boundaries": {"west": {"u": 1.15}}},  # so that the leader is not adequate
-            "sensors": [{"variables": ["u"], "x": [0.2, 2.5], "y": [0.3, 1.7], "error": 0.05}],
-        },
+        "candidates": {"right": {}, "alike": {}, "slow": {"boundaries": {"west": {"u": 0.7}}}},
+        "truth": {"sensors": [{"variables": ["u"], "x": [0.2, 2.5], "y": [0.3, 1.7], "error": 0.05}]},
     }
     first = found()
     assert first["right"][0] == 0.1
