@@ -102,7 +102,7 @@ class CodedNumbers(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):
 
     def _groupby_op(self, **operation: Any) -> Any:
         """Without this, pandas finds a group's mean slowly, and its standard deviation not at all."""
-        found = pd.array(np.asarray(self), "Float64")._groupby_op(**operation)  # type: ignore[attr-defined]
+        found = pd.array(np.asarray(self), "Float64")._groupby_op(**operation)
         return found.to_numpy(float, na_value=np.nan) if found.dtype == "Float64" else found
 
 
