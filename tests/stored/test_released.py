@@ -13,6 +13,7 @@ from stored.projects import contents, evidences, summary
 from mpido import open_results
 from mpido.storage import schemas
 from mpido.storage.formats import FORMAT
+from mpido.workflows.scale.page import write_study
 
 HERE = Path(__file__).parent
 ARCHIVES = sorted(HERE.glob("format-*.tar.xz"))
@@ -167,3 +168,15 @@ def test_a_later_format_is_refused(command, enter):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": FORMAT + 1}))
     for line in ("status run", "run case.toml --out run --resume --set blend=true"):
         assert "upgrade mpido" in command(line, status=2)
+
+
+def test_a_scaling_study_is_shown_again(tmp_path):
+    """Its points have no maps and no counts of the analysis, so only their measurements are shown."""
+    seconds = {"prior": 1.0, "evolve": 2.0, "filter": 0.5, "write": 0.1}
+    counts = ("messages", "bytes", "reductions", "exchanges", "fields", "solves", "iterations")
+    for ranks in (1, 2):
+        point = {"ranks": ranks, "cells": 4800, "rows": 10, "steps": 5, "seconds": seconds}
+        point |= {"peak_bytes": 3 * 10**8, "extra_bytes": 10**7, "traffic": dict.fromkeys(counts, 8.0)}
+        (tmp_path / f"ranks-{ranks}.json").write_text(json.dumps({"format": 1, "point": point}))
+    assert [row[:4] for row in write_study(tmp_path).rows] == [[1, 4800, 1.0, 0.4], [2, 4800, 1.0, 0.4]]
+    assert "steps are 50% efficient" in (tmp_path / "scaling.html").read_text("utf-8")

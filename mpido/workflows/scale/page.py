@@ -68,7 +68,10 @@ def write_study(folder: Path) -> PageTable:
     with FileLock(folder / ".lock"):  # each of a study's jobs does this as it ends
         points = read_points(folder)
         ranks, first, last = [point.ranks for point in points], points[0], points[-1]
-        times = {title: [p.seconds[phase] for p in points] for phase, title in Point.PHASES.items()}
+        phases = {
+            phase: title for phase, title in Point.PHASES.items() if all(phase in p.seconds for p in points)
+        }
+        times = {title: [p.seconds[phase] for p in points] for phase, title in phases.items()}
         efficiency = {"a step": [100 * first.work / point.work for point in points]}
         memory = {"peak": [p.peak_bytes / 1e6 for p in points]}
         memory["beyond start-up"] = [p.extra_bytes / 1e6 for p in points]
@@ -81,7 +84,7 @@ def write_study(folder: Path) -> PageTable:
             f"{'Strong' if first.cells == last.cells else 'Weak'} scaling",
             f"From {first.ranks} to {last.ranks} ranks, steps are {first.work / last.work:.0%} efficient.",
             [PageSection("Measured", [table := measured_table(points), *plots])]
-            + [PageSection("Modelled", [modelled_table(last)])] * (last.ranks > 1),
+            + ([PageSection("Modelled", [modelled_table(last)])] if last.ranks > 1 and last.analysis else []),
         )
         page.write(folder / "scaling.html")
         page.save_figures(folder)

@@ -1,6 +1,6 @@
 """The points of a scaling study. Nothing here starts MPI."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
@@ -39,8 +39,8 @@ class Point:
     peak_bytes: int
     extra_bytes: int  # beyond those at start-up
     traffic: dict[str, float]  # in one step
-    analysis: dict[str, float]  # and in the analysis
-    map_bytes: int  # of one cycle, on all the ranks
+    analysis: dict[str, float] = field(default_factory=dict)  # and in the analysis; 0.1.0 counted none
+    map_bytes: int = 0  # of one cycle, on all the ranks
 
     @property
     def step(self) -> float:
