@@ -13,6 +13,14 @@ from mpido.observations.readings import Readings
 
 PERIODIC = dict.fromkeys(("west", "east", "south", "north"), "periodic")
 PLAIN = {"process_noise": False, "outlier_rate": 0}
+REACTING = {
+    "grid": {"size": [2 * np.pi] * 2, "spacing": 2 * np.pi / 16},
+    "parameters": {"nu": {"uniform": [0.02, 0.3]}, "rate": {"normal": [1, 0.2]}},
+    "flow": {"viscosity": "nu", "initial": {"u": "sin(x) * cos(y)", "v": "-cos(x) * sin(y)"}},
+    "boundaries": PERIODIC,
+    "tracers": {"c": {"initial": "1.5 + 0.3 * sin(x)", "reaction": "-rate * c / 3 - c^2 / 5"}},
+    "prior": {"kind": "kl"},
+}
 # Of three entries, and an uncertain forcing as the fourth.
 DRIFT = np.array([[-0.1, 1.0, 0.0, 0.0], [-1.0, -0.1, 0.3, 0.0], [0.0, 0.0, -0.4, 1.0], [0.0, 0.0, 0.0, 0.0]])
 

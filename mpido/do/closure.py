@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpido.arrays import Array
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
@@ -36,18 +35,13 @@ def advance_gaussian(stepper: Stepper, state: Expansion, time: float, end: float
     rows = gaussian_rows(moved)
     stepper.advance(rows, time, stop := stepper.stretch(rows, time, end))
     # A spread that starts from nothing, as under an uncertain forcing, shows its bend only once it has grown.
-    before, after = _variances(stepper, state), _variances(stepper, moved)
+    before, after = (stepper.dynamics.space.squares(own.fields[1:]) for own in (state, moved))
     with np.errstate(all="ignore"):
         has_grown = (after > GROWN * before + LARGE * after.sum()).any()
         if has_grown and not bend(stepper, moved, time, end) < MOST_BEND:
             return None
     state.fields = moved.fields
     return stop
-
-
-def _variances(stepper: Stepper, state: Expansion) -> Array:
-    space, modes = stepper.dynamics.space, state.fields[1:]
-    return space.communicator.sum(np.einsum("ij,ij,j->i", modes, modes, space.weights))
 
 
 def stays_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) -> bool:
@@ -61,7 +55,8 @@ def stays_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) 
 
 def skew(stepper: Stepper, state: Expansion) -> float:
     """Return how much the coefficients follow products of the larger modes, beyond sampling's chance."""
-    space, variances = stepper.dynamics.space, _variances(stepper, state)
+    space = stepper.dynamics.space
+    variances = space.squares(state.fields[1:])
     shares, (first, second) = np.r_[0, variances / variances.sum()], pair_indices(len(state.fields))
     weights = shares[first] * shares[second] * np.where(first == second, 1, 2)
     moments = state.batch(space.communicator).moments[1:]

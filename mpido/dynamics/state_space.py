@@ -57,6 +57,10 @@ class StateSpace(ABC):
         """Return the inner product of each row of a with each row of b, the same on every rank."""
         return self.communicator.sum(self.local_inner(a, b))
 
+    def squares(self, rows: Array) -> Array:
+        """Return the inner product of each row with itself."""
+        return self.communicator.sum(np.einsum("ij,ij,j->i", rows, rows, self.weights))
+
     @property
     def axes(self) -> tuple[str, ...]:
         """The names of the directions along which distances are measured."""

@@ -103,8 +103,7 @@ class Stepper:
         dynamics = self.dynamics
 
         def size(rows: Array) -> float:
-            squares = np.einsum("ij,ij,j->i", rows, rows, dynamics.space.weights)
-            return dynamics.ensemble_ranks.max(float(np.sqrt(dynamics.space.communicator.sum(squares).max())))
+            return dynamics.ensemble_ranks.max(float(np.sqrt(dynamics.space.squares(rows).max())))
 
         if limit < 1e-7 * dynamics.time_scale:
             return True

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engines import PERIODIC, assimilator_of
+from engines import REACTING, assimilator_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mpido.assimilation.failure import growth_of_modes
@@ -15,15 +15,7 @@ from mpido.dynamics.interface import Batch
 from mpido.kernels.pairs import pair_indices
 
 WAKE = {"grid.spacing": 0.4, "prior.kind": "kl", "do.modes": 5, "do.samples": 400, "flow.viscosity": 0.04}
-REACTING = {
-    "grid": {"size": [2 * np.pi] * 2, "spacing": 2 * np.pi / 16},
-    "parameters": {"nu": {"uniform": [0.02, 0.3]}, "rate": {"normal": [1, 0.2]}},
-    "flow": {"viscosity": "nu", "initial": {"u": "sin(x) * cos(y)", "v": "-cos(x) * sin(y)"}},
-    "boundaries": PERIODIC,
-    "tracers": {"c": {"initial": "1.5 + 0.3 * sin(x)", "reaction": "-rate * c / 3 - c^2 / 5"}},
-    "prior": {"kind": "kl"},
-    "do": {"modes": 5, "samples": 400},
-}
+TRACER = REACTING | {"do": {"modes": 5, "samples": 400}}
 SEA = {
     "grid": {"size": [2e5, 1e5], "spacing": 1e4},
     "ocean": {"depth": "50 + x / 4000", "coriolis": 1e-4, "drag": {"quadratic": 0.003}},
@@ -41,7 +33,7 @@ def wake(size):
     return assimilator, estimate
 
 
-@pytest.mark.parametrize("case", [lambda: Case.load("obstacle", WAKE), lambda: REACTING, lambda: SEA])
+@pytest.mark.parametrize("case", [lambda: Case.load("obstacle", WAKE), lambda: TRACER, lambda: SEA])
 def test_the_rate_is_that_of_the_full_equations_with_gaussian_moments(case):
     assimilator = assimilator_of(case())
     dynamics, state = assimilator.dynamics, assimilator.prior(0.0).state
@@ -95,7 +87,7 @@ def test_a_ring_keeps_its_third_moments_however_small_it_is():
 
 
 def test_a_spread_that_grows_from_nothing_regains_its_third_moments():
-    case = REACTING | {
+    case = TRACER | {
         "parameters": {"supply": {"uniform": [0.1, 4]}},
         "flow": {"viscosity": 0.1},
         "tracers": {"c": {"initial": 0, "scale": 1, "reaction": "supply - c^2"}},
@@ -114,7 +106,7 @@ def test_a_spread_that_grows_from_nothing_regains_its_third_moments():
 
 def test_modes_grow_as_fast_on_average_with_third_moments_as_without():
     flow = {"viscosity": 0.05, "initial": {"u": "2 * sin(y)"}}
-    case = REACTING | {"parameters": {}, "tracers": {}, "flow": flow, "prior": {"kind": "kl", "spread": 1e-4}}
+    case = TRACER | {"parameters": {}, "tracers": {}, "flow": flow, "prior": {"kind": "kl", "spread": 1e-4}}
     assimilator, found = assimilator_of(case | {"do": {"modes": 8, "max_modes": 8, "samples": 400}}), []
     for assimilator.dynamics.may_drop_moments in (True, False):
         after = assimilator.forecast.advance(assimilator.stepper, prior := assimilator.prior(0.0), 3.0)

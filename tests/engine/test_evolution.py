@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engines import PERIODIC, assimilator_of, probe
+from engines import REACTING, assimilator_of, probe
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mpido.case.case import Case
@@ -57,16 +57,7 @@ def test_mean_and_variance_converge_to_an_ensembles_as_modes_are_added():
 
 
 def test_uncertain_viscosity_and_reactions_converge_too():
-    tables = {
-        "grid": {"size": [2 * np.pi] * 2, "spacing": 2 * np.pi / 16},
-        "parameters": {"nu": {"uniform": [0.02, 0.3]}, "rate": {"normal": [1, 0.2]}},
-        "flow": {"viscosity": "nu", "initial": {"u": "sin(x) * cos(y)", "v": "-cos(x) * sin(y)"}},
-        "boundaries": PERIODIC,
-        "tracers": {"c": {"initial": "1.5 + 0.3 * sin(x)", "reaction": "-rate * c / 3 - c^2 / 5"}},
-        "prior": {"kind": "kl"},
-        "max_step": 0.05,
-        "do": {"modes": 4, "tolerance": 0, "samples": 300},
-    }
+    tables = REACTING | {"max_step": 0.05, "do": {"modes": 4, "tolerance": 0, "samples": 300}}
     errors = errors_against_members(assimilator_of(tables), (4, 16), 2.0)
     assert (errors[1] < errors[0] / 10).all()
     assert (errors[1] < 0.01).all()
