@@ -18,6 +18,7 @@ from mpido.arrays import Array, near, reflected
 from mpido.do.parameters import Distribution
 from mpido.mixture.mixture import Mixture, draw
 from mpido.models.phases import Component, Phase
+from mpido.parallel.communicator import SOLO, Communicator
 
 Marginal = tuple[Array, Array, Array]  # a mixture of one variable: weights, means and standard deviations
 NEGLIGIBLE_SPILL = 1e-7
@@ -49,8 +50,10 @@ class Region(NamedTuple):
         bounds = zip(self.normals, self.supports, strict=True)
         return sum(_gain(_along(forecast, normal), support) for normal, support in bounds)
 
-    def confine(self, values: Array, forecast: Mixture, posterior: Mixture) -> Array:
-        """Return draws (parameter, sample) from the posterior mixture, moved within the bounds."""
+    def confine(
+        self, values: Array, forecast: Mixture, posterior: Mixture, ranks: Communicator = SOLO
+    ) -> Array:
+        """Return this rank's draws (parameter, sample) from the posterior, moved within the bounds."""
         cuts = 0
         for normal, support in zip(self.normals, self.supports, strict=True):
             before, after = _along(forecast, normal), _along(posterior, normal)
@@ -66,14 +69,15 @@ class Region(NamedTuple):
                 slopes * (mean - stretch * normal @ posterior.mean),
             )
         for _ in range(SETTLING_ROUNDS if cuts > 1 else 0):  # each move has disturbed the earlier ones
-            values = _with_moments(values, posterior)
+            values = _with_moments(values, posterior, ranks)
             for normal, support in zip(self.normals, self.supports, strict=True):
                 own = normal @ values
                 values += np.outer(_slopes(posterior, normal), reflected(own, *support) - own)
         values = reflected(values, *self.box)
         for phase, pair in self.phases:
-            earlier = draw(forecast.marginal(np.array(pair)), values.shape[1], np.random.default_rng(0))
-            values[pair] = _within_sector(phase, values[pair], earlier)
+            points = ranks.gather(values[pair])  # each moves by its place in the order of them all
+            earlier = draw(forecast.marginal(np.array(pair)), points.shape[1], np.random.default_rng(0))
+            values[pair] = _within_sector(phase, points, earlier)[:, ranks.share(points.shape[1])]
         return values
 
 
@@ -114,9 +118,11 @@ def _slopes(mixture: Mixture, normal: Array) -> Array:
     return shared / (normal @ shared)
 
 
-def _with_moments(values: Array, mixture: Mixture) -> Array:
+def _with_moments(values: Array, mixture: Mixture, ranks: Communicator) -> Array:
     """Return samples (parameter, sample), mapped linearly to have a mixture's mean and covariance."""
-    white = np.linalg.solve(np.linalg.cholesky(np.cov(values, ddof=0)), values - values.mean(axis=1)[:, None])
+    rows = np.vstack([np.ones(values.shape[1]), values - mixture.mean[:, None]])
+    products = ranks.sum(rows @ rows.T)
+    white = np.linalg.solve(np.linalg.cholesky(products / products[0, 0]), rows)[1:]
     return np.linalg.cholesky(mixture.covariance) @ white + mixture.mean[:, None]
 
 

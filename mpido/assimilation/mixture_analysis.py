@@ -28,7 +28,7 @@ from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged
 from mpido.mixture.curvature import Curvature
 from mpido.mixture.fit import MixtureFit, fit_mixture, fit_with_scikit_learn
-from mpido.mixture.mixture import Mixture, draw, pooled
+from mpido.mixture.mixture import Mixture, draw, draw_share, pooled
 from mpido.mixture.noise_levels import NoiseLevels
 from mpido.mixture.outliers import screen
 from mpido.mixture.scores import Scores, score, whitened_innovations
@@ -258,11 +258,9 @@ class MixtureAnalysis(Analysis):
         whole, apparent = np.sum(sized * grams), np.sum(sized[own] * noise.gram)
         cut = inflation.factor @ rest[own] @ inflation.factor.T
         cut *= np.clip(whole / apparent, 0, 1) if apparent > 0 else 1
-        draws = draw(mixture.mapped(reduced.coordinates), state.samples, rng)
-        if self.draws_pairs:
-            half = state.samples // 2
-            draws[:, half : 2 * half] = 2 * (reduced.coordinates @ mixture.mean)[:, None] - draws[:, :half]
-        moved = self._confine(new := expand(reduced, draws, space.communicator), state, forecast, mixture)
+        draws = self._draws(mixture.mapped(reduced.coordinates), state.samples, rng)
+        new = expand(reduced, draws, state.samples, self.ranks)
+        moved = self._confine(new, state, forecast, mixture)
 
         def descent() -> Mixture:
             to_new = moved[1:, 1:] @ reduced.coordinates
@@ -271,12 +269,19 @@ class MixtureAnalysis(Analysis):
 
         return new, reduced.lost, TruncatedNoise(cut, inflation.life), descent
 
+    def _draws(self, mixture: Mixture, count: int, rng: np.random.Generator) -> Array:
+        """Return this rank's share of so many samples."""
+        if not self.draws_pairs:
+            return draw_share(mixture, count, rng, self.ranks.share(count))
+        draws, half = draw(mixture, count, rng), count // 2
+        draws[:, half : 2 * half] = 2 * mixture.mean[:, None] - draws[:, :half]
+        return draws[:, self.ranks.share(count)]
+
     def _confine(self, new: Expansion, old: Expansion, forecast: Mixture, posterior: Mixture) -> Array:
         """Move the new samples' parameters within their bounds. The mixtures are of the old coefficients."""
         ranks, values = self.ranks, new.parameter_samples()
         before, after = _of_parameters(old, forecast), _of_parameters(old, posterior)
-        moved = self.region.confine(ranks.gather(values), before, after)
-        return move_parameters(new, moved[:, ranks.share(new.samples)] - values, ranks)
+        return move_parameters(new, self.region.confine(values, before, after, ranks) - values, ranks)
 
 
 def _sizes(linear: Linearisation, gram: Array) -> Array:

@@ -53,10 +53,9 @@ def reduce_span(dynamics: Dynamics, span: Span, mean: Array, covariance: Array, 
     return Reduced(fields, parameters, kept @ whitener, lost)
 
 
-def expand(reduced: Reduced, draws: Array, ranks: Communicator) -> Expansion:
-    """Return the expansion with these draws (mode, sample), corrected to be exactly white."""
-    samples, mine = draws.shape[1], draws[:, ranks.share(draws.shape[1])]
-    a = np.vstack([np.ones(mine.shape[1]), mine])
+def expand(reduced: Reduced, draws: Array, samples: int, ranks: Communicator) -> Expansion:
+    """Return the expansion with this rank's draws (mode, sample) of so many, made exactly white."""
+    a = np.vstack([np.ones(draws.shape[1]), draws])
     a[1:] = multiply(cholesky(mean_products(a, a, samples, ranks))[1][1:], a)
     return Expansion(reduced.fields, reduced.parameters, a, samples)
 
@@ -68,7 +67,8 @@ def expansion_in(
     gram = dynamics.space.inner(directions, directions)
     span, mean = Span(origin, [directions], gram, np.eye(len(z)), parameters), z.mean(axis=1)
     reduced = reduce_span(dynamics, span, mean, np.atleast_2d(np.cov(z, bias=True)), rule)
-    return expand(reduced, reduced.coordinates @ (z - mean[:, None]), dynamics.space.communicator)
+    ranks, samples = dynamics.space.communicator, z.shape[1]
+    return expand(reduced, reduced.coordinates @ (z[:, ranks.share(samples)] - mean[:, None]), samples, ranks)
 
 
 def move_parameters(state: Expansion, moves: Array, ranks: Communicator) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from mpido.arrays import Array
+from mpido.parallel.portion import BLOCK
 
 
 class Mixture(NamedTuple):
@@ -72,10 +73,33 @@ def square_root(covariances: Array) -> Array:
 
 def draw(mixture: Mixture, count: int, rng: np.random.Generator) -> Array:
     """Return (coordinate, sample), in random order, with each component's share as exact as can be."""
-    order = rng.permutation(count)
-    normal = rng.standard_normal((mixture.means.shape[1], count))
-    ends = np.rint(np.cumsum(mixture.weights) * count).astype(int)
-    ends[-1] = count
+    return _draw(mixture, _ends(mixture, count), rng)
+
+
+def draw_share(mixture: Mixture, count: int, rng: np.random.Generator, share: slice) -> Array:
+    """As `draw`, but only a `share` of the samples. They are the same however they are shared out.
+
+    Many samples are dealt in turn into blocks, which have generators of their own.
+    """
+    if (blocks := -(-count // BLOCK)) == 1:
+        return draw(mixture, count, rng)[:, share]
+    ends, parts, start = _ends(mixture, count), [np.zeros((mixture.means.shape[1], 0))], 0
+    for block, own in enumerate(rng.spawn(blocks)):
+        dealt = -((block - ends) // blocks)
+        if max(start, share.start) < min(start + dealt[-1], share.stop):
+            parts.append(_draw(mixture, dealt, own)[:, max(share.start - start, 0) : share.stop - start])
+        start += dealt[-1]
+    return np.hstack(parts)
+
+
+def _ends(mixture: Mixture, count: int) -> Array:
+    """Return where each component's samples end, if they come one component after another."""
+    return np.r_[np.rint(np.cumsum(mixture.weights[:-1]) * count).astype(int), count]
+
+
+def _draw(mixture: Mixture, ends: Array, rng: np.random.Generator) -> Array:
+    order = rng.permutation(ends[-1])
+    normal = rng.standard_normal((mixture.means.shape[1], ends[-1]))
     ridge = 1e-12 * np.diag(mixture.covariance.diagonal())
     factors = np.linalg.cholesky(mixture.covariances + ridge)
     for mean, factor, start, end in zip(mixture.means, factors, np.r_[0, ends[:-1]], ends, strict=True):

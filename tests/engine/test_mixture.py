@@ -1,6 +1,6 @@
 """The mixture's fit, update and evidence, against independent calculations."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 from sklearn.mixture import GaussianMixture
 
 from mpido.mixture.fit import fit_mixture, fit_with_scikit_learn, whiten
-from mpido.mixture.mixture import Mixture, draw
+from mpido.mixture.mixture import Mixture, draw, draw_share
 from mpido.mixture.noise_levels import NoiseLevels
 from mpido.mixture.outliers import OUTLIER_WIDTH, screen
 from mpido.mixture.scores import score, whitened_innovations
@@ -184,3 +184,20 @@ def test_the_posterior_finds_the_level_of_noise(true_level):
         levels = levels.later()
         assert np.exp(levels.log_weights).sum() == pytest.approx(1)
     assert np.median(found) == pytest.approx(true_level, rel=0.3, abs=2e-5)
+
+
+@pytest.mark.parametrize("count", [300, 10_001])
+def test_shares_of_the_draws_make_up_the_same_samples_with_exact_weights(count):
+    weights, means = np.array([0.7, 0.2997, 0.0003]), 100.0 * np.arange(3)[:, None].repeat(2, axis=1)
+    mixture = Mixture(weights, means, np.tile([[4.0, 1], [1, 1]], (3, 1, 1)))
+
+    def drawn(*cuts):
+        shares = (slice(*ends) for ends in pairwise([0, *cuts, count]))
+        return np.hstack([draw_share(mixture, count, np.random.default_rng(0), share) for share in shares])
+
+    assert_allclose(drawn(0, 7, count // 5, count // 2, count - 1), whole := drawn(), rtol=0)
+    components = np.rint(whole[0] / 100).astype(int)
+    assert_allclose(np.bincount(components, minlength=3), weights * count, atol=1)
+    assert_allclose(np.cov(whole - means[components].T), mixture.covariances[0], atol=20 / np.sqrt(count))
+    assert len(np.unique(whole[0])) == count
+    assert abs(np.corrcoef(components[1:], components[:-1])[0, 1]) < 4 / np.sqrt(count)

@@ -41,7 +41,8 @@ def around_first_guess(model: Model, dynamics: Dynamics, free: int, seed: int, t
     fields = dynamics.zeros(fixed + free)
     fields[0], fields[1:fixed] = guesses[0], guesses[1:] - guesses[0]
     draws = np.vstack([values, generator(seed, "free modes").standard_normal((free, model.samples))])
-    return expand(Reduced(fields, parameters, np.zeros(0), 0.0), draws, dynamics.space.communicator)
+    reduced, ranks = Reduced(fields, parameters, np.zeros(0), 0.0), dynamics.space.communicator
+    return expand(reduced, draws[:, ranks.share(model.samples)], model.samples, ranks)
 
 
 def within_bounds(model: Model, parameters: Array) -> Array:
