@@ -127,7 +127,9 @@ class MixtureAnalysis(Analysis):
             state, gram, prior, posterior, inflation, after.level, rng
         )
         if errors:
-            descent = _with_errors_learned(new, errors, descent, self.ranks)
+            mixtures = (_of_parameters(state, own) for own in (pooled(fits), posterior))
+            moved = errors.moved(self.ranks.gather(new.parameter_samples()), *mixtures)
+            descent = _with_parameters_moved(new, moved, descent, self.ranks)
         learned = {MEAN_NOISE: np.array([noise.of_posterior])}
         renewed = replace(
             forecast, state=new, levels=after, truncated=truncated, learned=learned, departures=None
@@ -291,14 +293,11 @@ def _sizes(linear: Linearisation, gram: Array) -> Array:
     return np.maximum(sizes / (sizes.max() or 1), 1e-3)
 
 
-def _with_errors_learned(
-    state: Expansion, errors: ErrorFit, descent: Callable[[], Mixture], ranks: Communicator
+def _with_parameters_moved(
+    state: Expansion, samples: Array, descent: Callable[[], Mixture], ranks: Communicator
 ) -> Callable[[], Mixture]:
-    """Move the samples of the errors' parameters in place, and return the descent of the new coefficients."""
-    values = state.parameter_samples()
-    moved = move_parameters(
-        state, errors.moved(ranks.gather(values))[:, ranks.share(state.samples)] - values, ranks
-    )
+    """Give the parameters these samples in place, and return the descent of the new coefficients."""
+    moved = move_parameters(state, samples[:, ranks.share(state.samples)] - state.parameter_samples(), ranks)
 
     def later() -> Mixture:
         joint = descent()

@@ -4,7 +4,8 @@ The state is updated with the errors that the readings make likeliest. The likel
 for one parameter at a time, then moves the parameters' samples and corrects the evidence.
 
 Hundreds of readings make a likelihood that is narrower than the gaps between samples, or lies beyond them
-all. So a smooth distribution with Gaussian tails stands in for the samples.
+all. So a smooth distribution with Gaussian tails stands in for the samples. It is that of the forecast's
+samples: a mixture's fit to them would cut off the long tail that a few readings leave an error.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from scipy.special import ndtr, ndtri
 from mpido.arrays import Array
 from mpido.assimilation.analysis import CycleReadings
 from mpido.do.parameters import Distribution
+from mpido.mixture.mixture import Mixture
 
 NODES = np.linspace(-4, 4, 9)  # the normal scores at which the likelihood is worked out first
 KNOTS = np.linspace(-2.5, 2.5, 11)  # those at which the smooth distribution has the samples' quantiles
@@ -72,6 +74,7 @@ class Likelihood(NamedTuple):
     """Of one parameter: a smooth curve through some nodes along its axis, and level beyond them."""
 
     axis: Axis
+    prior: Smoothed
     nodes: Array
     logs: Array
 
@@ -79,13 +82,17 @@ class Likelihood(NamedTuple):
         spline = scipy.interpolate.Akima1DInterpolator(self.nodes, self.logs, method="makima")
         return spline(np.clip(places, self.nodes[0], self.nodes[-1]))
 
-    def times(self, prior: Smoothed) -> tuple[Array, Array]:
-        """Return the edges of fine cells of normal scores, and the log of prior times likelihood in each."""
-        ends = np.unique(np.r_[prior.scores(self.nodes), 2 * NODES].round(9))
+    def cells(self, places: Array = NODES[:0]) -> tuple[Array, Array, Array]:
+        """Return fine cells' edges as scores, their middle values, and the log of prior times likelihood.
+
+        They are finest between the nodes and any further `places`.
+        """
+        ends = np.unique(np.r_[self.prior.scores(np.r_[self.nodes, places]), 2 * NODES].round(9))
         edges = np.interp(np.arange((len(ends) - 1) * CELLS + 1) / CELLS, np.arange(len(ends)), ends)
         centres = (edges[1:] + edges[:-1]) / 2
         masses = np.log(np.diff(edges) / np.sqrt(2 * np.pi)) - centres**2 / 2
-        return edges, masses + self.log(prior.places(centres))
+        middles = self.prior.places(centres)
+        return edges, self.axis.values(middles), masses + self.log(middles)
 
 
 class ErrorFit(NamedTuple):
@@ -93,16 +100,26 @@ class ErrorFit(NamedTuple):
     log_factor: float  # the evidence over all values of the parameters, less that with these errors
     likelihoods: dict[int, Likelihood]  # by the parameter's number
 
-    def moved(self, samples: Array) -> Array:
-        """Return samples (parameter, sample) that follow the likelihoods too. Each keeps its rank."""
+    def moved(self, samples: Array, forecast: Mixture, posterior: Mixture) -> Array:
+        """Return an analysis's samples (parameter, sample), with the errors' moved. Each keeps its rank.
+
+        The mixtures are the parameters', and their ratio is what the analysis itself has learned of each.
+        """
         samples = samples.copy()
-        for number, likelihood in self.likelihoods.items():
-            prior = Smoothed.of(places := likelihood.axis.places(samples[number]))
-            edges, logs = likelihood.times(prior)
+        for number, found in self.likelihoods.items():
+            edges, values, logs = found.cells(Smoothed.of(found.axis.places(samples[number])).places(NODES))
+            logs += _log_density(posterior, number, values) - _log_density(forecast, number, values)
             below = np.r_[0, scipy.special.softmax(logs).cumsum()]
-            shares = ndtr(np.clip(prior.scores(places), NODES[0], NODES[-1]))
-            samples[number] = likelihood.axis.values(prior.places(np.interp(shares, below, edges)))
+            shares = (samples[number].argsort().argsort() + 0.5) / samples.shape[1]
+            samples[number] = found.axis.values(found.prior.places(np.interp(shares, below, edges)))
         return samples
+
+
+def _log_density(mixture: Mixture, number: int, values: Array) -> Array:
+    """Return that of one coordinate, but for a constant."""
+    means, variances = mixture.means[:, number, None], mixture.covariances[:, number, number, None]
+    logs = -(np.log(variances) + (values - means) ** 2 / variances) / 2
+    return scipy.special.logsumexp(logs, axis=0, b=mixture.weights[:, None])
 
 
 def fit_errors(
@@ -129,13 +146,15 @@ def fit_errors(
 
     for number in readings.error_parameters:
         axis, own = Axis(*priors[number].support), samples[number]
-        is_idle = np.array_equal(with_value(number, own.min()), with_value(number, own.max()))
-        if is_idle or own.std() <= CLOSEST * np.abs(own).max():
+        if own.std() <= CLOSEST * np.abs(own).max():
             continue
         prior = Smoothed.of(axis.places(own))
-        found = likelihoods[number] = Likelihood(axis, *_explore(prior, partial(log_at, number, axis)))
-        edges, logs = found.times(prior)
-        best[number] = scipy.special.softmax(logs) @ axis.values(prior.places((edges[1:] + edges[:-1]) / 2))
+        if np.array_equal(with_value(number, own.min()), with_value(number, own.max())):  # no reading has it
+            likelihoods[number] = Likelihood(axis, prior, prior.places(NODES), np.zeros(len(NODES)))
+            continue
+        found = likelihoods[number] = Likelihood(axis, prior, *_explore(prior, partial(log_at, number, axis)))
+        _, values, logs = found.cells()
+        best[number] = scipy.special.softmax(logs) @ values
         log_factor += float(scipy.special.logsumexp(logs) - found.log(axis.places(best[number])))
     return ErrorFit(factors(best), log_factor, likelihoods)
 

@@ -50,17 +50,18 @@ def test_its_evidence_and_its_size_are_those_of_the_integral_and_an_added_candid
 
 
 @pytest.mark.parametrize(
-    ("prior", "density", "size"),
+    ("prior", "density", "size", "cycles", "each"),
     [
-        ({"lognormal": [0.1, 1.5]}, stats.lognorm(1.5, scale=0.1), 0.3),
-        ({"lognormal": [0.1, 1.5]}, stats.lognorm(1.5, scale=0.1), 8),  # beyond every sample
-        ({"uniform": [0.1, 1]}, stats.uniform(0.1, 0.9), 1.3),
-        ({"normal": [1, 0.3]}, stats.norm(1, 0.3), 0.3),
+        ({"lognormal": [0.1, 1.5]}, stats.lognorm(1.5, scale=0.1), 0.3, 3, 400),
+        ({"lognormal": [0.1, 1.5]}, stats.lognorm(1.5, scale=0.1), 8, 3, 400),  # beyond every sample
+        ({"uniform": [0.1, 1]}, stats.uniform(0.1, 0.9), 1.3, 3, 400),
+        ({"normal": [1, 0.3]}, stats.norm(1, 0.3), 0.3, 3, 400),
+        ({"lognormal": [0.1, 1.5]}, stats.lognorm(1.5, scale=0.1), 0.3, 20, 1),  # a long tail lasts
     ],
 )
-def test_hundreds_of_readings_at_once_give_the_integral_too(tmp_path, prior, density, size):
-    misses = size * np.random.default_rng(0).standard_normal(1200)
-    pd.DataFrame({"time": np.repeat([1, 2, 3], 400), "a": 5 + misses}).to_csv(
+def test_a_mixture_gives_the_integral_too(tmp_path, prior, density, size, cycles, each):
+    misses = size * np.random.default_rng(0).standard_normal(cycles * each)
+    pd.DataFrame({"time": np.repeat(1 + np.arange(cycles), each), "a": 5 + misses}).to_csv(
         tmp_path / "readings.csv", index=False
     )
     tables = {
