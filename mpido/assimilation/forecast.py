@@ -12,7 +12,6 @@ from mpido.do.closure import advance_gaussian
 from mpido.do.evolution import evolve
 from mpido.do.members import expansion_of, members_of
 from mpido.do.rank import RankRule
-from mpido.do.rebuild import expansion_in
 from mpido.dynamics.interface import Batch, Dynamics
 from mpido.dynamics.stepping import Stepper
 from mpido.errors import Diverged
@@ -21,7 +20,6 @@ from mpido.models.model import Model
 
 MOST_LOST = 0.05  # of the members, which may blow up in one forecast
 ABSURD = 1e4  # times larger in one stretch
-NUDGE = 0.01  # of a mode, in its standard deviations
 
 
 class Forecast(ABC):
@@ -63,32 +61,36 @@ class DOForecast(Forecast):
         return replace(estimate, state=new, time=stop)
 
     def sturdier(self) -> Forecast:
-        return TangentForecast(self.rule)
+        return TangentForecast()
 
 
 class TangentForecast(Forecast):
     """Carries the mean, and a nearby member for each mode. No sample far out in the tails can blow it up."""
 
-    def __init__(self, rule: RankRule) -> None:
-        self.rule = rule
+    nudge = 0.01  # of a mode, in its standard deviations
 
     def advance(self, stepper: Stepper, estimate: FilterState, end: float) -> FilterState:
-        state, time, dynamics = estimate.state, estimate.time, stepper.dynamics
-        nudges = NUDGE * np.eye(1 + state.rank)
-        nudges[:, 0] = 1
-        members = Batch(dynamics.copy_of(nudges @ state.fields), nudges @ state.parameters)
-        dynamics.constrain(members, time)
-        stepper.advance(members, time, stop := stepper.stretch(members, time, end))
+        if end <= estimate.time:
+            return estimate
+        state, dynamics = estimate.state, stepper.dynamics
+        members = Batch(dynamics.copy_of(state.fields), state.parameters.copy())
+        for rows in (members.fields, members.parameters):
+            rows[1:] = rows[0] + self.nudge * rows[1:]
+        dynamics.constrain(members, estimate.time)
+        stop = self.carry(stepper, members, estimate.time, end)
         if not _size(dynamics, members.fields) < ABSURD * max(_size(dynamics, state.fields), 1):
             raise Diverged(f"the state blew up by t = {stop:g}")
-        mean, draws = members.fields[0], dynamics.space.communicator.gather(state.coefficients[1:])
-        modes = dynamics.copy_of((members.fields[1:] - mean) / NUDGE)
-        new = expansion_in(dynamics, mean, modes, state.parameters[: state.fixed], draws, self.rule)
-        return replace(estimate, state=new, time=stop)
+        members.fields[1:] = (members.fields[1:] - members.fields[0]) / self.nudge
+        return replace(estimate, state=replace(state, fields=members.fields), time=stop)
+
+    def carry(self, stepper: Stepper, members: Batch, time: float, end: float) -> float:
+        """Take the members some way on, and return the time that they have reached."""
+        stepper.advance(members, time, stop := stepper.stretch(members, time, end))
+        return stop
 
 
 def _size(dynamics: Dynamics, rows: Array) -> float:
-    return float(np.trace(dynamics.space.inner(rows, rows))) ** 0.5
+    return float(dynamics.space.squares(rows).sum()) ** 0.5
 
 
 class MemberForecast(Forecast):

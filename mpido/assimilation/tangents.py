@@ -5,28 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from mpido.assimilation.analysis import FilterState
-from mpido.assimilation.forecast import Forecast
+from mpido.assimilation.forecast import TangentForecast
 from mpido.assimilation.prior import HAIR, rank_rule, spin_up_plan
 from mpido.do import priors
 from mpido.do.rank import RankRule
 from mpido.do.rebuild import expansion_in
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
-from mpido.errors import Diverged
 from mpido.mixture.fit import clusters_of
 from mpido.mixture.noise_levels import NoiseLevels
 from mpido.models.model import Model
 from mpido.randomness import generator
 
-NUDGE = 0.05  # of a mode, by which a member that finds its tangent leaves the mean
 UNKNOWN_PAST = 2.0  # times the parameters' effect on the start, by which that is in doubt whatever they are
 
 
-class ForcedForecast(Forecast):
-    """Carries the mean, and each mode along the tangent there. The samples' coefficients stay as they are.
+class ForcedForecast(TangentForecast):
+    """The DO equations without their products of modes, for a flow that its forcing governs."""
 
-    These are the DO equations without their products of modes, for a flow that its forcing governs.
-    """
+    nudge = 0.05
 
     def prior(self, model: Model, stepper: Stepper, seed: int, time: float) -> FilterState:
         """Spin the first guess up, and add the doubt that a spin-up forgets.
@@ -55,14 +52,8 @@ class ForcedForecast(Forecast):
         state = expansion_in(dynamics, state.fields[0], directions, state.parameters[:fixed], z, rule)
         return replace(estimate, state=state)
 
-    def advance(self, stepper: Stepper, estimate: FilterState, end: float) -> FilterState:
-        if end <= estimate.time:
-            return estimate
-        dynamics, state = stepper.dynamics, estimate.state
-        members = Batch(dynamics.copy_of(state.fields), state.parameters.copy())
-        for rows in (members.fields, members.parameters):
-            rows[1:] = rows[0] + NUDGE * rows[1:]
-        dynamics.constrain(members, time := estimate.time)
+    def carry(self, stepper: Stepper, members: Batch, time: float, end: float) -> float:
+        """The mean alone sets the steps."""
         mean = Batch(members.fields[:1], members.parameters[:1])
         end = stepper.stretch(mean, time, end)
         with np.errstate(all="ignore"):
@@ -70,7 +61,4 @@ class ForcedForecast(Forecast):
                 for start, stop in list(stepper.plan(mean, time, end)):
                     stepper.step(members, start, stop)
                 time = stop
-        if dynamics.space.communicator.max(float(not np.isfinite(members.fields).all())):
-            raise Diverged(f"the state blew up at t = {end:g}")
-        members.fields[1:] = (members.fields[1:] - members.fields[0]) / NUDGE
-        return replace(estimate, state=replace(state, fields=members.fields), time=end)
+        return end
