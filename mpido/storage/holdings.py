@@ -1,8 +1,13 @@
 """What a run's folder holds of its candidates, against what its manifest says that it should."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
 import numpy as np
 
 from mpido.assimilation.records import Failure
+from mpido.errors import InputError
 from mpido.storage.folder import Folder, stored_marks
 from mpido.storage.formats import FORMAT, damaged, read_json, reading, write_json, writing
 from mpido.storage.history import History
@@ -11,6 +16,9 @@ from mpido.storage.manifest import Manifest
 from mpido.storage.readings import stored_readings
 from mpido.storage.schemas import FailureFile
 from mpido.storage.summary import RunPosterior
+
+T = TypeVar("T")
+MOST_TRIES = 3
 
 
 def write_failure(folder: Folder, candidate: str, failure: Failure) -> None:
@@ -52,6 +60,33 @@ def read_posterior(folder: Folder) -> RunPosterior:
     if has_rival and manifest.finished and posterior.alive and not manifest.rival:
         raise damaged(folder.pieces / "data_driven.json")
     return posterior
+
+
+def without_lock(folder: Folder, work: Callable[[], T]) -> T:
+    """Do some work that reads a run, and again if another command has changed the run meanwhile.
+
+    A lock would refuse that command, which may be a requeued job.
+    """
+    for _ in range(MOST_TRIES - 1):
+        before = _versions(folder)
+        try:
+            result = work()
+        except (InputError, OSError):
+            if _versions(folder) == before:
+                raise
+        else:
+            if _versions(folder) == before:
+                return result
+    return work()
+
+
+def _versions(folder: Folder) -> dict[str, tuple[int, int]]:
+    """Every command that changes a run replaces one of these files, before it writes its own page."""
+    found = {}
+    for path in (folder.manifest, folder.smoothed, folder.suggestions):
+        with suppress(OSError):
+            found[path.name] = (status := path.stat()).st_ino, status.st_mtime_ns
+    return found
 
 
 def _history(folder: Folder, candidate: str | None, cycles: int, is_still: bool) -> History:

@@ -11,8 +11,10 @@ from report.made_up import Candidate, made_up_run
 from support import call, mpido
 
 from mpido.cli.main import main
+from mpido.report import run as report
 from mpido.report.wording import estimate
 from mpido.storage.folder import Folder
+from mpido.storage.formats import damaged
 from mpido.storage.history_writer import cut_back
 from mpido.storage.manifest import Manifest
 
@@ -76,6 +78,26 @@ def test_a_killed_run_is_reported_without_mpi_and_left_as_it_was(finished, tmp_p
     assert f"an error of {twin['rmse'][4]:.2g} and a spread of {twin['spread'][4]:.2g}" in said
     after = files_of(folder)
     assert b"5 of 8 cycles" in after.pop(folder / "report.html")[1] and after == before
+
+
+@pytest.mark.parametrize("is_torn", [False, True])
+def test_a_run_that_changes_while_it_is_read_is_read_again(tmp_path, monkeypatch, capsys, is_torn):
+    folder = made_up_run(tmp_path, {"a": Candidate(-1), "b": Candidate(-3)}, sensors=[], twin=False)
+    changes, build = [replace(Manifest.read(folder), weights={"a": 1e-9, "b": 1.0})], report.build_page
+
+    def while_it_is_reweighed(run, depths):
+        if changes:
+            with folder.locked():
+                changes.pop().write(folder)
+            if is_torn:
+                raise damaged(folder.results)
+        return build(run, depths)
+
+    monkeypatch.setattr(report, "build_page", while_it_is_reweighed)
+    assert main(["report", str(tmp_path)]) == 0
+    assert (
+        "b is the likeliest" in capsys.readouterr().out and "b is the likeliest" in folder.report.read_text()
+    )
 
 
 @pytest.mark.parametrize("kind", ["png", "pdf"])

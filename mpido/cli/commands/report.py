@@ -12,6 +12,7 @@ from mpido.errors import InputError
 
 if TYPE_CHECKING:
     from mpido.report.findings import Findings
+    from mpido.report.page import Page
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,8 +56,19 @@ def _time(text: str, run: "Findings") -> float:
 
 
 def _report(arguments: argparse.Namespace, path: Path) -> None:
+    from mpido.report.run import save_figures
+    from mpido.storage.holdings import without_lock
+
+    run, page, time = without_lock(arguments.folder, lambda: _write_page(arguments, path))
+    print(f"{page.headline} {page.answer}", *page.cautions, f"The report is {path}", sep="\n\n")
+    if arguments.figures:
+        paths = save_figures(run, page, arguments.figures, arguments.format or "png", time, arguments.depths)
+        print(f"{len(paths)} figures are in {arguments.figures}")
+
+
+def _write_page(arguments: argparse.Namespace, path: Path) -> "tuple[Findings, Page, float | None]":
     from mpido.report.findings import Findings
-    from mpido.report.run import build_page, save_figures
+    from mpido.report.run import build_page
     from mpido.storage.holdings import read_posterior
     from mpido.storage.ownership import check_replaceable
 
@@ -67,7 +79,4 @@ def _report(arguments: argparse.Namespace, path: Path) -> None:
         raise InputError("--depths: these are metres below the surface, for a model that has depth")
     page = build_page(run, arguments.depths)
     page.write(path)
-    print(f"{page.headline} {page.answer}", *page.cautions, f"The report is {path}", sep="\n\n")
-    if arguments.figures:
-        paths = save_figures(run, page, arguments.figures, arguments.format or "png", time, arguments.depths)
-        print(f"{len(paths)} figures are in {arguments.figures}")
+    return run, page, time
