@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 from cases import SHAPES, as_words, results_of
 
@@ -185,7 +186,12 @@ def veros_runs_as_a_job_that_is_requeued():
     assert ": finished" in call("mpido", "status", out), logs()
     models = json.loads((out / "summary.json").read_text())["models"]
     assert all(own["solver_failures"] == {"retried": 0, "replaced": 0} for own in models.values()), logs()
-    assert models["gent_mcwilliams"]["log_evidence"][-1] > models["horizontal"]["log_evidence"][-1], logs()
+    # So few members rank the closures by chance, so the job is held to a run that nothing interrupts.
+    options = ["--only=horizontal", *options[1:], "-n", 2, "--allow-commands", "--no-report"]
+    call("mpido", "run", "basin/case.toml", *options, "--out", alone := Path("uninterrupted"))
+    expected = json.loads((alone / "summary.json").read_text())["models"]["horizontal"]["log_evidence"]
+    same, other = (models[name]["log_evidence"] for name in ("horizontal", "gent_mcwilliams"))
+    assert np.allclose(same, expected, rtol=1e-6) and not np.allclose(other, expected, rtol=1e-6), logs()
 
 
 def a_parallel_solver_runs_as_steps_of_the_job():
