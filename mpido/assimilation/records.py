@@ -32,6 +32,7 @@ class CycleRecord:
     is_rough: bool = False  # the usual forecast diverged, and a sturdier one stood in
     breach: str = ""  # where the mean is a state that its equations do not hold for
     is_fitted: bool = False  # the likelihood rests on the errors' spectra, as fitted so far
+    cells_across: float | None = None  # the mean's features, where the model's settings do not tell
 
 
 class CycleDetails(NamedTuple):

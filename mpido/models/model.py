@@ -366,6 +366,10 @@ class Model(Listing):
         """How many cells span its smallest feature, if it can tell. It says how far its grid may err."""
         return None
 
+    def cells_across_state(self, dynamics: "Dynamics", row: Array) -> float | None:
+        """Return the same for one state, if the settings alone do not tell. Collective."""
+        return None
+
     def refined(self, times: int) -> Self:
         """Return the model on the first grid that "auto" tries, refined so many times, if its kind can."""
         raise NotImplementedError

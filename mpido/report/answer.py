@@ -86,7 +86,7 @@ def _overconfident(accuracy: Accuracy | None) -> Iterator[str]:
 
 def _too_close(run: Findings) -> Iterator[str]:
     leader, *rivals = run.standing
-    kin = next((f.members for f in run.manifest.families.values() if leader in f.members), ())
+    kin = run.posterior.kin(leader)
     leads = {name: run.standing[leader] - run.standing[name] for name in rivals if name not in kin}
     if tied := [name for name in leads if leads[name] < NOISE_MARGIN * verdict.noise_of_lead(run, name)]:
         yield (

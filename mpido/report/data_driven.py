@@ -23,8 +23,9 @@ def data_driven_sections(run: Findings) -> list[PageSection]:
         "then predicted each later time's readings from all those before. Persistence ends with the weight "
         f"{chance(found['persistence'])}. The rival's log evidence on these {found['readings']:,} is "
         f"{found['log_evidence'][-1]:.1f}, and that of the candidates together is "
-        f"{found['physics_log_evidence'][-1]:.1f}. From even odds, that leaves it a probability of "
-        f"{chance(found['probability'][-1])}. The probabilities elsewhere on this page leave it out."
+        f"{found['physics_log_evidence'][-1]:.1f}. From even odds, and allowing for noise and misfit, "
+        f"that leaves it a probability of {chance(found['probability'][-1])}. The probabilities elsewhere on "
+        "this page leave it out."
     )
     rows = [
         [name, f"{own['lead']:+.1f}", run.when(own["until"])]

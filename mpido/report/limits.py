@@ -11,30 +11,35 @@ WORTH_NAMING = 0.05  # the probability that earns a rival, or its parameter, a m
 
 
 def certainty(run: Findings) -> Iterator[str]:
-    """Say what limits the leader's probability, and what would raise it."""
+    """Say what limits the probability of the leader, or of its family, and what would raise it."""
     if not (run.learned and (limit := run.posterior.limit())):
         return
-    cells, nominal = run.posterior.traits(run.leader).cells_across, run.posterior.nominal_probabilities()
-    plain = f"the log evidences alone would say {chance(nominal[run.rows[run.leader], -1])}"
+    has_grid_error = run.posterior.grid_error(run.leader, run.latest(run.leader)) > 0
+    kin = [name for name in run.posterior.kin(run.leader) if name in run.final]
+    nominal = run.posterior.nominal_probabilities()[[run.rows[name] for name in kin], -1].sum()
+    its, has_rivals = "Its" if len(kin) == 1 else "The family's", len(kin) < len(run.final)
+    plain = f" (the log evidences alone would say {chance(nominal)})" * has_rivals
     if limit == "failure":
         failed, kept = listed(list(run.kept)), chance(sum(run.kept.values()))
-        yield f"Its certainty is limited by the failure of {failed}, which leaves {kept} untested: mend that."
-    elif run.final[run.leader] > SETTLED:
-        unknown = "; the error of its grid is not estimated" * (run.manifest.gridded and cells is None)
-        yield f"Its lead is beyond what {'the grid, ' * bool(cells)}misfit or noise could undo{unknown}."
+        cause = f"the failure of {failed}, which leaves {kept} untested"
+        yield f"{its} certainty is limited by {cause}: mend that."
+    elif has_rivals and sum(run.final[name] for name in kin) > SETTLED:
+        unknown = "; the error of its grid is not estimated" * (run.manifest.gridded and not has_grid_error)
+        yield f"{its} lead is beyond what {'the grid, ' * has_grid_error}misfit or noise could undo{unknown}."
     elif limit == "grid":
         is_auto = "refinement" in run.manifest.case.tables
         remedy = "A larger refinement.budget" if is_auto else 'A smaller grid.spacing, or "auto",'
-        yield f"Its certainty is limited by the grid ({plain}). {remedy} would raise it."
+        yield f"{its} certainty is limited by the grid{plain}. {remedy} would raise it."
     elif limit == "misfit":
-        yield f"Its certainty is limited by its own misfit ({plain}). A better candidate would raise it."
+        yield f"{its} certainty is limited by its own misfit{plain}. A better candidate would raise it."
     elif limit == "noise":
         yield (
-            f"Its certainty is limited by numerical noise ({plain}). More do.samples would raise it, or more "
+            f"{its} certainty is limited by numerical noise{plain}. More do.samples would raise it, or more "
             "do.max_modes for a local analysis."
         )
     else:
-        yield "Its certainty is limited by the readings. More of them, or better placed ones, would raise it."
+        remedy = "More of them, or better placed ones,"
+        yield f"{its} certainty is limited by the readings. {remedy} would raise it."
 
 
 def failures(run: Findings) -> Iterator[str]:

@@ -25,7 +25,7 @@ def in_words(run: Findings) -> list[str]:
     if run.learned and all(map(run.posterior.has_lost_track, run.standing)):
         return [f"The filter is too small to follow the {_data(run)}, so they do not test the physics."]
     sentences = (_free_run if not run.learned else _contest if len(run.final) > 1 else _alone)(run)
-    return [*_left_open(run), *(_family_headline(run) or [*sentences, *certainty(run)])]
+    return [*_left_open(run), *(_family_headline(run) or sentences), *certainty(run)]
 
 
 def _left_open(run: Findings) -> Iterator[str]:

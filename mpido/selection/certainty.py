@@ -5,7 +5,7 @@ nearly Bayes' rule on the gap divided by sqrt(1 + pi V / 8) (MacKay 1992). docs/
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erfcx
@@ -48,7 +48,13 @@ class Misfit(NamedTuple):
         return cls(overall, persistent, np.nan_to_num(likely), freedom)
 
 
-def widening(misfit: Misfit, cells_across: float) -> Array:
+def cells_of(grid_errors: Array, cycles: Array | int) -> Array:
+    """Return the cells across a model's features, from the sum of their inverse squares over some cycles."""
+    with np.errstate(divide="ignore"):
+        return np.sqrt(cycles / grid_errors)
+
+
+def widening(misfit: Misfit, cells_across: Array) -> Array:
     """Return the factors on the standard deviations of a candidate's parameters.
 
     A misfit that the sensors show along many directions is as large along a parameter's own direction, where
@@ -60,7 +66,7 @@ def widening(misfit: Misfit, cells_across: float) -> Array:
     )
 
 
-def coarseness(cells_across: Any) -> Any:
+def coarseness(cells_across: Array) -> Array:
     """Return the share of a misfit that a grid is blamed for. Measured, it fell as the sixth power."""
     return 1 / (1 + (cells_across / COARSE) ** 6)
 
@@ -90,7 +96,8 @@ def gap_errors(
 ) -> GapErrors:
     """Return the errors after some cycles, at each of which one of the `leaders` has that `misfit`.
 
-    `evidence` is (end, model, cycle) at the `block_ends`, and `noise` (model, cycle) is its standard error.
+    `evidence` is (end, model, cycle) at the `block_ends`. Its standard error, `noise`, and `cells_across`
+    are (model, cycle).
     """
     columns = np.arange(len(leaders))
     gaps, lengths = evidence[-1][leaders, columns] - evidence[-1], np.diff(ends, axis=0)
@@ -102,7 +109,7 @@ def gap_errors(
     # Their gap's variance is 8 times the misfit at most, and less if it has grown steadily.
     blocks = np.count_nonzero(lengths, axis=0)
     scatter = np.where(blocks > 2, squares * blocks / np.maximum(blocks - 1, 1), np.inf)
-    blamed = np.maximum(coarseness(cells_across)[:, None], coarseness(cells_across[leaders])) * misfit.likely
+    blamed = coarseness(np.minimum(cells_across, cells_across[leaders, columns])) * misfit.likely
     return GapErrors(
         evidence[-1][leaders, columns],
         gaps,

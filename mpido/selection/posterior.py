@@ -10,7 +10,7 @@ import numpy as np
 
 from mpido.arrays import Array, near
 from mpido.assimilation.records import CycleRecord, Failure
-from mpido.selection.certainty import GapErrors, Misfit, block_ends, gap_errors, widening
+from mpido.selection.certainty import GapErrors, Misfit, block_ends, cells_of, gap_errors, widening
 from mpido.selection.traits import Traits
 
 NEGLIGIBLE = 0.001  # a probability
@@ -74,6 +74,10 @@ class ModelPosterior(ABC):
     def traits(self, name: str) -> Traits:
         return Traits()
 
+    def kin(self, name: str) -> list[str]:
+        """Return the members of a model's family, or the model alone."""
+        return [name]
+
     @property
     def informed(self) -> int:
         """The number of cycles up to the last that has readings."""
@@ -108,9 +112,22 @@ class ModelPosterior(ABC):
         return np.sqrt(self.series(lambda record: record.evidence_noise**2).cumsum(axis=1))
 
     def cells_across(self) -> Array:
-        """Return each model's, which is infinite where no grid is to blame."""
-        found = (self.traits(name).cells_across for name in self.records)
-        return np.array([np.inf if cells is None else cells for cells in found])
+        """Return (model, cycle): the cells across its features, or infinity where no grid is to blame."""
+        out = np.full((len(self.records), self.cycles), np.inf)
+        for row, name in zip(out, self.records, strict=True):
+            row[: len(self.records[name])] = self._cells_across(name, self.cycles)
+        return out
+
+    def grid_error(self, name: str, record: CycleRecord) -> float:
+        """Return one over the square of a cycle's cells across, as which the error of its grid grows."""
+        return (record.cells_across or self.traits(name).cells_across or np.inf) ** -2
+
+    def _cells_across(self, name: str, cycles: int) -> Array:
+        records = self.records[name][:cycles]
+        if not (records and records[0].cells_across):
+            return np.full(len(records), self.traits(name).cells_across or np.inf)
+        errors = [self.grid_error(name, record) for record in records]
+        return cells_of(np.cumsum(errors), np.arange(1, len(errors) + 1))
 
     def gap_errors(self) -> GapErrors:
         """Return how far each model is behind the leader after each cycle, and how unsure that is."""
@@ -170,9 +187,12 @@ class ModelPosterior(ABC):
             return {}
         traits, names = self.traits(model), list(records[0].parameters)
         moments = np.reshape([list(record.parameters.values()) for record in records], (len(records), -1, 2))
-        wanted = widening(Misfit.of(records), np.inf if traits.cells_across is None else traits.cells_across)
-        means, deviations = moments.T
-        return {name: traits.widening(name, means[k], deviations[k], wanted) for k, name in enumerate(names)}
+        cells = self._cells_across(model, cycles.stop)[cycles.start :]
+        wanted, (means, deviations) = widening(Misfit.of(records), cells), moments.T
+        return {
+            name: traits.widening(name, means[k], deviations[k], wanted, cells)
+            for k, name in enumerate(names)
+        }
 
     def widened(self, model: str, cycles: range, samples: Array) -> Array:
         """Return a model's samples (cycle, parameter, sample), spread as its standard deviations are."""
@@ -203,7 +223,10 @@ class ModelPosterior(ABC):
         return {name: (part(name, 0), part(name, 1)) for name in names}
 
     def limit(self) -> str | None:
-        """Name what most limits the leader's probability: failure, noise, grid, misfit or else readings."""
+        """Name what most limits the leader's probability: failure, noise, grid, misfit or else readings.
+
+        A family's members count as one, unless they have no other rival.
+        """
         if not (self.cycles and self.alive) or len(self.records) - len(self.retired) < 2:
             return None
         errors, stated = self.gap_errors(), np.nan_to_num(self.probabilities()[:, -1])
@@ -211,8 +234,10 @@ class ModelPosterior(ABC):
         kept = stated[[name in self.failures for name in self.records]].sum()
         if len(self.alive) < 2:
             return "failure" if kept > NEGLIGIBLE else None
-        first, second = np.argsort(-np.nan_to_num(logs, nan=-np.inf), kind="stable")[:2]
-        if kept > max(1 - kept - stated[first], NEGLIGIBLE):
+        names, order = list(self.records), np.argsort(-np.nan_to_num(logs, nan=-np.inf), kind="stable")
+        is_kin = np.isin(names, self.kin(names[first := order[0]])) & np.isfinite(logs)
+        second = next((k for k in order if np.isfinite(logs[k]) and not is_kin[k]), order[1])
+        if kept > max(1 - kept - stated[is_kin].sum(), NEGLIGIBLE):
             return "failure"
         behind = first if errors.gaps[first, -1] > errors.gaps[second, -1] else second
         sizes = {source: getattr(errors, source)[behind, -1] for source in ("noise", "grid", "misfit")}

@@ -16,7 +16,7 @@ WIDEST = 5.0  # of the prior's standard deviations: a value farther from zero ow
 
 
 class Traits(NamedTuple):
-    cells_across: float | None = None  # its smallest feature
+    cells_across: float | None = None  # its smallest body
     priors: dict[str, tuple[str, float, float]] = {}  # noqa: RUF012
     turns: dict[str, float] = {}  # noqa: RUF012  # of its angles
     spacing: float | None = None  # of its grid
@@ -30,7 +30,7 @@ class Traits(NamedTuple):
         priors |= {name: ("normal", 0.0, Distribution(*priors[name]).deviation) for name in whole}
         return cls(model.cells_across, priors, turns, model.domain.width if model.domain else None)
 
-    def widening(self, name: str, means: Array, deviations: Array, for_misfit: Array) -> Array:
+    def widening(self, name: str, means: Array, deviations: Array, for_misfit: Array, cells: Array) -> Array:
         """Return the factors on a parameter's standard deviations, which stay within its prior's.
 
         What a parameter takes up of the grid's error shows as no misfit, and no more readings shrink it.
@@ -39,7 +39,7 @@ class Traits(NamedTuple):
             return np.ones_like(deviations)
         prior = Distribution(*self.priors[name]).deviation
         size = self.turns[name] / (2 * np.pi) if name in self.turns else np.abs(means)
-        shift = GRID_SHIFT * np.minimum(size, WIDEST * prior) / (self.cells_across or np.inf) ** 2
+        shift = GRID_SHIFT * np.minimum(size, WIDEST * prior) / cells**2
         with np.errstate(all="ignore"):
             return np.fmax(np.fmin(np.hypot(for_misfit, shift / deviations), prior / deviations), 1)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.assimilation.records import Failure
-from mpido.selection.certainty import Misfit, block_ends, gap_errors
+from mpido.selection.certainty import Misfit, block_ends, cells_of, gap_errors
 from mpido.selection.posterior import model_probabilities, with_failures
 from mpido.session.worker import Outcome
 from mpido.storage.summary import RunPosterior
@@ -22,8 +22,7 @@ class Standings:
         self.posterior, self.estimates = posterior, estimates
         self.done = {name: 0 for name in posterior.alive if name in estimates}  # cycles, of those running
         self.measured: dict[str, float] = {}
-        self.totals = {name: [(0.0, 0.0)] for name in posterior.weights}
-        self.cells = posterior.cells_across()
+        self.totals = {name: [(0.0, 0.0, 0.0)] for name in posterior.weights}
 
     def enter(self, outcomes: Iterable[Outcome]) -> None:
         """Add a round's records and failures to the model posterior."""
@@ -47,11 +46,14 @@ class Standings:
             for name, cost in expected.items()
         }
 
-    def _totals(self, name: str, cycles: int) -> list[tuple[float, float]]:
-        """Return a candidate's log evidence and its variance after each count of cycles, up to this one."""
+    def _totals(self, name: str, cycles: int) -> list[tuple[float, float, float]]:
+        """Return the sums of log evidence, its variance and the grid's error over 0 to so many cycles."""
         totals = self.totals[name]
         for record in self.posterior.records[name][len(totals) - 1 : cycles]:
-            totals.append((totals[-1][0] + record.log_likelihood, totals[-1][1] + record.evidence_noise**2))
+            (evidence, variance, grid), error = totals[-1], self.posterior.grid_error(name, record)
+            totals.append(
+                (evidence + record.log_likelihood, variance + record.evidence_noise**2, grid + error)
+            )
         return totals
 
     def scores(self, cycles: int) -> dict[str, float]:
@@ -61,7 +63,7 @@ class Standings:
         """
         posterior, names = self.posterior, list(self.totals)
         ends = block_ends(np.array([min(cycles, posterior.informed)]))
-        found = np.full((len(names), len(ends), 2), np.nan)
+        found = np.full((len(names), len(ends), 3), np.nan)
         for row, name in zip(found, names, strict=True):
             if cycles < len(totals := self._totals(name, cycles)):
                 row[:] = [totals[end] for end in (*ends[:-1, 0], cycles)]
@@ -69,7 +71,8 @@ class Standings:
         if cycles and np.isfinite(logs).any():
             leader = np.nanargmax(logs, keepdims=True)
             misfit = Misfit.of([posterior.records[names[leader[0]]][cycles - 1]])
-            errors = gap_errors(list(evidence), ends, np.sqrt(found[:, -1:, 1]), self.cells, leader, misfit)
+            noise, cells = np.sqrt(found[:, -1:, 1]), cells_of(found[:, -1:, 2], cycles)
+            errors = gap_errors(list(evidence), ends, noise, cells, leader, misfit)
             logs = errors.log_evidence[:, 0]
         return dict(zip(names, (logs + np.log(list(posterior.weights.values()))).tolist(), strict=True))
 

@@ -136,7 +136,8 @@ class Worker:
         observations = self.observation_models[name]
         estimate, record, details = scored_cycle(assimilator, self.estimates[name], observations, cycle)
         mean = estimate.state.fields[0], estimate.state.parameters[0]
-        record = replace(record, breach=assimilator.dynamics.breach(*mean))
+        cells = assimilator.model.cells_across_state(assimilator.dynamics, mean[0])
+        record = replace(record, breach=assimilator.dynamics.breach(*mean), cells_across=cells)
         if files := assimilator.dynamics.member_files:
             record = replace(record, solver_failures=files.failures_until(estimate.time))
         with self.watch("write"):

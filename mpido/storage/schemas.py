@@ -152,6 +152,7 @@ class StoredRecord(Schema):
     is_rough: bool = False
     breach: str = ""
     is_fitted: bool = False
+    cells_across: float | None = None
 
 
 class FailureFile(Schema):

@@ -32,6 +32,10 @@ class RunPosterior(ModelPosterior):
     def traits(self, name: str) -> Traits:
         return self.manifest.traits.get(name, Traits())
 
+    def kin(self, name: str) -> list[str]:
+        families = self.manifest.families.values()
+        return next((list(family.members) for family in families if name in family.members), [name])
+
     @property
     def informed(self) -> int:
         return self.manifest.informed

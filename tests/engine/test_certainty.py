@@ -21,6 +21,7 @@ from mpido.assimilation.verification import scored_cycle
 from mpido.case.case import Case
 from mpido.do.priors import _start_of_whole_periods
 from mpido.selection.posterior import ModelPosterior
+from mpido.selection.rival.contest import RivalScores, contest
 from mpido.selection.stacking import best_weights
 from mpido.selection.traits import Traits
 from mpido.session.standings import Standings
@@ -76,6 +77,18 @@ def test_a_steady_lead_counts_however_wrong_the_leader_is():
     assert not posterior.adequate("near") and posterior.probabilities()[0, -1] > 0.999
 
 
+@pytest.mark.parametrize("lead", [0, 1, -1])
+def test_physics_and_its_rival_are_told_apart_by_a_steady_lead_and_not_by_chance(lead):
+    rng, stated = np.random.default_rng(0), []
+    for noise in rng.standard_normal((20, 50, 4)):
+        rival = RivalScores(10, 1, 160, norm.logpdf(noise[10:] - 0.8).sum(axis=1) - 3 * lead)
+        found = contest(rival, Posterior(records={"a": records_of(noise + 0.8)}), list(range(50)))
+        stated.append([found["probability"][-1], found["nominal_probability"][-1]])
+    honest, nominal = np.abs(np.transpose(stated) - 0.5) > 0.49
+    assert sum(nominal) > 14 and (sum(honest) > 17 if lead else sum(honest) <= 2)
+    assert all((np.transpose(stated)[0] < 0.5) == (lead > 0)) or not lead
+
+
 def test_a_true_model_keeps_plain_bayes_unless_its_grid_is_coarse():
     noise = np.random.default_rng(1).standard_normal((20, 18))
     posterior = Posterior(records={"true": records_of(noise), "other": records_of(noise + 0.3)})
@@ -91,6 +104,7 @@ def test_a_true_model_keeps_plain_bayes_unless_its_grid_is_coarse():
 def test_the_failed_keep_their_shares_and_the_live_standings_agree(seed, ends):
     rng, ends = np.random.default_rng(seed), dict(zip("abcd", [None, *ends], strict=True))
     records = {name: records_of(rng.normal(rng.normal(), size=(12, 2)))[:end] for name, end in ends.items()}
+    records["a"] = [replace(record, cells_across=rng.uniform(4, 12)) for record in records["a"]]
     failures = {name: Failure(0, "") for name, end in ends.items() if end is not None}
     posterior = Posterior(records=records, failures=failures, own=Traits(8.0))
     stated = np.c_[np.full(4, 0.25), posterior.probabilities()]

@@ -1,7 +1,5 @@
 """A forecast by members, and systems that bring their own solver."""
 
-import json
-
 import numpy as np
 import pytest
 from engines import PLAIN, assimilator_of, filter_all, linear_case, moments, observations_of
@@ -108,5 +106,4 @@ def test_a_flow_learns_its_start_and_its_error(tmp_path):
     }
     final = mpido.run(case, out=tmp_path, report=False, quiet=True).isel(time=-1)
     assert (abs(final.parameter_mean - [1.3, 0.15]) < 3 * final.parameter_std).all()
-    own = json.loads((tmp_path / "summary.json").read_text())["models"]["model"]["parameters"]
-    assert own["dose"]["nominal_std"][-1] < 0.04 and own["sigma"]["nominal_std"][-1] < 0.02
+    assert (final.parameter_std < [0.05, 0.025]).all()

@@ -202,7 +202,7 @@ def test_readings_that_it_cannot_use_are_refused(tmp_path, table, observations, 
 def test_the_contest_follows_bayes_rule_and_stops_where_a_candidate_retired():
     each = {"a": [-1, -2, -3], "b": [-2, -1, -1], "retired": [-9, -8]}
     weights = {"a": 1.0, "b": 2.0, "retired": 1.0}
-    manifest = Manifest("", 1, CaseRecord("", {}), weights, [], False, [1, 2, 3], [], {}, [], None)
+    manifest = Manifest("", 1, CaseRecord("", {}), weights, [], False, [1, 2, 3], [0, 1, 2, 3], {}, [], None)
     records = {
         name: [Cycle(0, value, 0, 1, 0, 1, 0, {}, {}, [], []) for value in own] for name, own in each.items()
     }
@@ -212,7 +212,7 @@ def test_the_contest_follows_bayes_rule_and_stops_where_a_candidate_retired():
         manifest.times,
     )
     physics = (np.exp(-6) + 2 * np.exp(-4)) / (np.exp(-1) + 2 * np.exp(-2))
-    assert found["probability"][-1] == pytest.approx(np.exp(-4) / (np.exp(-4) + physics))
+    assert found["nominal_probability"][-1] == pytest.approx(np.exp(-4) / (np.exp(-4) + physics))
     assert [(own["lead"], own["until"]) for own in found["models"].values()] == [(-1, 3), (2, 3), (-6, 2)]
 
 

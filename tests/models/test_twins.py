@@ -6,14 +6,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mpido.storage.folder import Folder
+from mpido.storage.holdings import read_posterior
+
 
 def assert_learned(results, name, true, spread):
-    """Before any allowance for the grid, the posterior brackets the truth and is no wider than `spread`."""
+    """The posterior brackets the truth, and is no wider than `spread`."""
     final = results.isel(time=-1).sel(parameter=name)
+    assert abs(final.parameter_mean - true) < 3 * final.parameter_std < 3 * spread
+
+
+def assert_learned_but_for_the_grid(results, name, true, spread):
+    """With four cells across a feature, the allowance for the grid may take the spread to twice that."""
+    assert_learned(results, name, true, 2 * spread)
     models = json.loads(Path(results.encoding["source"]).with_name("summary.json").read_text())["models"]
     own = max(models.values(), key=lambda model: model["probability"][-1])["parameters"][name]
     assert abs(own["mean"][-1] - true) < 3 * own["nominal_std"][-1] < 3 * spread
-    assert abs(final.parameter_mean - true) < 3 * final.parameter_std
 
 
 def assert_flow_found(results):
@@ -42,7 +50,7 @@ def test_radial_components_alone(run, wake):
     changes = {"boundaries.west.u": "U", "parameters.U.uniform": [0.8, 1.2], "truth.parameters.U": 1.07}
     results = run(wake, changes)
     assert set(results.reading_variable.values) == {"radial"}
-    assert_learned(results, "U", 1.07, 0.02)
+    assert_learned_but_for_the_grid(results, "U", 1.07, 0.02)
     assert_flow_found(results)
 
 
@@ -51,7 +59,7 @@ def test_the_angle_of_a_turned_sensor(run, wake):
     wake["truth"]["sensors"].append(turned)
     changes = {"instruments.mooring.rotation": "angle", "parameters.angle.uniform": [-30, 30]}
     results = run(wake, changes | {"truth.parameters.angle": 10})
-    assert_learned(results, "angle", 10, 1.5)
+    assert_learned_but_for_the_grid(results, "angle", 10, 1.5)
     assert_flow_found(results)
 
 
@@ -75,6 +83,26 @@ def test_uncertain_forcing_that_changes_in_time(run, pond):
     assert_learned(results, "tide", 0.7, 0.03)
 
 
+def test_without_a_body_the_grid_is_judged_by_the_eddies_that_it_holds(run, pond):
+    """They are six cells across, whatever `flow.length` says. A finer truth shows what that costs."""
+    eddies = {"u": "U + sin(x) * cos(y)", "v": "-cos(x) * sin(y)"}
+    sensors = [{"variables": ["u", "v"], "x": [1, 2.3, 4.5], "y": [0.7, 2, 5], "error": 0.02}]
+    case = {
+        "time": {"end": 5},
+        "grid": {"size": [2 * np.pi] * 2, "spacing": np.pi / 6},
+        "flow": {"viscosity": 0.05, "initial": eddies},
+        "boundaries": pond["boundaries"],
+        "parameters": {"U": {"normal": [1, 0.2]}},
+        "prior": {"kind": "given"},
+        "do": {"samples": 500},
+        "truth": {"parameters": {"U": 1}, "changes": {"grid": {"spacing": np.pi / 24}}, "sensors": sensors},
+    }
+    assert_learned(results := run(case), "U", 1, 0.04)
+    posterior = read_posterior(Folder(Path(results.encoding["source"]).parent))
+    assert posterior.cells_across() == pytest.approx(6, rel=0.03)
+    assert abs(results.parameter_mean[-1, 0] - 1) > 3 * posterior.nominal_deviations("U")[0, -1]
+
+
 def test_a_posterior_stays_within_its_support(run, decay):
     results = run(decay, {"parameters.level.uniform": [0, 1], "truth.parameters.level": 1.1})
     assert 0 <= results.parameter_samples.min() <= results.parameter_samples.max() <= 1
@@ -92,5 +120,5 @@ def test_plankton_on_a_coarse_grid(run):
 def test_the_grazing_law_and_its_rate(run):
     results = run("npz", {"grid.spacing": 0.25, "do.samples": 1000, "time.end": 15})
     assert results.nominal_probability.sel(model="ivlev")[-1] > 0.99
-    assert results.probability.sel(model="ivlev")[-1] > 0.9  # with four cells across the island
-    assert_learned(results, "g", 1.1, 0.03)
+    assert results.probability.sel(model="ivlev")[-1] > 0.9  # with five cells across a gyre
+    assert_learned_but_for_the_grid(results, "g", 1.1, 0.03)

@@ -9,20 +9,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from report.made_up import Candidate, made_up_run
 
+from mpido.do.parameters import Distribution
 from mpido.report.answer import answer, cautions
 from mpido.report.fields import Fields, twin_accuracy
 from mpido.report.findings import Findings, evenly
 from mpido.report.parameters import read_posteriors
 from mpido.report.run import build_page
 from mpido.report.wording import chance
+from mpido.selection.family import Family
 from mpido.storage.holdings import read_posterior
 from mpido.storage.manifest import Manifest
 
 
 @pytest.fixture
 def words(tmp_path):
-    def of(**candidates):
-        folder = made_up_run(tmp_path, candidates, cycles=4, twin=False)
+    def of(manifest=(), **candidates):
+        folder = made_up_run(tmp_path, candidates, cycles=4, twin=False, manifest=dict(manifest))
         run = Findings(folder, read_posterior(folder))
         sentences = answer(run, read_posteriors(run) if run.cycles else [], None)
         return [
@@ -45,6 +47,21 @@ def test_a_lead_within_the_noise_is_doubted(words):
     said, doubts = words(a=Candidate(-1, noise=0.1), b=Candidate(-1.1, noise=0.1))
     assert "do not settle the question" in said and "b (0.403)" in said
     assert "The lead of a over b is within the numerical noise" in doubts
+
+
+@pytest.mark.parametrize(
+    ("rivals", "limit"),
+    [
+        ({}, "The family's certainty is limited by numerical noise. More"),
+        ({"c": Candidate(-9)}, "The family's lead is beyond what misfit or noise could undo"),
+        ({"c": Candidate(-2)}, "The family's certainty is limited by the readings."),
+    ],
+)
+def test_a_family_is_limited_by_its_rivals_and_without_any_by_its_members(words, rivals, limit):
+    family = Family("f", 1.0, {"k": Distribution("normal", 0.0, 1.0)}, members={"a": [0.0], "b": [1.0]})
+    families = {"f": replace(family, rounds=[family.prior(2)])}
+    said, _ = words({"families": families}, a=Candidate(-1), b=Candidate(-1.1, noise=2), **rivals)
+    assert said.startswith("In the family f") and limit in said
 
 
 def test_a_winner_by_its_prior_is_not_credited_with_the_evidence(words):

@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import shapely
@@ -88,11 +88,17 @@ class FlowModel(FluidModel):
         return float(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).min())
 
     @property
-    def cells_across(self) -> float:
+    def cells_across(self) -> float | None:
         """Cells count for less where the boundary layer is thinner, as one over the root of Re."""
+        if not self.obstacle:
+            return None
         reynolds = self.flow.speed * self.feature_size / max(self.typical(self.flow.viscosity), 1e-300)
-        thinning = min(math.sqrt(USUAL_REYNOLDS / reynolds), 1) if self.obstacle else 1
-        return thinning * self.feature_size / self.domain.width
+        return min(math.sqrt(USUAL_REYNOLDS / reynolds), 1) * self.feature_size / self.domain.width
+
+    def cells_across_state(self, dynamics: Any, row: Array) -> float | None:
+        from mpido.models.flow.resolution import cells_across_features
+
+        return None if self.obstacle else cells_across_features(dynamics, row)
 
     def refined(self, times: int) -> Self:
         # Bodies of about one size get the same grid, so that its errors are alike for them.

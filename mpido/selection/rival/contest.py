@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logsumexp
 
+from mpido.arrays import Array
+from mpido.selection.certainty import Misfit, block_ends, gap_errors
 from mpido.selection.posterior import ModelPosterior, plain
 
 
@@ -42,6 +44,7 @@ def contest(scored: RivalScores | None, posterior: ModelPosterior, times: list[f
     alive = np.isin(list(posterior.records), posterior.alive)
     prior = np.log(list(posterior.weights.values()))[alive]
     physics = logsumexp(later[alive] + prior[:, None], axis=0) - logsumexp(before[alive] + prior)
+    doubted = _doubted_lead(physics, own, posterior, scored.first)
     return {
         "failed": None,
         "states": scored.states,
@@ -51,6 +54,29 @@ def contest(scored: RivalScores | None, posterior: ModelPosterior, times: list[f
         "times": times[scored.first :],
         "log_evidence": plain(own),
         "physics_log_evidence": plain(physics),
-        "probability": plain(expit(own - physics)),
+        "probability": plain(expit(-doubted)),
+        "nominal_probability": plain(expit(own - physics)),
         "models": models,
     }
+
+
+def _doubted_lead(physics: Array, rival: Array, posterior: ModelPosterior, first: int) -> Array:
+    """Return the physics' lead, shortened for numerical noise and misfit as a gap between candidates is.
+
+    The rival is never the truth, so a lead of its own counts only as far as it has grown steadily. The grid
+    gets no allowance: the contest is of the candidates as they were run.
+    """
+    cycles, records = np.arange(first, posterior.cycles), list(posterior.records.values())
+    best = np.nan_to_num(posterior.log_evidence(), nan=-np.inf).argmax(axis=0)[cycles]
+    variances = posterior.evidence_noise() ** 2
+    noise = np.sqrt([variances[best, cycles] - variances[best, first - 1], np.zeros(len(cycles))])
+    misfit, leaders = (
+        Misfit.of([records[k][cycle] for k, cycle in zip(best, cycles, strict=True)]),
+        rival > physics,
+    )
+    misfit = misfit._replace(proven=np.where(leaders, np.inf, misfit.proven))
+    totals = np.pad([physics, rival], ((0, 0), (1, 0)))
+    ends = block_ends(np.minimum(cycles + 1, posterior.informed) - first)
+    evidence = [totals[:, end] for end in ends]
+    errors = gap_errors(evidence, ends, noise, np.full_like(noise, np.inf), leaders.astype(int), misfit)
+    return errors.log_evidence[0] - errors.log_evidence[1]
