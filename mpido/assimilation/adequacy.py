@@ -14,6 +14,8 @@ from scipy.special import bdtrc, chdtrc
 
 from mpido.arrays import Array
 from mpido.kernels.compiling import cache_for, kernel
+from mpido.parallel.communicator import SOLO, Communicator
+from mpido.parallel.portion import Portion
 
 FALSE_ALARMS = {"scatter": 0.002, "bias": 0.002, "pattern": 0.003, "process_noise": 0.002, "outliers": 0.001}
 TOLERATED_OUTLIERS = 0.02  # a share of outliers that may be the instruments' fault
@@ -35,9 +37,10 @@ def _add_readings(rows: Array, white: Array, forecasts: Array, sums: Array) -> N
             own[k] += term
 
 
-def _find(known: Array, sensors: Array) -> tuple[Array, Array]:
+def _find(known: Array, sensors: Array, ranks: Communicator) -> tuple[Array, Array]:
     """Return where sensors belong among some sorted ones, and whether they are there."""
-    rows = np.searchsorted(known, sensors)
+    portion = Portion.of(ranks, len(sensors))
+    rows = portion.whole(np.searchsorted(known, sensors[portion.items]))
     return rows, known.take(rows, mode="clip") == sensors if len(known) else np.zeros(len(rows), bool)
 
 
@@ -78,16 +81,26 @@ class InnovationSums:
     by_sensor: Array = field(default_factory=lambda: np.zeros((0, len(SUMS))))
 
     def plus(
-        self, white: Array, forecasts: Array, sensors: Array, outliers: int, log_noise_factor: float
+        self,
+        white: Array,
+        forecasts: Array,
+        sensors: Array,
+        outliers: int,
+        log_noise_factor: float,
+        ranks: Communicator = SOLO,
     ) -> "InnovationSums":
         """Return the sums with one more cycle's whitened innovations and forecasts, from these sensors."""
-        known, sums, (rows, is_known) = self.sensors, self.by_sensor.copy(), _find(self.sensors, sensors)
+        known, sums, (rows, is_known) = (
+            self.sensors,
+            self.by_sensor.copy(),
+            _find(self.sensors, sensors, ranks),
+        )
         if len(known) < MAX_SENSORS and not is_known.all():
             new, first = np.unique(sensors[~is_known], return_index=True)
             new = np.sort(new[np.argsort(first)[: MAX_SENSORS - len(known)]])
             places = np.searchsorted(known, new)
             known, sums = np.insert(known, places, new), np.insert(sums, places, 0, axis=0)
-            rows, is_known = _find(known, sensors)
+            rows, is_known = _find(known, sensors, ranks)
         _add_readings(rows[is_known], white[is_known], forecasts[is_known], sums)
         squares, factor = self.squares + float(white @ white), self.log_noise_factor + log_noise_factor
         return InnovationSums(self.count + len(white), self.outliers + outliers, squares, factor, known, sums)

@@ -37,7 +37,7 @@ class FilterState:
 class CycleReadings(NamedTuple):
     """The readings of one time. By default there are none."""
 
-    operator: ObservationOperator = ObservationOperator([], 0, np.zeros((0, 0)))
+    operator: ObservationOperator = ObservationOperator(lambda divided: [], 0, np.zeros((0, 0)))
     values: Array = np.zeros(0)
     errors: Array = np.zeros(0)  # the standard deviations of their independent part
     superobs: Superobservations | None = None  # the means that stand in for them, where they are dense

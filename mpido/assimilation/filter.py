@@ -188,7 +188,12 @@ class Assimilator:
                 sensors, forecasts = sensors[superobs.heads], superobs.weights @ forecasts
             kept, count = ~evidence.outliers, int(evidence.outliers.sum())
             sums = estimate.sums.plus(
-                evidence.white, forecasts[kept], sensors[kept], count, evidence.log_noise_factor
+                evidence.white,
+                forecasts[kept],
+                sensors[kept],
+                count,
+                evidence.log_noise_factor,
+                observations.ranks,
             )
             estimate = replace(estimate, sums=sums)
 

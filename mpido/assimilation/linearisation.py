@@ -10,7 +10,6 @@ from mpido.assimilation.observation_operator import ObservationOperator, SensorG
 from mpido.assimilation.process_noise import NoiseDirections
 from mpido.do.expansion import Expansion, mean_products, principal_axes
 from mpido.mixture.update import Observed
-from mpido.parallel.communicator import Communicator
 from mpido.parallel.portion import Portion
 
 MAX_CURVED = 8  # extra coordinates for what is not linear in the readings
@@ -35,7 +34,6 @@ def linearise_readings(
     operator: ObservationOperator,
     values: Array,
     errors: Array,
-    ranks: Communicator,
 ) -> Linearisation:
     """Linearise the observation operator about a forecast, for the `values` and `errors` of its readings.
 
@@ -44,24 +42,25 @@ def linearise_readings(
     What is not linear in the coefficients becomes a few more coordinates of x.
     """
 
-    def inputs_of(sensors: SensorGroup) -> Array:
+    def linearise(sensors: SensorGroup) -> Array:
         quiet = np.zeros((len(noise.rows), state.fixed - 1))
-        return np.vstack([sensors.inputs(state.fields, state.parameters), sensors.inputs(noise.rows, quiet)])
-
-    def linearise(sensors: SensorGroup, inputs: Array) -> Array:
+        inputs = np.vstack(
+            [sensors.inputs(state.fields, state.parameters), sensors.inputs(noise.rows, quiet)]
+        )
         step = 1.0 if sensors.is_linear else 1e-5
         centre = sensors.read(inputs[:1])
         return np.vstack([centre, (sensors.read(inputs[0] + step * inputs[1:]) - centre) / step])
 
     rows = len(state.fields)
-    linear, portion = operator.collect_shared(inputs_of, linearise, rows + len(noise.rows), ranks)
+    linear, portion = operator.collect(linearise, rows + len(noise.rows)), operator.portion
     expected, pushed, samples, mine = (
         linear[:rows],
         linear[rows:].T @ factor,
         state.coefficients[1:],
         portion.items,
     )
-    if curved := [(places, sensors) for places, sensors in operator.groups if not sensors.is_linear]:
+    if not all(sensors.is_linear for _, sensors in operator.own):  # the ranks divide these by the samples
+        curved = [(places, sensors) for places, sensors in operator.groups if not sensors.is_linear]
         expected, samples, errors = _with_curvature(state, curved, portion.whole(expected.T).T, errors)
         expected = expected[:, mine]
     spread = np.sqrt(np.einsum("ij,ij->j", expected[1:], expected[1:]) + np.vecdot(pushed, pushed))

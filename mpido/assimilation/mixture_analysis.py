@@ -189,13 +189,7 @@ class MixtureAnalysis(Analysis):
     ) -> ForecastFit:
         """Linearise the readings about a forecast, and fit a mixture to the samples of their coordinates."""
         linear = linearise_readings(
-            state,
-            self.noise,
-            inflation.factor,
-            readings.operator,
-            readings.values,
-            readings.errors,
-            self.ranks,
+            state, self.noise, inflation.factor, readings.operator, readings.values, readings.errors
         )
         gram = self.dynamics.space.inner(state.fields[1:], state.fields[1:])
         return ForecastFit(linear, gram, *self.fit_mixture(state, linear.samples, _sizes(linear, gram)))

@@ -10,8 +10,8 @@ from mpido.arrays import Array
 from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.state_space import Points, StateSpace
 from mpido.formulas import Formula
-from mpido.parallel.communicator import Communicator
-from mpido.parallel.portion import BLOCK, Portion
+from mpido.parallel.portion import Portion
+from mpido.parallel.route import Route
 
 LEAST_POSITIVE = 1e-6  # of the reading: a log-normal one sees no lower value
 
@@ -28,41 +28,57 @@ class Measure(NamedTuple):
     instrument: str = ""
 
 
-class Probe(NamedTuple):
-    """How some sensors sample the fields, each at a few points."""
+class Probe:
+    """How some sensors sample the fields, each at a few points. It is collective.
 
-    centres: Points
-    entries: Array  # of a row, that this rank reads
-    matrix: sparse.csr_array  # (field and sensor and point, entry)
-    weights: Array  # (sensor, point)
+    `shape` is (field, sensor, point). With a `length` the weights integrate, and otherwise average. All ranks
+    give the same points, unless they are `divided`: then each is sent to the rank that holds its cell.
+    """
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         space: StateSpace,
         fields: Sequence[str],
         points: Points,
         shape: tuple[int, ...],
         length: float | None,
-    ) -> "Probe":
-        """`shape` is (field, sensor, point). With a `length` the weights integrate, and otherwise average."""
-        centres = {name: values.reshape(shape[1:]).mean(axis=1) for name, values in points.items()}
-        parts = [space.interpolation(name, points) for name in fields]
+        divided: bool,
+    ) -> None:
+        self.centres = {name: values.reshape(shape[1:]).mean(axis=1) for name, values in points.items()}
+        self.ranks, self.shape = space.communicator, shape
+        self.route = Route(self.ranks, space.holders(points)) if divided and fields else None
+        if self.route:
+            points = dict(zip(points, self.route.out(np.column_stack([*points.values()])).T, strict=True))
+        parts = [space.interpolation(name, points) for name in fields if len(points["x"])]
         whole = sparse.vstack(parts, format="csr") if parts else sparse.csr_array((0, 1))
         whole.eliminate_zeros()  # such as those of other ranks' points
-        entries, places = np.unique(whole.indices, return_inverse=True)
-        matrix = sparse.csr_array((whole.data, places, whole.indptr), (whole.shape[0], len(entries)))
+        self.entries, places = np.unique(whole.indices, return_inverse=True)  # of a row, that this rank reads
+        self.matrix = sparse.csr_array(
+            (whole.data, places, whole.indptr), (whole.shape[0], len(self.entries))
+        )
         # Points on land or beyond the domain count for nothing.
-        reach = space.communicator.sum(abs(whole).sum(axis=1))  # turning a vector gives signs
+        reach = self._delivered(abs(whole).sum(axis=1)[:, None])  # turning a vector gives signs
         wet = (reach.reshape(shape) > 0.5).all(axis=0)
         share = 1 / np.maximum(wet.sum(axis=1, keepdims=True), 1)
-        return cls(centres, entries, matrix, wet * (share if length is None else length / shape[2]))
+        self.weights = wet * (share if length is None else length / shape[2])  # (sensor, point)
+
+    def sample(self, rows: Array) -> Array:
+        """Return (row, field and sensor and point)."""
+        return self._delivered(self.matrix @ rows[:, self.entries].T).T
+
+    def _delivered(self, found: Array) -> Array:
+        """Take what this rank has found (field and point, column) to the ranks that asked for it."""
+        if not self.route:
+            return self.ranks.sum(found)
+        by_point = found.reshape(self.shape[0], -1, found.shape[1]).swapaxes(0, 1)
+        return self.route.back(by_point).swapaxes(0, 1).reshape(-1, found.shape[1])
 
 
 class SensorGroup:
     """The readings of one measure at one time. `columns` hold x, y, value and whatever its formula uses.
 
-    The `last` group of that measure lends its interpolation, if the sensors have not moved since.
+    The `last` group of that measure lends its interpolation, if the sensors have not moved since. Where
+    the readings are `divided`, each rank has a group of its own ones, which may be none.
     """
 
     def __init__(
@@ -72,6 +88,7 @@ class SensorGroup:
         columns: Mapping[str, Array],
         time: float,
         last: "SensorGroup | None" = None,
+        divided: bool = False,
     ) -> None:
         self.dynamics, self.measure = dynamics, measure
         x, y = np.array([columns["x"], columns["y"]])[:, :, None] + measure.offsets[:, None]
@@ -81,21 +98,20 @@ class SensorGroup:
         uncertain = [*self.fields, *dynamics.parameters]
         formulas = measure.formula, measure.offset
         self.is_linear = not measure.lognormal and all(f.is_linear_in(uncertain) for f in formulas)
-        names = {"x", *dynamics.space.coordinates}
+        names = sorted({"x", *dynamics.space.coordinates})
         points = {name: np.broadcast_to(self.known[name], x.shape).ravel() for name in names}
         self.points, self.shape = points, (len(self.fields), *x.shape)
-        if last and all(points[name].tobytes() == last.points[name].tobytes() for name in names):
+        moved = not last or any(points[name].tobytes() != last.points[name].tobytes() for name in names)
+        if last and not (dynamics.space.communicator.max(float(moved)) if divided else moved):
             self.probe: Probe = last.probe
         else:
-            self.probe = Probe.of(dynamics.space, self.fields, points, self.shape, measure.length)
+            self.probe = Probe(dynamics.space, self.fields, points, self.shape, measure.length, divided)
         self.centres, self.weights = self.probe.centres, self.probe.weights
 
     def inputs(self, rows: Array, parameters: Array) -> Array:
         """Return, for each row, the fields at the points and then the parameters: a linear map."""
-        if (stored := self.dynamics.space.look_up(rows, self.fields, self.points)) is not None:
-            return np.hstack([stored, parameters])
-        fields = self.dynamics.space.communicator.sum(self.probe.matrix @ rows[:, self.probe.entries].T)
-        return np.hstack([fields.T, parameters])
+        stored = self.dynamics.space.look_up(rows, self.fields, self.points)
+        return np.hstack([self.probe.sample(rows) if stored is None else stored, parameters])
 
     def read(self, inputs: Array) -> Array:
         """Return (state, reading) for the inputs of some whole states."""
@@ -118,44 +134,42 @@ class SensorGroup:
         return out
 
 
+Groups = Sequence[tuple[Array, SensorGroup]]  # each with its readings' places among those of a portion
+
+
 class ObservationOperator(NamedTuple):
     """The observation operator H of one time: readings = H(state, parameters) + errors.
 
     Readings of one kind form a group. Each interpolates the fields to its points, evaluates its formula
     there, and averages over its footprint. `linearisation.py` gives the analysis H's action on the modes.
+    Of many readings, each rank takes a `portion`.
     """
 
-    groups: Sequence[tuple[Array, SensorGroup]]  # each with its readings' places among them all
+    groups_of: Callable[[bool], Groups]  # the portion, or else all the readings; made when first asked for
     size: int
     shared: Array  # (reading, shape): errors that readings share, as loadings on standard normals
+    portion: Portion = Portion()
+
+    @property
+    def own(self) -> Groups:
+        """Those of this rank's portion. Collective."""
+        return self.groups_of(self.portion.ranks.size > 1)
+
+    @property
+    def groups(self) -> Groups:
+        """Those of all the readings. Collective."""
+        return self.groups_of(False)
 
     def apply(self, states: Array, parameters: Array) -> Array:
         """Return (state, reading) for some whole states. Collective."""
-        return self.collect(lambda group: group.read(group.inputs(states, parameters)), len(states))
+        own = self.collect(lambda group: group.read(group.inputs(states, parameters)), len(states))
+        return self.portion.whole(own.T).T
 
     def collect(self, job: Callable[[SensorGroup], Array], rows: int) -> Array:
-        """Return (row, reading), from a job that gives it for each group."""
-        if len(self.groups) == 1:
-            return job(self.groups[0][1])
-        out = np.empty((rows, self.size))
-        for places, sensors in self.groups:
+        """Return (row, reading) for this rank's portion, from a job that gives it for each group."""
+        if len(groups := self.own) == 1:
+            return job(groups[0][1])
+        out = np.empty((rows, sum(len(places) for places, _ in groups)))
+        for places, sensors in groups:
             out[:, places] = job(sensors)
         return out
-
-    def collect_shared(
-        self,
-        inputs: Callable[[SensorGroup], Array],
-        job: Callable[[SensorGroup, Array], Array],
-        rows: int,
-        ranks: Communicator,
-    ) -> tuple[Array, Portion]:
-        """Return (row, own reading). All ranks find a group's `inputs`, and one does its job with them."""
-        if ranks.size == 1 or self.size < BLOCK:
-            return self.collect(lambda sensors: job(sensors, inputs(sensors)), rows), Portion()
-        own, parts = [np.zeros(0, int)], [np.zeros((rows, 0))]
-        for number, (places, sensors) in enumerate(self.groups):
-            found = inputs(sensors)
-            if number % ranks.size == ranks.rank:
-                own.append(places)
-                parts.append(job(sensors, found))
-        return np.hstack(parts), Portion(ranks, np.concatenate(own), self.size)

@@ -21,6 +21,7 @@ from mpido.observations.correlated import shared_shapes
 from mpido.observations.readings import ERROR_FORMULA, WITHHELD, Readings, gaussian_values
 from mpido.observations.sensors import Needs
 from mpido.observations.superobservations import KIND, Scales, Sites, find_sites
+from mpido.parallel.communicator import SOLO, Communicator
 from mpido.settings.mistakes import Mistake, dotted
 
 MAX_TIMES = 1_000_000
@@ -163,7 +164,7 @@ class Schedule:
                 out[number] = target
         return out
 
-    def errors(self, cycle: int) -> tuple[Array, Array]:
+    def errors(self, cycle: int, ranks: Communicator = SOLO) -> tuple[Array, Array]:
         """Return the independent errors (reading,), and the loadings (reading, shape) of the shared ones."""
         rows, observations = self.rows(cycle), self.settings.observations
         errors, share = self.columns["error"][rows], observations.correlation
@@ -171,7 +172,7 @@ class Schedule:
         if length := observations.correlation_length:
             codes, positions = self.kinds[0][rows], np.nan_to_num([self.columns[name][rows] for name in "xy"])
             for alike in (codes == code for code in np.unique(codes)):
-                loadings, rest = shared_shapes(positions[:, alike], length)
+                loadings, rest = shared_shapes(positions[:, alike], length, ranks)
                 own[alike] *= np.sqrt(1 - share + share * rest)
                 blocks.append(np.zeros((len(errors), loadings.shape[1])))
                 blocks[-1][alike] = np.sqrt(share) * errors[alike, None] * loadings

@@ -8,12 +8,23 @@ from scipy import sparse
 from mpido.arrays import Array
 from mpido.assimilation.linearisation import Linearisation
 from mpido.mixture.update import Observed
+from mpido.parallel.communicator import Communicator
 from mpido.parallel.portion import Portion
 
 
 class Superobservations(NamedTuple):
     weights: sparse.csr_array  # (superobservation, reading)
     extra: Array  # the variance of each one's error, beyond what independent errors give it
+
+    def joined(self, readings: Array, ranks: Communicator) -> "Superobservations":
+        """Return all the ranks' means in order, where these are of the `readings` with those numbers."""
+        if ranks.size == 1:
+            return self
+        own = self.weights.data, readings[self.weights.indices], np.diff(self.weights.indptr), self.extra
+        weights, members, sizes, extra = map(ranks.gather, own)
+        starts = np.r_[0, sizes.cumsum()]
+        order = np.argsort(members[starts[:-1]])
+        return Superobservations(sparse.csr_array((weights, members, starts))[order], extra[order])
 
     def seen(self, linear: Linearisation) -> Linearisation:
         """Return the linearisation of the means, from that of the readings."""

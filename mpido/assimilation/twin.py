@@ -88,7 +88,7 @@ def _advance(stepper: Stepper, truth: Batch, time: float, end: float, rng: np.ra
 def _read(observations: ObservationModel, truth: Batch, cycle: int, rng: np.random.Generator) -> Array:
     """Return a cycle's readings: the observation operator of the truth, plus drawn errors."""
     exact = observations.operator(cycle).apply(truth.fields, truth.parameters)[0]
-    rows, (own, shared) = observations.schedule.rows(cycle), observations.schedule.errors(cycle)
+    rows, (own, shared) = observations.schedule.rows(cycle), observations.errors(cycle)
     factors = observations.error_factors(cycle, truth.parameters)[0]
     own, shared = own * factors, shared * factors[:, None]
     noisy = exact + own * rng.standard_normal(len(own)) + shared @ rng.standard_normal(shared.shape[1])

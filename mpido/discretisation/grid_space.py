@@ -50,6 +50,18 @@ class GridSpace(StateSpace):
             marked &= (cell >= grid.ranges[axis][0]) & (cell < grid.ranges[axis][1])
         return marked
 
+    def holders(self, points: Points) -> Array:
+        cells = zip(self.grid.cuts, self._in_cells(points), strict=True)
+        along = [np.searchsorted(starts[1:], cell, "right") for starts, cell in cells]
+        return along[X] * self.grid.split[Y] + along[Y]
+
+    @property
+    def cuts(self) -> list[Array]:
+        grid = self.grid
+        return [
+            grid.origin[axis] + grid.spacing * np.r_[grid.cuts[axis], grid.cells[axis]] for axis in (X, Y)
+        ]
+
     def bilinear(self, variable: str, points: Points) -> sparse.csr_array:
         """Return the weights (point, local point) on one field, ghosts included.
 

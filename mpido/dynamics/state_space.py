@@ -86,6 +86,15 @@ class StateSpace(ABC):
         `points` have the space's coordinates, and may have others.
         """
 
+    def holders(self, points: Points) -> Array:
+        """Return the rank whose `interpolation` reads each point."""
+        return np.zeros(len(points["x"]), int)
+
+    @property
+    def cuts(self) -> list[Array] | None:
+        """Where the ranks' boxes begin and end along each axis, unless each rank holds the whole state."""
+        return None
+
     def look_up(self, rows: Array, variables: Sequence[str], points: Points) -> Array | None:
         """Return each variable in turn at the points (row, value), if rows only name what files hold."""
         return None

@@ -101,14 +101,14 @@ def averaging_weights(
     That is beyond what independent errors would give it. `together` is the correlation of the errors within
     a site, and `lasting` that between the repeats of a site.
     """
-    sides = _strays(sites.labels, values, errors, stray) if stray else 0
+    sides = _strays(sites.labels, values, errors, stray) if stray and len(values) else 0
     groups = pd.factorize(3 * sites.labels + sides)[0]
     first = np.unique(groups, return_index=True)[1]
     weights = (errors[first][groups] / errors) ** 2
     weights /= np.bincount(groups, weights)[groups]
     apart, alike = np.bincount(groups, (weights * errors) ** 2), np.bincount(groups, weights * errors) ** 2
     extra = together * np.maximum(alike - apart, 0) + lasting * (sites.repeats[first] - 1) * alike
-    return sparse.csr_array((weights, (groups, np.arange(len(groups))))), extra
+    return sparse.csr_array((weights, (groups, np.arange(len(groups)))), (len(first), len(groups))), extra
 
 
 def _strays(labels: Array, values: Array, errors: Array, limit: float) -> Array:

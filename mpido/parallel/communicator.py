@@ -36,6 +36,10 @@ class Communicator:
         """Join every rank's columns, in order."""
         return local
 
+    def swap(self, items: Array, sent: Array, received: Array) -> Array:
+        """Send so many of the items (item, ...) to each rank in turn, and return so many from each."""
+        return items
+
     def share(self, count: int, rank: int | None = None) -> slice:
         """Return this rank's part of so many items, or another's."""
         rank = self.rank if rank is None else rank

@@ -45,6 +45,12 @@ class MpiCommunicator(Communicator):
         TRAFFIC.update(gathers=1, gathered=whole.nbytes)
         return whole
 
+    def swap(self, items: Array, sent: Array, received: Array) -> Array:
+        width, out = math.prod(items.shape[1:]), np.empty((received.sum(), *items.shape[1:]), items.dtype)
+        TRAFFIC.update(messages=int(np.count_nonzero(sent)), bytes=items.nbytes)
+        self.comm.Alltoallv([np.ascontiguousarray(items), width * sent], [out, width * received])
+        return out
+
     def _joined(self, local: Array) -> Array:
         """Pickles would cost each rank some microseconds for every other."""
         self.comm.Allgather(

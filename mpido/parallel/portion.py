@@ -6,6 +6,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.parallel.communicator import SOLO, Communicator
+from mpido.parallel.route import Route
 
 BLOCK = 2048  # items, whose work stays in cache. Fewer are not worth the messages.
 
@@ -14,7 +15,7 @@ class Portion(NamedTuple):
     """This rank's `items`, of `size` in all. By default every rank works on all of them, by itself."""
 
     ranks: Communicator = SOLO
-    items: Array | slice = slice(None)
+    items: slice = slice(None)
     size: int = 0
 
     @classmethod
@@ -23,12 +24,17 @@ class Portion(NamedTuple):
         if ranks.size == 1 or size < BLOCK:
             return cls()
         blocks = ranks.share(-(-size // BLOCK))
-        return cls(ranks, slice(blocks.start * BLOCK, blocks.stop * BLOCK), size)
+        return cls(ranks, slice(blocks.start * BLOCK, min(blocks.stop * BLOCK, size)), size)
 
     def whole(self, own: Array) -> Array:
         """Return (item, ...) for all the items, from each rank's own. Collective."""
+        return own if self.ranks.size == 1 else self.ranks.gather(own.T).T
+
+    def fetch(self, own: Array, wanted: Array) -> Array:
+        """Return (item, ...) for the items whose numbers this rank has `wanted`. Collective."""
         if self.ranks.size == 1:
-            return own
-        out = np.zeros((self.size, *own.shape[1:]))
-        out[self.items] = own
-        return self.ranks.sum(out).astype(own.dtype, copy=False)
+            return own[wanted]
+        route = Route(
+            self.ranks, np.searchsorted(self.ranks.gather(np.array([len(own)])).cumsum(), wanted, "right")
+        )
+        return route.back(own[route.out(wanted) - self.items.start])

@@ -42,7 +42,7 @@ def test_checkpoints_from_split_grids_go_on_on_one_rank(run_here, shapes, layout
 
 @pytest.mark.slow
 def test_ranks_divide_many_readings_and_find_what_one_rank_does(tmp_path):
-    on_ranks(3, "-m", "mpi4py", HERE / "many_readings.py", tmp_path)
+    on_ranks(4, "-m", "mpi4py", HERE / "many_readings.py", tmp_path)
 
 
 def test_multigrid_on_two_by_two_ranks(shapes, tmp_path):

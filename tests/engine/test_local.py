@@ -15,7 +15,9 @@ from scipy.stats import multivariate_normal
 
 from mpido import System, run
 from mpido.assimilation.local.evidence import Blocks
+from mpido.assimilation.local.nearby import PlacedReadings
 from mpido.assimilation.local.neighbourhoods import MOST_NEIGHBOURS, ReadingPlaces, lattice, tapered_factor
+from mpido.assimilation.local.observed import Seen
 from mpido.assimilation.local.outliers import find_outliers
 from mpido.assimilation.local.search import gaspari_cohn
 from mpido.assimilation.local.smoother import LaggedStates
@@ -23,6 +25,7 @@ from mpido.assimilation.local.transform import LOCAL_INFLATIONS, local_transform
 from mpido.case.case import Case
 from mpido.errors import InputError
 from mpido.parallel.communicator import SOLO
+from mpido.parallel.portion import Portion
 
 ERROR, EVERY = 0.5, 0.5
 scattered = given(seed=st.integers(0, 999), axes=st.integers(1, 3), period=st.sampled_from([0.0, 9.0]))
@@ -126,7 +129,7 @@ def test_the_evidence_is_a_proper_density(seed, axes, period):
     rng, count = np.random.default_rng(seed), 60
     places = ReadingPlaces(rng.uniform(0, 9 / axes, (count, axes)), np.full(axes, period / axes))
     modes, errors = rng.normal(size=(count, 5)), rng.uniform(0.2, 2, count)
-    jacobian = Blocks(places, SOLO).conditionals(modes, np.eye(count), errors).misses
+    jacobian = Blocks(places, np.ones(count, bool), SOLO).conditionals(modes, np.eye(count), errors).misses
     np.testing.assert_allclose(jacobian.diagonal(), 1)
     assert np.abs(jacobian - np.eye(count)).max() > 0.1
     assert not np.linalg.matrix_power(np.abs(jacobian - np.eye(count)) > 1e-12, count).any()
@@ -224,10 +227,13 @@ def test_the_radius_is_the_one_that_suits_the_true_correlations_along_each_axis(
     )
     radius, seen = assimilator_of({"system": system}).analysis.radius, rng.choice(side**2, 300, replace=False)
     widths = radius.first(positions[seen] * 1.0, modes)
+    placed = PlacedReadings(
+        radius.entries, positions[seen] * 1.0, Seen(np.zeros((300, 1)), free[:, seen].T), Portion()
+    )
     for _ in range(5):
-        widths = radius.fitted(radius.later(widths, 0.5), free, free[:, seen].T, positions[seen] * 1.0, rng)
+        widths = radius.fitted(radius.later(widths, 0.5), free, placed, rng)
     np.testing.assert_allclose(np.exp(widths.mean), 1.25 * best, rtol=0.2)
-    sharp, spent = radius.within_rank(widths, 10 * free[:, seen].T, positions[seen] * 1.0)
+    sharp, spent, _ = radius.within_rank(widths, placed, np.full(300, 0.1))
     assert (sharp.mean < widths.mean - 0.3).all() and 0.1 < spent <= 0.2
 
 
@@ -237,7 +243,7 @@ def test_a_parameters_interval_allows_for_a_covariance_that_is_from_few_members(
     analysis, first, rng = assimilator.analysis, assimilator.prior(0.0).state, np.random.default_rng(0)
     prior, blocks = (
         analysis.parameters.mixture(first),
-        Blocks(ReadingPlaces(np.zeros((10, 1)), np.zeros(1)), SOLO),
+        Blocks(ReadingPlaces(np.zeros((10, 1)), np.zeros(1)), np.ones(10, bool), SOLO),
     )
     effect, misses = np.full(10, 0.35), []
     for push in rng.standard_normal(300):
@@ -252,7 +258,7 @@ def test_a_lone_wild_reading_is_an_outlier_but_a_missed_front_is_not():
     misses = np.random.default_rng(0).normal(size=100)
     misses[10], misses[50:60] = 9, 9
     found, _ = find_outliers(
-        ReadingPlaces(np.arange(100.0)[:, None], np.zeros(1)), misses, np.ones(100), 0.01
+        ReadingPlaces(np.arange(100.0)[:, None], np.zeros(1)).nearest, misses, np.ones(100), 0.01
     )
     assert np.flatnonzero(found).tolist() == [10]
 

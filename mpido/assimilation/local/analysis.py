@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from mpido.assimilation.local.entries import Entries
 from mpido.assimilation.local.evidence import Blocks, Conditionals
 from mpido.assimilation.local.forecast import within_bounds
 from mpido.assimilation.local.members import Simplex
-from mpido.assimilation.local.neighbourhoods import ReadingPlaces, tapered_factor
+from mpido.assimilation.local.nearby import PlacedReadings
+from mpido.assimilation.local.neighbourhoods import tapered_factor
 from mpido.assimilation.local.noise import NumericalNoise
 from mpido.assimilation.local.observed import Seen, errors_given, errors_of_means, gaussian_scores, places_of
 from mpido.assimilation.local.outliers import find_outliers
@@ -28,7 +30,9 @@ from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged
 from mpido.mixture.information import Rival
 from mpido.mixture.mixture import Mixture
+from mpido.mixture.scores import Scores
 from mpido.models.model import Model
+from mpido.parallel.portion import Portion
 from mpido.randomness import generator
 
 # So few members get their spread right to a quarter at best, and the tests of adequacy allow for that.
@@ -63,6 +67,12 @@ class Learned(NamedTuple):
         return dict(zip(self._fields, arrays, strict=True))
 
 
+def _scores(readings: CycleReadings, seen: Seen, inflation: float, parameters: Array) -> Scores:
+    portion = readings.operator.portion
+    variances = seen.variances(inflation) + errors_given(readings, parameters)[portion.items] ** 2
+    return Scores(*portion.whole(np.transpose(gaussian_scores(seen.misses[:, 0], variances))).T)
+
+
 class LocalAnalysis(Analysis):
     """Transforms the modes region by region, updates the parameters globally, and tunes itself."""
 
@@ -76,8 +86,7 @@ class LocalAnalysis(Analysis):
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
     ) -> Update:
         state = forecast.state
-        seen, errors = self._seen(state, readings), errors_given(readings, state.parameters[0])
-        scores = gaussian_scores(seen.misses[:, 0], seen.variances() + errors**2)
+        scores = _scores(readings, self._seen(state, readings), 1.0, state.parameters[0])
         learned = self._by_name(Learned.of(forecast)) if forecast.learned else {}
         return Update(forecast, scores, learned=learned)
 
@@ -96,38 +105,49 @@ class LocalAnalysis(Analysis):
             values[fitted] = np.exp(settings[ERRORS])
             return values
 
-        variances = seen.variances(inflation) + errors_given(readings, parameters_at(before.mean)) ** 2
-        scores = gaussian_scores(seen.misses[:, 0], variances)
-        if superobs := readings.superobs:
-            seen, positions = Seen(*(superobs.weights @ part for part in seen)), positions[superobs.heads]
-        spread = np.sqrt(seen.variances(inflation))
+        scores = _scores(readings, seen, inflation, parameters_at(before.mean))
+        placed = self._placed(readings, seen, positions)
+        innovations, variances = placed.portion.whole(
+            np.column_stack([placed.seen.misses[:, 0], placed.seen.variances(inflation)])
+        ).T
+        spread = np.sqrt(variances)
 
         def errors_at(settings: Array) -> Array:
             return np.maximum(errors_of_means(readings, parameters_at(settings)), LEAST_ERROR * spread)
 
-        errors, free = errors_at(before.mean), state.fields[state.fixed :]
-        widths = self.radius.fitted(widths, free, seen.modes, positions, rng)
-        widths, spent = self.radius.within_rank(widths, seen.modes / errors[:, None], positions)
-        near = self.entries.scaled(positions, np.exp(widths.mean))
-        rate = self.options.outlier_rate
-        outliers, log_outliers = find_outliers(near, seen.misses[:, 0], np.hypot(spread, errors), rate)
-        if not (kept := ~outliers).any():
+        errors = errors_at(before.mean)
+        widths = self.radius.fitted(widths, state.fields[state.fixed :], placed, rng)
+        widths, spent, nearby = self.radius.within_rank(widths, placed, errors)
+        nearest, rate = partial(placed.nearest, nearby, np.exp(widths.mean)), self.options.outlier_rate
+        outliers, log_outliers = find_outliers(
+            nearest, innovations, np.hypot(spread, errors), rate, nearby.numbers[nearby.is_own]
+        )
+        outliers[self.ranks.gather(np.flatnonzero(outliers))] = True
+        log_outliers = float(self.ranks.sum(np.array([log_outliers]))[0])
+        if outliers.all():
             unchanged = self.forecast_only(forecast, 0, CycleReadings(), rng)
             return unchanged._replace(scores=scores, evidence=Evidence(log_outliers, outliers=outliers))
-        seen, near = Seen(*(part[kept] for part in seen)), ReadingPlaces(near.positions[kept], near.periods)
-        blocks, mixture = Blocks(near, self.ranks), self.parameters.mixture(state)
+        numbers, is_own, near, seen = nearby.without(outliers)
+        blocks, mixture = Blocks(near, is_own, self.ranks), self.parameters.mixture(state)
+
+        def errors_nearby(settings: Array) -> Array:
+            return (errors_at(settings) if fitted else errors)[numbers]
 
         def predict(settings: Array) -> Conditionals:
             modes = np.exp(settings[INFLATION]) * seen.modes
-            return blocks.conditionals(modes, seen.misses, errors_at(settings)[kept])
+            return blocks.conditionals(modes, seen.misses, errors_nearby(settings))
 
-        first = predict(before.mean)
-        white, of_state = first.unexplained(), np.clip(1 - errors[kept] ** 2 / first.variances, 0, 1)
-        evidence = self._evidence(first, of_state, mixture, before)
+        first, each = predict(before.mean), np.empty((2, len(errors)))
+        each[:, self.ranks.gather(numbers[blocks.own])] = self.ranks.gather(
+            np.array([first.unexplained, first.variances])
+        )
+        white, variances = each.compress(~outliers, axis=1)
+        of_state = np.clip(1 - errors[~outliers] ** 2 / variances, 0, 1)
+        evidence = self._evidence(first, white, of_state, mixture, before)
 
         after = spreads.taught(before, predict, first)
         inflation, (nodes, weights) = np.exp(after.mean[INFLATION]), self.entries.nodes(np.exp(widths.mean))
-        modes, misses = (part / errors_at(after.mean)[kept, None] for part in (seen.modes, seen.misses))
+        modes, misses = (part / errors_nearby(after.mean)[:, None] for part in (seen.modes, seen.misses))
         transforms = local_transforms(nodes, near, modes, misses, inflation, self.options.process_noise)
         fields = self.entries.transformed(state.fields, transforms, weights)
         new = Expansion(fields, state.parameters.copy(), state.coefficients.copy(), state.samples)
@@ -161,10 +181,12 @@ class LocalAnalysis(Analysis):
     def expect(self, forecast: FilterState, readings: CycleReadings, parameters: Sequence[int]) -> Rival:
         """The covariances are tapered, or chance ones would make far readings look useful."""
         state, positions = forecast.state, places_of(readings, self.space)
-        seen, prior = self._seen(state, readings), self._prior(forecast, 0, positions, []).widths
-        widths = self.radius.fitted(
-            prior, state.fields[state.fixed :], seen.modes, positions, generator(0, "radius")
+        seen = Seen(*map(readings.operator.portion.whole, self._seen(state, readings)))
+        prior, placed = (
+            self._prior(forecast, 0, positions, []).widths,
+            PlacedReadings(self.entries, positions, seen, Portion()),
         )
+        widths = self.radius.fitted(prior, state.fields[state.fixed :], placed, generator(0, "radius"))
         factor, rest = tapered_factor(seen.modes, self.entries.scaled(positions, np.exp(widths.mean)))
         slopes = np.pad(state.parameters[1 : state.fixed, parameters].T, ((0, 0), (0, factor.shape[1])))
         loadings, size = np.vstack([np.hstack([-seen.misses[:, 1:], factor]), slopes]), slopes.shape[1]
@@ -173,32 +195,41 @@ class LocalAnalysis(Analysis):
         white = Mixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
         return Rival(1.0, white, centres, loadings, np.pad(errors, (0, len(parameters))))
 
-    def _evidence(self, seen: Conditionals, of_state: Array, parameters: Mixture, tuning: Tuning) -> Evidence:
+    def _evidence(
+        self, seen: Conditionals, white: Array, of_state: Array, parameters: Mixture, tuning: Tuning
+    ) -> Evidence:
         """`of_state` is the share of each reading's variance that the members set."""
         of_errors = tuning.deviations[ERRORS].max(initial=0)
         doubt = np.hypot(of_state.mean() * tuning.deviations[INFLATION], (1 - of_state.mean()) * of_errors)
         allowance = 1 + self.options.process_noise * (SPREAD_DOUBT**2 - 1) * of_state
-        return Evidence(log_density(parameters, seen, doubt), white=seen.unexplained() / np.sqrt(allowance))
+        return Evidence(log_density(parameters, seen, doubt), white=white / np.sqrt(allowance))
 
     def _variance(self, state: Expansion) -> float:
         free = state.fields[state.fixed :]
         return float(self.ranks.sum(np.array([np.einsum("ij,ij,j->", free, free, self.space.weights)]))[0])
 
     def _seen(self, state: Expansion, readings: CycleReadings) -> Seen:
-        design = Simplex.of(state)
+        """Return what the rows read of this rank's portion of the readings."""
+        design, portion = Simplex.of(state), readings.operator.portion
         parameters = within_bounds(self.model, design.spread @ state.parameters)
 
-        def inputs(sensors: SensorGroup) -> Array:
-            return sensors.inputs(state.fields, state.parameters[:, :0])
-
-        def read(sensors: SensorGroup, fields: Array) -> Array:
+        def read(sensors: SensorGroup) -> Array:
+            fields = sensors.inputs(state.fields, state.parameters[:, :0])
             return design.collect @ sensors.read(np.hstack([design.spread @ fields, parameters]))
 
-        own, portion = readings.operator.collect_shared(inputs, read, len(state.fields), self.ranks)
-        rows = portion.whole(own.T).T
-        if not (np.abs(rows) < BLOWN_UP).all():
+        rows = readings.operator.collect(read, len(state.fields))
+        if portion.ranks.max(float(not (np.abs(rows) < BLOWN_UP).all())):
             raise Diverged("its predictions of the readings are not finite")
-        return Seen.of(readings.values, rows, state.fixed)
+        return Seen.of(readings.values[portion.items], rows, state.fixed)
+
+    def _placed(self, readings: CycleReadings, seen: Seen, positions: Array) -> PlacedReadings:
+        """Return the readings, or their superobservations if they have any."""
+        portion = readings.operator.portion
+        if not (superobs := readings.superobs):
+            return PlacedReadings(self.entries, positions, seen, portion)
+        weights = superobs.weights[:, portion.items]
+        means = Seen(*(portion.ranks.sum(weights @ part) for part in seen))
+        return PlacedReadings(self.entries, positions[superobs.heads], means, Portion())
 
     def _prior(self, forecast: FilterState, elapsed: float, positions: Array, fitted: list[int]) -> Learned:
         state, errors = forecast.state, self.parameters.logarithms(forecast.state, fitted)

@@ -21,7 +21,7 @@ from mpido.assimilation.local.search import (
 )
 
 NODE_SPACING = 0.5
-MOST_NEIGHBOURS = 1000
+MOST_NEIGHBOURS, TIE_BREAK = 1000, 1e-6
 PAIRS_AT_ONCE = 20_000  # of a place and a reading, whose work stays in cache
 MOST_COLUMNS, LEAST_SHARE = 1000, 1e-3  # of a factor; and of a variance, that is worth a column
 
@@ -49,21 +49,32 @@ def table_of(modes: Array, misses: Array) -> Array:
 
 
 class ReadingPlaces:
-    """`positions` are (reading, axis). `periods` are zero along an axis that does not wrap around."""
+    """`positions` are (reading, axis). `periods` are zero along an axis that does not wrap around.
 
-    def __init__(self, positions: Array, periods: Array) -> None:
-        self.periods, self.wraps = periods, periods > 0
+    Their `numbers` decide among equally near ones, so that it does not matter which others a rank has.
+    """
+
+    def __init__(self, positions: Array, periods: Array, numbers: Array | None = None) -> None:
+        self.periods, self.wraps, self.numbers = periods, periods > 0, numbers
         self.positions = self.wrapped(positions)
 
     @cached_property
     def tree(self) -> "scipy.spatial.KDTree":
         """For the nearest few, however far they are."""
-        return scipy.spatial.KDTree(self.positions, boxsize=self.periods if self.wraps.any() else None)
+        positions = self.positions
+        if self.numbers is not None:
+            turns = np.outer(self.numbers + 1, np.sqrt([2, 3, 5])[: len(self.periods)])
+            positions = self.wrapped(positions + TIE_BREAK * np.sin(turns))
+        return scipy.spatial.KDTree(positions, boxsize=self.periods if self.wraps.any() else None)
 
     @cached_property
     def cells(self) -> Cells:
         """For all that are within reach."""
         return Cells.of(self.positions, self.periods)
+
+    def nearest(self, readings: Array, count: int) -> Array:
+        """Return (reading, neighbour): so many around each of some, itself included."""
+        return self.tree.query(self.positions[readings], count)[1]
 
     def wrapped(self, positions: Array) -> Array:
         out = np.array(positions, float, order="C")
@@ -92,7 +103,7 @@ class ReadingPlaces:
         places, sizes = self.wrapped(places), self.counts(places)
         for first in range(0, len(places), at_once := max(PAIRS_AT_ONCE // sizes.max(initial=1), 1)):
             own = slice(first, min(first + at_once, len(places)))
-            found, counts = self._search(places[own], sizes[own].max(initial=1))
+            found, counts = self._search(places[own], sizes[own].max())
             if (is_crowded := counts > MOST_NEIGHBOURS).any():
                 found[is_crowded] = self.tree.query(places[own][is_crowded], MOST_NEIGHBOURS)[1]
             offsets, taper = np.empty((*found.shape, len(self.periods))), np.empty(found.shape)

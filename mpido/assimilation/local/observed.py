@@ -13,10 +13,8 @@ from mpido.mixture.scores import Scores, mean_magnitude
 
 def places_of(readings: CycleReadings, space: StateSpace) -> Array:
     """Return (reading, axis). A footprint or a section lies at its centre."""
-    out = np.zeros((readings.operator.size, len(space.periods)))
-    for rows, sensors in readings.operator.groups:
-        out[rows] = space.locate(sensors.centres)
-    return np.nan_to_num(out)
+    own = readings.operator.collect(lambda sensors: space.locate(sensors.centres).T, len(space.periods)).T
+    return readings.operator.portion.whole(np.nan_to_num(own))
 
 
 def errors_given(readings: CycleReadings, parameters: Array) -> Array:
@@ -48,7 +46,7 @@ def gaussian_scores(innovations: Array, variances: Array) -> Scores:
 
 
 class Seen(NamedTuple):
-    """What a forecast's rows read."""
+    """What a forecast's rows read, of some of the readings."""
 
     misses: Array  # (reading, first row): the innovations, and what each parameter's mode adds to them
     modes: Array  # (reading, free mode)
@@ -59,6 +57,9 @@ class Seen(NamedTuple):
         return cls(
             np.column_stack([values - rows[0], -rows[1:fixed].T]), np.ascontiguousarray(rows[fixed:].T)
         )
+
+    def only(self, chosen: Array) -> "Seen":
+        return Seen(self.misses[chosen], self.modes[chosen])
 
     def variances(self, inflation: float = 1.0) -> Array:
         effects = self.misses[:, 1:]

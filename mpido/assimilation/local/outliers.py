@@ -1,37 +1,44 @@
 """Outliers among many readings: those that miss by far more than their forecast and their neighbours do."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.local.neighbourhoods import ReadingPlaces
 from mpido.mixture.outliers import log_outlier_density
 
 BUDDIES = 8
 
 
 def find_outliers(
-    readings: ReadingPlaces, innovations: Array, spreads: Array, rate: float
+    nearest: Callable[[Array, int], Array],
+    innovations: Array,
+    spreads: Array,
+    rate: float,
+    judged: Array | None = None,
 ) -> tuple[Array, float]:
     """Return which readings are outliers, and the logarithm of their density and of the others' share.
 
-    Where many neighbours miss together it is the forecast that is wrong, and they are all kept.
+    Where many neighbours miss together it is the forecast that is wrong, and they are all kept. `nearest`
+    gives the numbers of so many readings around each of some. Only those that are `judged` count.
     """
     is_outlier = np.zeros(len(innovations), bool)
     if not rate:
         return is_outlier, 0.0
-    misses = np.abs(innovations) / spreads
-    log_outlier = log_outlier_density(misses, rate)
+    judged = np.arange(len(innovations)) if judged is None else judged
 
-    def is_unlikely(rows: Array, widening: Array | float) -> Array:
-        return log_outlier[rows] > -((misses[rows] / widening) ** 2) / 2 - np.log(
-            widening * np.sqrt(2 * np.pi)
-        )
+    def misses(numbers: Array) -> Array:
+        return np.abs(innovations[numbers]) / spreads[numbers]
 
-    suspects = np.flatnonzero(is_unlikely(np.arange(len(misses)), 1.0))
-    widening: Array | float = 1.0
-    if len(suspects) and len(misses) > 2:
-        nearest = readings.tree.query(readings.positions[suspects], min(BUDDIES + 1, len(misses)))[1]
-        widening = np.maximum(np.quantile(misses[nearest], 0.7, axis=1, method="lower"), 1)
-    is_outlier[suspects] = is_unlikely(suspects, widening)
-    own = log_outlier[is_outlier] - np.log(spreads[is_outlier])
-    return is_outlier, float(own.sum() + np.count_nonzero(~is_outlier) * np.log1p(-rate))
+    def unlikely(numbers: Array, widening: Array | float) -> Array:
+        own = misses(numbers)
+        usual = -((own / widening) ** 2) / 2 - np.log(widening * np.sqrt(2 * np.pi))
+        return numbers[log_outlier_density(own, rate) > usual]
+
+    found = unlikely(judged, 1.0)
+    if len(found) and len(innovations) > 2:
+        around = misses(nearest(found, min(BUDDIES + 1, len(innovations))))
+        found = unlikely(found, np.maximum(np.quantile(around, 0.7, axis=1, method="lower"), 1))
+    is_outlier[found] = True
+    own = log_outlier_density(misses(found), rate) - np.log(spreads[found])
+    return is_outlier, float(own.sum() + (len(judged) - len(found)) * np.log1p(-rate))

@@ -73,14 +73,16 @@ class GlobalParameters:
         Some parameters set the size of the misses and not their mean. They are `fitted` with the filter's
         settings: by number, the mean and the standard deviation of each one's logarithm.
         """
-        white = seen.white if self.is_exact else (1 - spent) * seen.white
-        axes, signals, turns = np.linalg.svd(-white[:, 1:], full_matrices=False)
+        told = seen.condensed(1 if self.is_exact else 1 - spent)
+        axes, signals, turns = np.linalg.svd(told.observed.modes, full_matrices=False)
         damping = np.ones(len(signals)) if self.is_exact else MOST_SIGNAL / np.maximum(signals, MOST_SIGNAL)
-        prediction = _predicted(prior, damping * (white[:, 0] @ axes), (damping * signals)[:, None] * turns)
+        prediction = _predicted(
+            prior, damping * (told.observed.innovations @ axes), (damping * signals)[:, None] * turns
+        )
         weights = np.exp((joint := prediction.log_joint(NO_NOISE)[0]) - np.logaddexp.reduce(joint))
         posterior = prediction.posterior(weights, 0.0)
         if not self.is_exact:
-            posterior = _faded(posterior, min(len(white) / MEMORY_READINGS, 1 / MEMORY_CYCLES))
+            posterior = _faded(posterior, min(told.size / MEMORY_READINGS, 1 / MEMORY_CYCLES))
         before, after = _values(state, prior), _values(state, posterior)
         values = self.region.confine(_exact_draws(after, state.samples, rng), before, after)
         for number, (mean, deviation) in fitted.items():
@@ -95,13 +97,12 @@ def log_density(prior: Mixture, seen: Conditionals, doubt: float) -> float:
     So is a common factor on all the misses, whose logarithm has the standard deviation `doubt`. That gives
     Student's distribution, under which a poor first guess at the settings costs little.
     """
-    white = seen.white
-    prediction = _predicted(prior, white[:, 0], -white[:, 1:])
-    logs, residual = prediction.log_joint(NO_NOISE)[0], prediction.condensed.residual
+    prediction = PredictedReadings(prior, told := seen.condensed())
+    logs = prediction.log_joint(NO_NOISE)[0]
     if doubt > 1e-4:
-        squares = np.vecdot(prediction.white_errors, prediction.white_errors) + residual @ residual
-        logs += log_student_factor(squares, len(white), doubt)
-    return float(np.logaddexp.reduce(logs) - np.log(seen.variances).sum() / 2)
+        squares = np.vecdot(prediction.white_errors, prediction.white_errors) + told.squares
+        logs += log_student_factor(squares, told.size, doubt)
+    return float(np.logaddexp.reduce(logs) - seen.ranks.sum(np.log(seen.variances).sum(keepdims=True))[0] / 2)
 
 
 def log_student_factor(squares: Array, count: int, doubt: float) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.assimilation.local.entries import Entries
+from mpido.assimilation.local.nearby import Nearby, PlacedReadings
 from mpido.assimilation.local.neighbourhoods import ReadingPlaces
 from mpido.assimilation.local.regions import add_taper_misfit
 from mpido.assimilation.local.tuning import Tuning
@@ -59,17 +60,14 @@ class Radius:
         drift = DRIFT + WIDTH_DOUBT * turnovers**2  # what suited a far wider spread says little now
         return tuning._replace(covariance=tuning.covariance + turnovers * drift**2 * np.diag(self.is_learned))
 
-    def fitted(
-        self, prior: Tuning, free: Array, seen: Array, positions: Array, rng: np.random.Generator
-    ) -> Tuning:
-        """Return the half-widths for free modes (mode, place in a row), which read `seen` (reading, mode)."""
-        entries, seen, lots = self.entries, _unit(seen), (self.entries.lots + rng.uniform()) % 1
+    def fitted(self, prior: Tuning, free: Array, placed: PlacedReadings, rng: np.random.Generator) -> Tuning:
+        """Return the half-widths for free modes (mode, place in a row), given what they read."""
+        entries, lots = self.entries, (self.entries.lots + rng.uniform()) % 1
         tried = np.flatnonzero(lots < MOST_ENTRIES / entries.count)
-        tried = tried[entries.ranks.share(len(tried))] if entries.is_shared else tried
 
         def score(logs: Array) -> tuple[Array, Array]:
-            widths = np.exp(logs) / LONGER
-            readings, places = entries.scaled(positions, widths), entries.places[tried] / widths
+            nearby = placed.nearby(widths := np.exp(logs) / LONGER)
+            readings, places, seen = nearby.places, entries.places[tried] / widths, _unit(nearby.seen.modes)
             counts = readings.counts(places)
             pairs, reached = entries.ranks.sum(np.array([counts.sum(), np.count_nonzero(counts)], float))
             share = max(PAIRS / max(pairs, 1), FEWEST_ENTRIES / max(reached, 1))
@@ -85,25 +83,29 @@ class Radius:
 
         return prior.given(score, self.limits)
 
-    def within_rank(self, tuning: Tuning, white: Array, positions: Array) -> tuple[Tuning, float]:
-        """Shorten the half-widths until a region's readings spend few of the modes. Return that share too.
+    def within_rank(
+        self, tuning: Tuning, placed: PlacedReadings, errors: Array
+    ) -> tuple[Tuning, float, Nearby]:
+        """Shorten the half-widths until a region's readings spend few of the modes.
 
-        Otherwise the spread would vanish, with the errors that the modes cannot hold still there. `white`
-        (reading, mode) is what the modes read, in units of the errors.
+        Otherwise the spread would vanish, with the errors that the modes cannot hold still there. Return that
+        share too, and the readings that this rank then needs.
         """
-        logs, modes = tuning.mean, white.shape[1]
-        for _ in range(SHORTENINGS):
-            readings, spent = self.entries.scaled(positions, np.exp(logs)), []
-            for near in readings.around(readings.positions[:: 1 + len(positions) // REGIONS]):
-                seen = white[near.readings]
-                left = np.linalg.inv(np.eye(modes) + (seen * near.taper[:, :, None]).mT @ seen)
-                spent.append(modes - left.trace(axis1=1, axis2=2))
-            share = float(np.concatenate(spent).mean()) / modes
-            if share <= MOST_SPENT or not self.is_learned.any():
+        logs, modes = tuning.mean, placed.seen.modes.shape[1]
+        for turns_left in range(SHORTENINGS, -1, -1):
+            nearby, spent = placed.nearby(np.exp(logs)), np.zeros(2)
+            is_tried = nearby.is_own & (nearby.numbers % (1 + len(errors) // REGIONS) == 0)
+            for near in nearby.places.around(nearby.places.positions[is_tried]):
+                sizes = np.sqrt(near.taper) / errors[nearby.numbers[near.readings]]
+                seen = nearby.seen.modes[near.readings] * sizes[:, :, None]
+                left = np.linalg.inv(np.eye(modes) + seen.mT @ seen)
+                spent += len(left) - left.trace(axis1=1, axis2=2).sum() / modes, len(left)
+            share = float(np.divide(*self.entries.ranks.sum(spent)))
+            if share <= MOST_SPENT or not (turns_left and self.is_learned.any()):
                 break
             logs = logs - (np.log(share / MOST_SPENT) + 0.05) * self.is_learned / self.is_learned.sum()
             logs = np.maximum(logs, self.limits[0])
-        return tuning._replace(mean=logs), share
+        return tuning._replace(mean=logs), share, nearby
 
     def by_name(self, tuning: Tuning) -> Mapping[str, tuple[float, float]]:
         return tuning.by_name([f"radius.{axis}" for axis in self.axes] if len(self.axes) > 1 else ["radius"])

@@ -40,10 +40,11 @@ class Cells(NamedTuple):
         """Take positions (point, axis) within the periods. Boxes are a half-width long, or more if few."""
         points, padded = along_three_axes(positions), np.zeros(3)
         padded[3 - len(periods) :] = periods
-        corner = np.where(padded, 0, points.min(axis=1))
-        extents = np.where(padded, padded, np.maximum(points.max(axis=1) - corner, 1))
+        least, greatest = (points.min(axis=1), points.max(axis=1)) if len(positions) else (0.0, 0.0)
+        corner = np.where(padded, 0, least)
+        extents = np.where(padded, padded, np.maximum(greatest - corner, 1))
         shape = np.maximum(extents // 1, 1)
-        while shape.prod() > 4 * len(positions):
+        while shape.prod() > 4 * max(len(positions), 1):
             shape[shape.argmax()] //= 2
         sides, shape = extents / shape, shape.astype(int)
         boxes = ((points - corner[:, None]) / sides[:, None]).astype(int)

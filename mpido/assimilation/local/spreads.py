@@ -48,15 +48,16 @@ def taught(prior: Tuning, predict: Callable[[Array], Conditionals], seen: Condit
 
     def score(settings: Array) -> tuple[Array, Array]:
         now = seen if np.array_equal(settings, prior.mean) else predict(settings)
-        white, deviations = now.unexplained(), np.sqrt(now.variances)
+        white, deviations = now.unexplained, np.sqrt(now.variances)
         of_misses, of_variances = np.zeros((2, len(settings), len(white)))
         # The rate bears only on later cycles, and is learned through its tie to the inflation.
         for row in np.setdiff1d(np.flatnonzero(prior.deviations), RATE):
             nudged = predict(settings + NUDGE * (np.arange(len(settings)) == row))
-            of_misses[row] = (nudged.unexplained() * np.sqrt(nudged.variances) / deviations - white) / NUDGE
+            of_misses[row] = (nudged.unexplained * np.sqrt(nudged.variances) / deviations - white) / NUDGE
             of_variances[row] = np.log(nudged.variances / now.variances) / NUDGE
         slope = of_variances @ (white**2 - 1) / 2 - of_misses @ white
-        return slope, of_variances @ of_variances.T / 2 + of_misses @ of_misses.T
+        sums = now.ranks.sum(np.vstack([slope, of_variances @ of_variances.T / 2 + of_misses @ of_misses.T]))
+        return sums[0], sums[1:]
 
     posterior = prior.given(score)
     posterior.mean[INFLATION] = max(posterior.mean[INFLATION], 0)

@@ -66,7 +66,7 @@ class Prediction:
         seen, grid, known, space = self.seen, self.grid, self.known, self.errors.space
         spacing, innovations = self.errors.sampling.spacing, self.scores.innovation
         places = ReadingPlaces(seen.positions[seen.site], np.zeros(2))
-        outliers, log_factor = find_outliers(places, innovations, self.scores.spread, outlier_rate)
+        outliers, log_factor = find_outliers(places.nearest, innovations, self.scores.spread, outlier_rate)
         ties, sizes = self.covariance @ space.shown.T, self.site_sizes[seen.site]
         own = self.own + IGNORED * outliers * self.variances
         tiles = grid.tiling.tiles(seen.positions, spacing)
