@@ -7,7 +7,7 @@ import numpy as np
 
 import mpido
 
-SIZE = 20
+SIZE = 40
 
 
 def rate(states, parameters, time):
@@ -22,8 +22,6 @@ case = {
     "system": lorenz96,
     "parameters": {"F": {"uniform": [5, 12]}},
     "time": {"end": 10, "every": 0.1},
-    "prior": {"members": 100},
-    "do": {"modes": 14, "max_modes": 14, "samples": 1000},
     "truth": {"parameters": {"F": 8}, "sensors": [sensors]},
 }
 
