@@ -4,6 +4,7 @@
 """
 
 import json
+import re
 from collections.abc import Iterator
 from datetime import date, datetime
 from pathlib import Path
@@ -25,9 +26,10 @@ OPENING = """\
 Every key that a case file, `--set` or `mpido.run` takes. [Writing a case](cases.md) shows them in use. This
 page is made by `python -m mpido.case.reference > docs/settings.md`.
 
-`NAME` stands for a name of your own, and `[[...]]` for a table that can be repeated. A key marked *needed*
-must be given if its table is, except that a model has just one of `flow`, `ocean`, `column`, `equations`
-and `system`. Paths are relative to the case file.
+`NAME` stands for a name of your own, and `[[...]]` for a table that can be repeated. `SIDE` is `west`,
+`east`, `south` or `north`, and in an ocean also `default`. A key marked *needed* must be given if its table
+is, except that a model has just one of `flow`, `ocean`, `column`, `equations`, `system`, `solver` and
+`stored`. Paths are relative to the case file.
 """
 PARTS: dict[str, list[type[BaseModel]]] = {
     "Settings of the whole case": [CaseSettings],
@@ -106,14 +108,18 @@ def _places(fields: Fields, key: str = "") -> Iterator[tuple[type[BaseModel], st
 def reference() -> str:
     """Return the page, in Markdown."""
     lines = [OPENING]
+    shown: dict[type[BaseModel], str] = {}
     for title, sections in PARTS.items():
         part = {name: field for section in sections for name, field in section.model_fields.items()}
         lines += [f"## {title}\n", *_table(part)]
         headings: dict[type[BaseModel], list[str]] = {}
         for section, heading in _places(part):
-            headings.setdefault(section, []).append(heading)
+            headings.setdefault(section, []).append(re.sub(r"(?<=boundaries\.)\w+", "SIDE", heading))
         for section, names in headings.items():
-            lines.append(f"### {', '.join(names)}\n")
+            lines.append(f"### {', '.join(dict.fromkeys(names))}\n")
+            if shown.setdefault(section, names[0]) != names[0]:
+                lines.append(f"The keys are those of {shown[section]}.\n")
+                continue
             lines += [f"{' '.join(section.__doc__.split())}\n"] if section.__doc__ else []
             lines += _table(section.model_fields)
     return "\n".join(lines)

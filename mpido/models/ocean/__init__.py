@@ -1,1 +1,1 @@
-"""One layer of an ocean, with real coasts, tides and winds."""
+"""An ocean of one or more layers, with real coasts, tides and winds."""
