@@ -44,6 +44,15 @@ def _of_products(grid: Grid, products: Sequence[Product], name: str) -> Stencil:
     return Stencil(grid, {(k, i, j): w for k, into in feeding for (_, i, j), w in into.weights.items()})
 
 
+def _water(grid: Grid, is_fed: Array, run: slice, overlap: int) -> tuple[Array, Array, Array]:
+    """Return the points of the groups that hold any that is fed, and a program's `places` and `needed`."""
+    has_water = is_fed[run].reshape(-1, GROUP).any(axis=1)
+    is_felt = np.any([np.roll(is_fed, by) for by in (0, -1, 1, -grid.stride, grid.stride)], axis=0)
+    tiles = is_felt[run.start - grid.stride :][: run.stop - run.start + overlap].reshape(-1, TILE)
+    points = run.start + np.flatnonzero(has_water.repeat(GROUP))
+    return points, np.where(has_water, GROUP * (has_water.cumsum() - 1), -1), tiles.any(axis=1)
+
+
 class PolynomialTerms:
     """Linear and product terms in one pass, over the owned points or over those of them that are given.
 
@@ -75,19 +84,23 @@ class PolynomialTerms:
             sum(((fed * stencil).transposed(name) for name, stencil in p.into.items()), nothing)
             for p in products
         ]
+        inverse_mass = fed * layout.inverse_mass[:count]
+        wet, places, needed = _water(grid, inverse_mass.any(axis=0), run, overlap)
         self.program = fluxes.Program(
             pack([factor for product in products for factor in (product.left, product.right)], layout.starts),
             np.array([product.left is product.right for product in products], bool),
-            pack(linear, layout.starts),
-            pack(divergences, {str(k): k * window for k in range(len(products))}),
+            pack(linear, layout.starts, wet),
+            pack(divergences, {str(k): k * window for k in range(len(products))}, wet),
             pack(adjoints, layout.starts),
-            palette_of(fed * layout.inverse_mass[:count], run),
+            palette_of(inverse_mass, run),
             grid.size,
             int(run.start),
             int(run.stop - run.start),
             grid.stride,
             window,
             overlap,
+            places,
+            needed,
         )
         self._room: dict[int, fluxes.FluxScratch] = {}
         self._euler_step = Frequent(fluxes.euler_step)

@@ -80,14 +80,15 @@ class Stencil:
         return sum((np.abs(weight) for weight in self.weights.values()), np.zeros(self.grid.size))
 
 
-def pack(stencils: Sequence[Stencil], starts: Mapping[str, int]) -> Taps:
-    """Flatten stencils for the kernels, given where each field starts in a row."""
+def pack(stencils: Sequence[Stencil], starts: Mapping[str, int], points: Array | slice = np.s_[:]) -> Taps:
+    """Flatten stencils for the kernels, given where each field starts in a row. Tables hold the `points`."""
     firsts, varying = [0], []
     coefficients: list[Array] = []
     taps: list[tuple[int, float, int]] = []
     for stencil in stencils:
         grid = stencil.grid
-        used = [(starts[f] + i * grid.stride + j, w) for (f, i, j), w in stencil.weights.items() if np.any(w)]
+        weights = ((tap, w[points] if isinstance(w, np.ndarray) else w) for tap, w in stencil.weights.items())
+        used = [(starts[f] + i * grid.stride + j, w) for (f, i, j), w in weights if np.any(w)]
         used = [(offset, float(np.max(w)) if np.ptp(w) == 0 else w) for offset, w in used]
         uniform = [(offset, weight, 0) for offset, weight in used if not isinstance(weight, np.ndarray)]
         taps += [*uniform, (uniform[0][0], 0.0, 0)] if len(uniform) % 2 else uniform
@@ -95,11 +96,11 @@ def pack(stencils: Sequence[Stencil], starts: Mapping[str, int]) -> Taps:
         for offset, weight in used:
             if isinstance(weight, np.ndarray):
                 alike = (k for k, known in enumerate(coefficients) if np.array_equal(known, weight))
-                taps.append((offset, 0.0, (place := next(alike, len(coefficients))) * grid.size))
+                taps.append((offset, 0.0, (place := next(alike, len(coefficients))) * len(weight)))
                 coefficients[place : place + 1] = [weight]
         firsts.append(len(taps))
     table = aligned_zeros(sum(map(len, coefficients)))
     np.concatenate([table[:0], *coefficients], out=table)
-    offsets, weights, tables = np.array(taps, float).reshape(-1, 3).T.copy()
+    offsets, factors, tables = np.array(taps, float).reshape(-1, 3).T.copy()
     integers = [np.array(values, np.int64) for values in (firsts, varying, offsets)]
-    return Taps(integers[0], integers[1], integers[2], weights, tables.astype(np.int64), table)
+    return Taps(integers[0], integers[1], integers[2], factors, tables.astype(np.int64), table)

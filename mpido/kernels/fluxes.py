@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.pairs import PAIR_BLOCK, products_tile
@@ -30,6 +32,8 @@ class Program(NamedTuple):
     reach: int  # how far a divergence looks behind
     window: int  # points kept of each flux, which stay in cache until they are differenced
     overlap: int  # those that the next window has too
+    places: Array  # (group,) of its weights in `linear` and `divergence`; negative on land, which has none
+    needed: Array  # (tile,) from `reach` before the first point: whether any water feels its fluxes
 
 
 class FluxScratch(NamedTuple):
@@ -112,12 +116,12 @@ def _have_uniform_taps(taps: Taps, flux: int, count: int) -> bool:
 
 @inlined
 def _expanded_fluxes(
-    factors: tuple, column: int, moments: Array, pairs: Array, out: Array, at: int, soon: tuple
+    factors: tuple, column: int, moments: Array, skewed: bool, pairs: Array, out: Array, at: int, soon: tuple
 ) -> None:
     """Write a tile of each row's flux. The coefficients are white, so only pairs of modes need moments."""
     left, right, square = factors
     rows = len(left)
-    if moments.size:
+    if skewed:
         products_tile(left[1:], right[1:], column, pairs, 0, square)
         multiply_tile(moments[1:, rows:], pairs, 0, out[1:], at, soon)
     mean_left, mean_right = load(left, column), load(right, column)
@@ -128,7 +132,7 @@ def _expanded_fluxes(
             load(right, i * pitch(right) + column),
             i * pitch(out),
         )
-        of_pairs = load(out, own + at) if moments.size else splat(0.0)
+        of_pairs = load(out, own + at) if skewed else splat(0.0)
         store(out, own + at, of_pairs + mean_left * b + a * mean_right)
         total += a * b
     store(out, at, total)
@@ -168,8 +172,12 @@ def _fill_window(
         if len(moments):
             for c in range(0, count, TILE):
                 soon = need[0], first + done + c + need[1], program.size, rows.size // program.size
+                skewed = (
+                    moments.size > 0
+                    and program.needed[(first + program.reach - program.first + done + c) // TILE]
+                )
                 _expanded_fluxes(
-                    (left, right, program.squares[flux]), c, moments, pairs, fluxes, at + c, soon
+                    (left, right, program.squares[flux]), c, moments, skewed, pairs, fluxes, at + c, soon
                 )
         else:
             for i in range(len(rows)):
@@ -202,8 +210,10 @@ def _update(
         for i in range(len(rows)):
             own = i * pitch(fluxes) + LANES + program.reach - first
             for point in range(first, first + count, GROUP):
-                rates = add_stencil(program.linear, linear, rows, i * pitch(rows) + point, point, nothing)
-                rates = add_stencil(program.divergence, divergence, fluxes, own + point, point, rates)
+                rates, place = nothing, program.places[np.uint64(point - program.first) // np.uint64(GROUP)]
+                if place >= 0:
+                    rates = add_stencil(program.linear, linear, rows, i * pitch(rows) + point, place, rates)
+                    rates = add_stencil(program.divergence, divergence, fluxes, own + point, place, rates)
                 for k in range(len(rates)):
                     at = field * size + point + k * TILE
                     if fetched < 1:
@@ -254,11 +264,16 @@ def add_tested_fluxes(
     """out[test, pair] += the dot product of each test with the divergence of each pair's fluxes."""
     first, total = program.first - program.reach, program.points + program.overlap
     for done in range(0, total, RUN):
-        count = min(RUN, total - done)
+        start, end = done, min(done + RUN, total)
+        while start < end and not program.needed[start // TILE]:
+            start += TILE
+        while start < end and not program.needed[end // TILE - 1]:
+            end -= TILE
+        count = end - start
         for flux in range(len(program.squares)):
             right = room.left if program.squares[flux] else room.right
-            _factors(program, flux, rows, first + done, count, room)
-            apply_stencil(program.adjoints, flux, tests, first + done, count, room.tests)
+            _factors(program, flux, rows, first + start, count, room)
+            apply_stencil(program.adjoints, flux, tests, first + start, count, room.tests)
             for block in range(0, count, PAIR_BLOCK):
                 width = min(PAIR_BLOCK, count - block)
                 for c in range(0, width, TILE):

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ocean.member import Sea
 
+from mpido.discretisation import compiled
 from mpido.discretisation.terms import Equations
 from mpido.do.expansion import Expansion
+from mpido.dynamics.interface import Batch
 from mpido.models.ocean import open_sides
 from mpido.parallel.communicator import SOLO
 
@@ -224,3 +226,22 @@ def test_the_loss_at_an_open_side_is_the_same_from_its_own_faces_as_from_the_who
     monkeypatch.setattr(open_sides, "entry_loss", everywhere)
     for ours, plain in zip(scattered, rates(), strict=True):
         np.testing.assert_allclose(ours, plain, rtol=0, atol=1e-12 * np.abs(plain).max())
+
+
+def test_passing_the_land_by_changes_no_rate(monkeypatch):
+    ocean = {"layer": "slab", "coriolis": 1e-4, "viscosity": 50, "depth": "99 * sin(x / 3e3 + y / 3e4) - 30"}
+    rng, water = np.random.default_rng(0), compiled._water
+
+    def rates():
+        dynamics = Sea([9e3, 6e5], 1e3, ocean).dynamics
+        rows, out = dynamics.zeros(4), dynamics.zeros(4)
+        rows[:] = np.sin(np.arange(rows.size)).reshape(rows.shape) * (dynamics.space.weights > 0)
+        dynamics.euler_step(rows, batch := Batch(rows, np.zeros((4, 0)), True, moments), 0.0, 100.0, out)
+        return dynamics.polynomial.program, out, dynamics.galerkin_projection(batch, rows, 0.0)
+
+    moments = rng.standard_normal((4, 10))
+    program, *found = rates()
+    assert 0.2 < np.mean(program.places >= 0) < 0.6 and program.needed.mean() < 0.6
+    monkeypatch.setattr(compiled, "_water", lambda grid, is_fed, *rest: water(grid, is_fed | True, *rest))
+    for mine, expected in zip(found, rates()[1:], strict=True):
+        np.testing.assert_allclose(mine, expected, atol=1e-12 * np.abs(expected).max())
