@@ -111,7 +111,7 @@ class Workload(NamedTuple):
     perturbations: int = 0  # such shapes in the prior, for each
     snapshots: int = 21  # of each member of a spin-up
     stages: int = 0  # more copies of the rows, which an implicit step keeps
-    hidden_fields: int = 0  # that the filter adds to the variables
+    hidden_fields: int = 0  # that the method adds to the variables
 
 
 class Model(Listing):

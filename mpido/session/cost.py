@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from mpido.arrays import KEPT_BYTES
 from mpido.case.case import Case
 from mpido.discretisation.splitting import choose_split
 from mpido.errors import InputError
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 START_UP_BYTES = 300e6  # of a rank: Python, MPI and the libraries
 GRID_BYTES = 900.0  # a cell: masks, stencils and the pressure solver
-COPIES = 8  # of the rows, during a step
+COPIES, LARGE_COPIES = 8, 5  # of the rows during a step, and of rows so large that no scratch is kept
 ROW_SECONDS, PAIR_SECONDS, SAMPLE_SECONDS = 2.5e-8, 1.5e-9, 2e-10  # a step, for each value
 TRANSFORM_SECONDS, DISSECTION_SECONDS, TRANSFORM_CELLS = 1e-8, 3e-8, 1_000_000  # a cell and pressure solve
 STEP_SECONDS = 1e-3
@@ -128,7 +129,7 @@ def run_seconds(model: Model, span: float, cycles: int, readings: int) -> float:
     return (spin_up + (span + prior.settle) * step_seconds(model)) / time_step(model) + filtering
 
 
-def _memory(model: Model) -> tuple[float, float]:
+def _memory(model: Model, ranks: int = 1) -> tuple[float, float]:
     """Return the bytes that a candidate keeps, and those that it takes for a while on top."""
     if model.method == "stored":  # its mask and a few blocks, and for a while one time's maps
         return 2.0 * model.points * len(model.variables) + 5e7, 16.0 * model.points + 60.0 * model.map_values
@@ -138,11 +139,13 @@ def _memory(model: Model) -> tuple[float, float]:
         kept = GRID_BYTES * cells(model) + row * copies * _rows(model)
         return kept, row * max(LOCAL_COPIES * _rows(model), 2 * shapes)
     noise = model.filter.noise_shapes * model.filter.process_noise * load.noisy_fields
+    if row * _rows(model) > KEPT_BYTES * ranks:
+        copies = LARGE_COPIES + load.stages
     kept = GRID_BYTES * cells(model) + row * (copies * _rows(model) + noise)
     shots = (load.snapshots + load.stages) * prior.members * (model.prior_kind == "spun_up")
     samples = 8.0 * model.samples * (COPIES * _rows(model) + model.filter.max_components)
-    making_prior = GRID_BYTES * cells(model) + row * max(2 * shapes, 1.3 * shots)
-    return kept, samples + max(making_prior - kept, row * noise)
+    making_prior = GRID_BYTES * cells(model) + row * max(2 * shapes, 1.3 * shots, 2 * noise + _rows(model))
+    return kept, samples + max(making_prior - kept, 0)
 
 
 def _sizes(case: Case, ranks: int) -> list[int]:
@@ -151,11 +154,13 @@ def _sizes(case: Case, ranks: int) -> list[int]:
 
 def peak_bytes(case: Case, ranks: int) -> list[float]:
     """Return the most memory that each rank will hold."""
-    memory = [_memory(model) for model in case.running.values()]
-    if ranks < len(memory):  # each rank serves its share, and one more at each end of that
+    models = case.running.values()
+    if ranks < len(models):  # each rank serves its share, and one more at each end of that
+        memory = [_memory(model) for model in models]
         served = sorted(kept for kept, _ in memory)[-(math.ceil(len(memory) / ranks) + 2) :]
         return [START_UP_BYTES + sum(served) + max(extra for _, extra in memory)] * ranks
     sizes = _sizes(case, ranks)
+    memory = [_memory(model, size) for model, size in zip(models, sizes, strict=True)]
     return np.repeat(START_UP_BYTES + np.sum(memory, axis=1) / sizes, sizes).tolist()
 
 

@@ -83,6 +83,12 @@ def test_the_estimate_of_memory_counts_an_implicit_steps_stages(tmp_path):
     assert 0.5 < more / stepper._stages.nbytes < 2
 
 
+def test_the_estimate_of_memory_counts_the_fields_of_held_sides(tmp_path):
+    model = Case.from_tables(strait(tmp_path, 0)).candidates["model"]
+    hidden = len(model.build(MPI.COMM_SELF).layout.fields) - len(model.variables)
+    assert 0 < hidden <= model.workload().hidden_fields <= 2 * hidden
+
+
 @pytest.mark.slow
 def test_a_gauges_datum_is_learned_alike_on_any_ranks(tmp_path):
     case = strait(tmp_path, 0.25)

@@ -53,6 +53,14 @@ def holds(model: "OceanModel") -> dict[str, list[Hold]]:
     return {name: _tuned(model, name, crossing) for name in held}
 
 
+def held_fields(model: "OceanModel") -> int:
+    """Return about how many fields the holds take, from the settings alone: two for each band of periods."""
+    held = [name for name in model.open_sides if _has_level(model, name) and not sets_flow(model, name)]
+    species = (len({tide[-1] for tide in model.sides[name].tides}) for name in held)  # as in M2 and K1
+    bands = [max(min(count, MOST_RESONATORS) + model.ocean.has_surge, 1) for count in species]
+    return 2 * max(bands, default=0) * model.ocean.has_surface
+
+
 def _has_level(model: "OceanModel", name: str) -> bool:
     side = model.sides[name]
     return side.states_level or bool(side.tides) or "eta" in model.series.get(name, {})

@@ -16,6 +16,7 @@ from mpido.models.magnitudes import TimeScale, check_size
 from mpido.models.method import Method
 from mpido.models.model import CaseContext, Workload
 from mpido.models.ocean.gauged import with_usual_errors
+from mpido.models.ocean.holding import held_fields
 from mpido.models.ocean.preparing import with_mesh, with_phases
 from mpido.models.ocean.settings import AUTO, DAY, GRAVITY, OceanSettings, OceanSide, RandomProcess
 from mpido.models.ocean.spectral_lines import spectral_lines
@@ -328,5 +329,5 @@ class OceanModel(FluidModel):
             0 if self.takes_maps else self.filter.noise_shapes,
             snapshots=1,
             stages=SPLIT_STAGES * self.is_split,
-            hidden_fields=MAP_FIELDS * self.takes_maps,
+            hidden_fields=MAP_FIELDS * self.takes_maps + held_fields(self),
         )
