@@ -25,6 +25,9 @@ class Comm:
     def allreduce(self, value: Any, op: Any = SUM) -> Any:
         return self.bcast(value)
 
+    def reduce(self, value: Any, op: Any = SUM, root: int = 0) -> Any:
+        return self.bcast(value)
+
     def gather(self, value: Any, root: int = 0) -> list[Any]:
         return [self.bcast(value)]
 

@@ -39,6 +39,7 @@ from mpido.storage.summary import RunPosterior, cycles_to_beat, sign_off
 T = TypeVar("T")
 SUMMARY_INTERVAL = 2.0  # seconds, at least
 SUMMARY_SHARE = 0.005  # of the root's time, at most
+Report = tuple[list[Outcome], str]  # with any reason to stop
 Watcher = Callable[[float, dict[str, float], int], None]  # time, probabilities, cycles done
 
 
@@ -60,6 +61,11 @@ class Progress(NamedTuple):
     probabilities: dict[str, float]
     members: list[str]  # the chosen candidates, less those retired
     stop: str  # why to stop early, if at all
+
+
+def _joined(first: Report, second: Report) -> Report:
+    """Reports meet in pairs, so that the root need not read one from every rank."""
+    return first[0] + second[0], max(first[1], second[1], key=len)
 
 
 class Session:
@@ -233,9 +239,9 @@ class Session:
         """The root collects the marginal likelihoods, and broadcasts the model distribution."""
         self._wait()
         stop = self.stop_signal.reason(self.worker.policy.cost) or "early" * self.worker.stopped
-        if reports := self.world.gather((outcomes if self.groups.comm.rank == 0 else [], stop)):
-            self.standings.enter(outcome for each, _ in reports for outcome in each)
-            self.standing = self._standing(stop := max((reason for _, reason in reports), key=len))
+        if report := self.world.reduce((outcomes if self.groups.comm.rank == 0 else [], stop), op=_joined):
+            self.standings.enter(report[0])
+            self.standing = self._standing(stop := report[1])
             self._show()
             margin, done = self.case.settings.retire, self.done
             if margin and done and not stop and (done % self.round == 0 or done == self.total):

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 EVERYTHING = slice(None)
+PENDING_BYTES = 2**22  # that wait in a rank's memory for their segment, at most
 BY_READING = ("scores", "forecasts")  # a column for each reading, with each cycle's first in NAME_starts
 
 

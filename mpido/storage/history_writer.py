@@ -11,9 +11,8 @@ from mpido.assimilation.records import CycleDetails, CycleRecord
 from mpido.dynamics.state_space import OutputGrid
 from mpido.parallel.mpi import MPI
 from mpido.storage.formats import writing
-from mpido.storage.history import Axes, Entry, History, all_segments, write_segment
+from mpido.storage.history import PENDING_BYTES, Axes, Entry, History, all_segments, write_segment
 
-PENDING_BYTES = 2**22  # that wait in memory, at most
 SMALL_BYTES = 2**18  # a smaller segment is always merged
 MERGED_BYTES = 2**26  # and none grows past this
 
@@ -38,7 +37,8 @@ class HistoryWriter:
         masked = {name: np.where(grid.wet.T, values.T, np.nan).astype("f4") for name, values in maps.items()}
         self.pending[cycle] = Entry(masked, record, details)
         levels = sum(math.prod(values.shape[:-2]) for values in masked.values())
-        self.size += 4 * levels * len(grid.x) * len(grid.y) + sum(part.nbytes for part in details or ())
+        share = len(grid.x) * len(grid.y) // self.comm.size  # all the ranks must count alike
+        self.size += 4 * levels * share + sum(part.nbytes for part in details or ())
         if self.size >= PENDING_BYTES:
             self.flush()
 
