@@ -88,12 +88,14 @@ def solver_speeds():
     """Return the `Speeds` of the pressure's shared cells: in a front, and in a rank's own factor."""
     from mpi4py import MPI
 
-    from mpido.discretisation import dissection
+    from mpido.discretisation import dissection, fronts, panels
     from mpido.discretisation.grid import Grid, Stagger
 
-    blocks = np.ones((6, 6 * SIDE, 2 * SIDE))  # of as many fronts as a rank has, which do not stay in cache
-    right = np.ones((2 * SIDE, ROWS))
-    product = seconds_of(lambda: [block.T @ (block @ right) for block in blocks]) / (2 * blocks.size * ROWS)
+    blocks = [panels.in_panels(np.ones((SIDE, 2 * SIDE))) for _ in range(18)]  # as large as a rank's fronts
+    right, out = panels.narrow_zeros(2 * SIDE, ROWS), np.ones((SIDE, ROWS))
+    products = seconds_of(lambda: [panels.multiply_panels(block, right, out) for block in blocks])
+    small = fronts.lone_front(32)  # counted twice, since it has one route where a real one has four
+    front = 2 * seconds_of(lambda: small.solve(right[:32]), 200)
 
     grid = Grid(MPI.COMM_SELF, (SIDE + 1, SIDE + 1), 1.0)
     wet, ones, rows = grid.inside(Stagger.CENTRE), np.ones((2, grid.size)), np.ones((ROWS, 2 * grid.size))
@@ -106,7 +108,11 @@ def solver_speeds():
         seconds_of(lambda: among.project(rows), 3) - seconds_of(lambda: alone.project(rows), 3)
         for _ in range(9)
     ]
-    return {"product": product, "rim": float(np.median(more)) / (ROWS * SIDE**2)}
+    return {
+        "front": front,
+        "product": products / (len(blocks) * SIDE * right.size),
+        "rim": float(np.median(more)) / (ROWS * SIDE**2),
+    }
 
 
 def efficiencies():

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mpido.arrays import Array
 from mpido.discretisation.factor import Factor, dissection_order, eliminate, factorise, substitute
-from mpido.discretisation.fronts import SharedCells
+from mpido.discretisation.fronts import SharedCells, groups_of
 from mpido.discretisation.grid import FACES, Grid, X, Y
 from mpido.kernels.compiling import Frequent, inlined, kernel
 from mpido.kernels.simd import TILE, aligned_zeros, load, splat, store
@@ -112,13 +112,13 @@ def _in_order(grid: Grid, numbers: Array, is_shared: Array) -> Array:
 
 
 def _equations(network: Network, ground: Array, size: int) -> tuple[sparse.csr_array, Array]:
-    """Return the matrix of so many unknowns: what lies below its diagonal, and the diagonal."""
+    """Return the matrix of so many unknowns: what lies below its diagonal, and the sums of its rows."""
     conductance = network.depth * network.inverse_mass
     first, last = np.minimum(network.behind, network.ahead), np.maximum(network.behind, network.ahead)
-    parts = (first, conductance), (last, conductance), (network.unknowns, ground[network.points])
-    diagonal = sum((np.bincount(*part, size + 1) for part in parts), np.zeros(size + 1))
+    sums = np.bincount(first, conductance * (last == size), size + 1).astype(float)
+    sums[network.unknowns] += ground[network.points]
     joins = (last < size) & (conductance > 0)
-    return sparse.csr_array((-conductance[joins], (last[joins], first[joins])), (size, size)), diagonal[:size]
+    return sparse.csr_array((-conductance[joins], (last[joins], first[joins])), (size, size)), sums[:size]
 
 
 class DissectionSolver:
@@ -152,8 +152,8 @@ class DissectionSolver:
             unknowns=unknowns[own],
         )
         self.rim = slice(size - int(is_shared.sum()), size)
-        self.factor, complement = factorise(*_equations(self.network, ground, size), self.rim.start)
-        self.shared = SharedCells(grid, numbers[is_shared], 1 / ranks[is_shared], complement)
+        self.factor, *complement = factorise(*_equations(self.network, ground, size), self.rim.start)
+        self.shared = SharedCells(groups_of(grid), numbers[is_shared], 1 / ranks[is_shared], *complement)
         self.grid, self._lanes, self._tiles = (
             grid,
             aligned_zeros(CHUNK, TILE),

@@ -3,42 +3,28 @@
 The ranks are quartered again and again. Each group eliminates the cells between its quarters, and leaves
 those on its own rim to the group above it. Its dense matrix, a front, is spread over its ranks by rows and by
 columns, so that what a rank sends for one front does not grow with the group.
+
+Cells feel distant ones smoothly. So a block of a front is the product of two thin factors, to rounding, and
+a stretch of the rim is sent as its few coefficients in a basis.
 """
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from mpi4py import MPI
 
 from mpido.arrays import Array
+from mpido.discretisation.front_matrix import FrontMatrix, Group, Places, Rim
 from mpido.discretisation.grid import Grid, X, Y
+from mpido.discretisation.panels import in_panels, multiply_panels, narrow_zeros
 from mpido.discretisation.splitting import Box, quarters
+from mpido.kernels.compiling import kernel
 from mpido.parallel.mpi_communicator import TRAFFIC
 
-PANEL = 96  # cells that are eliminated together
-NEGLIGIBLE = 1e-14  # of the weights, which sum to one at most, by which a cell follows the rim
-Places = Mapping[int, Array]  # by the other rank, the rows of a vector that go there or come from there
-
-
-class Group(NamedTuple):
-    """Some ranks, and this one's row and column when they are laid out row by row."""
-
-    whole: MPI.Comm
-    row: MPI.Comm
-    column: MPI.Comm
-
-
-class Rim(NamedTuple):
-    """The cells that some ranks share with others, and one rank's part of their equations."""
-
-    cells: Array  # their numbers, in order
-    shares: Array  # of the ranks that touch each, the share that is among these
-    leads: bool  # whether this rank speaks for them all
-    piece: Array  # the places in `cells` of this rank's piece of a vector,
-    rows: Array  # and of its block of the matrix
-    columns: Array
-    block: Array
+NEGLIGIBLE = 1e-14  # of a block's largest singular value; weights sum to one at most
+KEPT_WIDTHS = 4  # of vectors, for which a front has room
 
 
 def _free(comm: MPI.Comm, key: int, known: dict[tuple[int, int], list[Group]]) -> None:
@@ -68,196 +54,178 @@ def groups_of(grid: Grid) -> list[Group]:
     return known[grid.split]
 
 
-def _count(comm: MPI.Comm, piece: Array) -> None:
-    """Count a collective as recursive doubling does it."""
-    TRAFFIC.update(messages=(comm.size - 1).bit_length(), bytes=(comm.size - 1) * piece.nbytes)
+@kernel
+def _sum_by_place(parts: Array, places: Array, out: Array) -> None:
+    for cell in range(len(out)):
+        for row in range(out.shape[1]):
+            out[cell, row] = 0.0
+    for part in range(len(parts)):
+        for row in range(out.shape[1]):
+            out[np.uint64(places[part]), row] += parts[part, row]
 
 
-def _gathered(comm: MPI.Comm, piece: Array) -> Array:
-    """Return the ranks' pieces of a vector (cell, row), one after another."""
-    if comm.size == 1:
-        return piece
-    comm.Allgather(piece, pieces := np.empty((comm.size * len(piece), piece.shape[1])))
-    _count(comm, piece)
-    return pieces
-
-
-def _summed(comm: MPI.Comm, pieces: Array) -> Array:
-    """Return this rank's piece of the sum of the ranks' vectors."""
-    if comm.size == 1:
-        return pieces
-    comm.Reduce_scatter_block(pieces, piece := np.empty((len(pieces) // comm.size, pieces.shape[1])))
-    _count(comm, piece)
-    return piece
-
-
-def _carried(comm: MPI.Comm, vector: Array, sent: Places, received: Places, length: int) -> Array:
-    """Return the vector of this length that is the sum of what the ranks send here."""
-    outgoing = {rank: vector[places] for rank, places in sent.items()}
-    incoming = {rank: np.empty((len(places), vector.shape[1])) for rank, places in received.items()}
-    if comm.rank in outgoing:
-        incoming[comm.rank] = outgoing.pop(comm.rank)
-    requests = [comm.Irecv(part, rank) for rank, part in incoming.items() if rank != comm.rank]
-    MPI.Request.Waitall(requests + [comm.Isend(part, rank) for rank, part in outgoing.items()])
-    TRAFFIC.update(messages=len(outgoing), bytes=sum(part.nbytes for part in outgoing.values()))
-    out = np.zeros((length, vector.shape[1]))
-    for rank, places in received.items():
-        out[places] += incoming[rank]
-    return out
-
-
-def _by_value(values: Array) -> dict[int, Array]:
-    return {int(value): np.flatnonzero(values == value) for value in np.unique(values)}
-
-
-def _low_rank(weights: Array) -> tuple[Array, Array]:
-    """Return two thin factors. The inner cells meet the rim at four points, and else feel it smoothly."""
-    left, sizes, right = np.linalg.svd(weights, full_matrices=False)
-    kept = sizes > NEGLIGIBLE
+def _thin_factors(block: Array, scale: float | None = None) -> tuple[Array, Array]:
+    """Return factors of a block, to the rounding of `scale` or else its own. The second is orthonormal."""
+    left, sizes, right = np.linalg.svd(block, full_matrices=False)
+    kept = sizes > NEGLIGIBLE * (scale or sizes.max(initial=0))
     return left[:, kept] * sizes[kept], right[kept]
 
 
+def _rim_basis(group: Group, weights: Array) -> Array:
+    """Return an orthonormal basis for the weights of a row of ranks, padded to an equal share for each."""
+
+    def spanning(*blocks: Array) -> Array:
+        return _thin_factors(np.hstack(blocks), 1.0)[0]
+
+    basis = group.row.allreduce(spanning(weights), op=spanning)
+    each = -(-group.whole.allreduce(basis.shape[1], op=MPI.MAX) // group.row.size)
+    return np.pad(
+        basis / np.linalg.norm(basis, axis=0), ((0, 0), (0, each * group.row.size - basis.shape[1]))
+    )
+
+
+def _transposed(group: Group, block: Array) -> Array:
+    """Return this rank's block of the transpose of a matrix that is spread as a front is."""
+    across, down = group.row.size, group.column.size
+    height, width = len(block) // across, block.shape[1] // down
+    sent = np.ascontiguousarray(block.reshape(across, height, down, width).transpose(2, 0, 1, 3))
+    group.whole.Alltoall(sent, received := np.empty_like(sent))
+    return received.transpose(1, 3, 0, 2).reshape(across * width, down * height)
+
+
+class Parcels(NamedTuple):
+    """Rows of a vector, in the order of the ranks that they go to or come from."""
+
+    whole: Array
+    by_rank: list[tuple[Array, int]]
+
+    @classmethod
+    def of(cls, places: Places, width: int) -> "Parcels":
+        ends = np.cumsum([0, *map(len, places.values())])
+        whole = np.empty((ends[-1], width))
+        return cls(whole, list(zip(np.split(whole, ends)[1:-1], places, strict=True)))
+
+
+def _deliver(comm: MPI.Comm, outgoing: Parcels, incoming: Parcels) -> None:
+    requests = [comm.Irecv(*parcel) for parcel in incoming.by_rank]
+    MPI.Request.Waitall(requests + [comm.Isend(*parcel) for parcel in outgoing.by_rank])
+
+
+class Room:
+    """The vectors (cell, row) of a solve in a front, which would take longer to make than to use."""
+
+    def __init__(self, front: "Front", width: int) -> None:
+        _, row, column = front.group
+        self.given, self.taken = Parcels.of(front.sent, width), Parcels.of(front.received, width)
+        self.piece, self.quarter = narrow_zeros(front.length, width), np.empty_like(self.given.whole)
+        self.inner, self.rim = self.piece[: front.inner], self.piece[front.inner :][: front.kept]
+        self.change = np.empty_like(self.rim)
+        self.in_column, self.in_row = (narrow_zeros(own.size * front.inner, width) for own in (column, row))
+        self.share, count, thin = np.empty((front.share, width)), row.size * front.share, front.thin
+        # The rim's coefficients in this row, those of the inner cells, and the rim's in this column.
+        short = narrow_zeros(count + thin + column.size * front.share, width)
+        self.coefficients, self.shares = short[:count], short[count + thin :]
+        self.upward, self.downward = short[: count + thin], short[count:]
+
+
 class Front:
-    """One group's equations. Each rank holds a piece of a vector: some inner cells, then some of the rim.
+    """One group's part of a solve. Every method is collective."""
 
-    A rank's block of the matrix has the rows of the pieces in its row of ranks, and the columns of those in
-    its column. Pieces are padded to one length.
-    """
-
-    def __init__(self, group: Group) -> None:
-        self.group, self.known = group, np.zeros(0)
-
-    def factorise(self, quarter: Rim) -> Rim:
-        """Join the quarters' equations, eliminate the inner cells, and return what is left. Collective."""
-        whole, row, column = self.group
-        rims = [rim for rim in whole.allgather(quarter[:2] if quarter.leads else None) if rim]
-        numbers, shares = (np.concatenate(parts) for parts in zip(*rims, strict=True))
-        cells, which = np.unique(numbers, return_inverse=True)
-        shares = np.bincount(which, shares, len(cells))
-        is_inner = shares > 0.99
-        inner, outer = np.flatnonzero(is_inner), np.flatnonzero(~is_inner)
-        self.inner, self.outer = (-(-len(kind) // whole.size) for kind in (inner, outer))
-        self.length = self.inner + self.outer
-        self.owners, self.slots = np.zeros((2, len(cells)), int)
-        for kind, each, first in ((inner, self.inner, 0), (outer, self.outer, self.inner)):
-            self.owners[kind], self.slots[kind] = np.divmod(np.arange(len(kind)), max(each, 1))
-            self.slots[kind] += first
-
-        matrix = self._assembled(quarter, np.searchsorted(cells, quarter.cells))
-        for start in range(0, len(inner), PANEL):
-            self._sweep(matrix, inner[start : start + PANEL])
-        parts = matrix.reshape(row.size, self.length, column.size, self.length)[..., : self.inner]
-        width = column.size * self.inner
-        self.inverse = -parts[:, : self.inner].reshape(row.size * self.inner, width)
-        self.to_rim, self.from_inner = _low_rank(
-            -parts[:, self.inner :].reshape(row.size * self.outer, width)
+    def __init__(self, matrix: FrontMatrix) -> None:
+        self.group, self.inner, self.length = matrix.group, matrix.inner, matrix.length
+        self.sent, self.received = matrix.sent, matrix.received
+        self.order, self.slots = (
+            np.concatenate([np.zeros(0, int), *places.values()]) for places in (self.sent, self.received)
         )
+        self.back = self.order.argsort()
+        inverse, weights = matrix.solution_blocks()
+        basis, (left, right) = _rim_basis(self.group, weights), _thin_factors(inverse)
+        weights, own = basis.T @ weights, basis[self.group.row.rank * matrix.outer :][: len(matrix.piece)]
+        blocks = own, own.T, np.vstack([weights, right]), np.hstack([left, _transposed(self.group, weights)])
+        self.basis, self.adjoint, self.upward, self.downward = map(in_panels, blocks)
+        self.kept, self.thin, self.share = len(own), len(right), len(weights) // self.group.row.size
+        self.products = sum(block.size for block in blocks)
+        self._rooms: dict[int, Room] = {}
 
-        (rows, down), (columns, across) = self._here(outer)
-        piece = np.flatnonzero(self.owners[outer] == whole.rank)
-        self.kept = len(piece)
-        return Rim(
-            cells[outer], shares[outer], whole.rank == 0, piece, rows, columns, matrix[np.ix_(down, across)]
-        )
-
-    def _homes(self, places: Array) -> tuple[Array, Array, Array, Array]:
-        """Return the row and the column of ranks that hold some cells, and their places in those blocks."""
-        rows, columns = np.divmod(self.owners[places], self.group.row.size)
-        return (
-            rows,
-            columns,
-            columns * self.length + self.slots[places],
-            rows * self.length + self.slots[places],
-        )
-
-    def _here(self, places: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        """Return which of some cells are among this block's rows, and where; and the same for its columns."""
-        rows, columns, down, across = self._homes(places)
-        rows, columns = (
-            np.flatnonzero(rows == self.group.column.rank),
-            np.flatnonzero(columns == self.group.row.rank),
-        )
-        return (rows, down[rows]), (columns, across[columns])
-
-    def _assembled(self, quarter: Rim, places: Array) -> Array:
-        """Return this rank's block of the sum of the quarters' matrices, and plan their vectors' way."""
-        whole, row, column = self.group
-        rows, _, down, _ = self._homes(places[quarter.rows])
-        _, columns, _, across = self._homes(places[quarter.columns])
-        blocks: list[tuple | None] = [None] * whole.size
-        by_column = _by_value(columns)
-        for i, own_rows in _by_value(rows).items():
-            for j, own_columns in by_column.items():
-                block = quarter.block[np.ix_(own_rows, own_columns)]
-                blocks[i * row.size + j] = down[own_rows], across[own_columns], block
-        matrix = np.zeros((row.size * self.length, column.size * self.length))
-        for down, across, block in filter(None, whole.alltoall(blocks)):
-            matrix[np.ix_(down, across)] += block
-
-        piece, self.given = places[quarter.piece], len(quarter.piece)
-        self.sent = _by_value(self.owners[piece])
-        slots = [self.slots[piece[self.sent[k]]] if k in self.sent else None for k in range(whole.size)]
-        self.received = {rank: own for rank, own in enumerate(whole.alltoall(slots)) if own is not None}
-        return matrix
-
-    def _sweep(self, matrix: Array, panel: Array) -> None:
-        """Take a step of Gauss-Jordan elimination. With P the inverse of A, the whole of it turns
-
-        [A,  B]     into     [ -P,  P B       ]
-        [B', C]              [B' P, C - B' P B]
-        """
-        (rows, down), (columns, across) = self._here(panel)
-        lying, standing = (
-            np.zeros((len(panel), matrix.shape[1])),
-            np.zeros((len(matrix) + len(panel), len(panel))),
-        )
-        lying[rows] = matrix[down]
-        self.group.column.Allreduce(MPI.IN_PLACE, lying)
-        standing[:, columns] = np.vstack([matrix[:, across], lying[:, across]])
-        self.group.row.Allreduce(MPI.IN_PLACE, standing)
-        standing, pivot = standing[: len(matrix)], standing[len(matrix) :]
-        matrix[down] = matrix[:, across] = standing[down] = lying[:, across] = 0
-        standing[down, rows] = lying[columns, across] = -1
-        matrix -= standing @ np.linalg.solve(pivot, lying)
+    def _room(self, width: int) -> Room:
+        if width not in self._rooms:
+            if len(self._rooms) == KEPT_WIDTHS:
+                self._rooms.clear()
+            self._rooms[width] = Room(self, width)
+        return self._rooms[width]
 
     def eliminate(self, right: Array) -> Array:
         """Turn this rank's piece (cell, row) of its quarter's right-hand sides into that of the rim's."""
-        whole, row, column = self.group
-        own, count = _carried(whole, right, self.sent, self.received, self.length), right.shape[1]
-        inner = _gathered(column, own[: self.inner])
-        parts = [
-            (self.inverse @ inner).reshape(row.size, self.inner, count),
-            (self.to_rim @ (self.from_inner @ inner)).reshape(row.size, self.outer, count),
-        ]
-        TRAFFIC["products"] += count * (self.inverse.size + 2 * (self.to_rim.size + self.from_inner.size))
-        change = _summed(row, np.concatenate(parts, axis=1).reshape(-1, count))
-        self.known = change[: self.inner]
-        return (own + change)[self.inner : self.inner + self.kept]
+        (whole, row, column), room = self.group, self._room(right.shape[1])
+        right.take(self.order, 0, room.given.whole, "clip")  # the default mode takes a further copy
+        _deliver(whole, room.given, room.taken)
+        _sum_by_place(room.taken.whole, self.slots, room.piece)
+        column.Allgather(room.inner, room.in_column)
+        multiply_panels(self.upward, room.in_column, room.upward)
+        if self.share:
+            row.Allreduce(MPI.IN_PLACE, room.coefficients)
+            multiply_panels(self.basis, room.coefficients, room.change)
+            room.rim += room.change
+        return room.rim
 
     def substitute(self, rim: Array) -> Array:
-        """Turn this rank's piece of the rim's solutions into that of its quarter's."""
+        """After `eliminate`, turn this rank's piece of the rim's solutions into that of its quarter's."""
+        (whole, row, column), room = self.group, self._room(rim.shape[1])
+        room.rim[:] = rim
+        if self.share:
+            multiply_panels(self.adjoint, room.rim, room.coefficients)
+            row.Reduce_scatter_block(room.coefficients, room.share)
+            column.Allgather(room.share, room.shares)
+        multiply_panels(self.downward, room.downward, room.in_row)
+        row.Reduce_scatter_block(room.in_row, room.inner)
+        room.piece.take(self.slots, 0, room.taken.whole, "clip")
+        _deliver(whole, room.taken, room.given)
+        return room.given.whole.take(self.back, 0, room.quarter, "clip")
+
+    def counts(self) -> Counter[str]:
+        """Return a solve's messages, and its bytes and products for a row. Collectives double recursively."""
         whole, row, column = self.group
-        own = np.zeros((self.length, rim.shape[1]))
-        own[: self.inner], own[self.inner : self.inner + self.kept] = self.known, rim
-        if self.outer:
-            felt = self.to_rim.T @ _gathered(row, own[self.inner :])
-            own[: self.inner] += _summed(column, self.from_inner.T @ felt)
-        return _carried(whole, own, self.received, self.sent, self.given)
+        share = self.share
+        pieces = [(column, self.inner), (row, self.inner)] + [(column, share), *3 * [(row, share)]] * (
+            share > 0
+        )
+        parcels = [len(own) for k, own in (*self.sent.items(), *self.received.items()) if k != whole.rank]
+        return Counter(
+            messages=len(parcels) + sum((comm.size - 1).bit_length() for comm, _ in pieces),
+            bytes=8 * (sum(parcels) + sum((comm.size - 1) * length for comm, length in pieces)),
+            products=self.products,
+        )
 
 
 class SharedCells:
-    """Solves for the cells that ranks share, given each rank's Schur complement on those that it touches."""
+    """Solves for the cells that ranks share, given each rank's Schur complement on those that it touches.
 
-    def __init__(self, grid: Grid, cells: Array, shares: Array, complement: Array) -> None:
-        self.fronts, every = [Front(group) for group in groups_of(grid)], np.arange(len(cells))
+    `ground` is what each of its rows sums to.
+    """
+
+    def __init__(
+        self, groups: Sequence[Group], cells: Array, shares: Array, complement: Array, ground: Array
+    ) -> None:
+        self.fronts: list[Front] = []
+        every = np.arange(len(cells))
         rim = Rim(cells, shares, True, every, every, every, complement)
-        for front in self.fronts:
-            rim = front.factorise(rim)
+        for group in groups:
+            self.fronts.append(front := Front(matrix := FrontMatrix(group, rim)))
+            rim = matrix.rim(ground := front.eliminate(ground[:, None])[:, 0])
+        self._counts = sum((front.counts() for front in self.fronts), Counter[str]())
 
     def solve(self, vector: Array) -> Array:
-        """Return the solutions (cell, row), for the sum of the ranks' right-hand sides. Collective."""
+        """Solve for the sum of the ranks' right-hand sides. The next solve reuses the result's room."""
+        for name, count in self._counts.items():
+            TRAFFIC[name] += count if name == "messages" else count * vector.shape[1]
         for front in self.fronts:
             vector = front.eliminate(vector)
         for front in reversed(self.fronts):
             vector = front.substitute(vector)
         return vector
+
+
+def lone_front(cells: int) -> SharedCells:
+    """Return a front on this rank alone, with as many inner cells as on its rim, to compile or to time."""
+    group, complement = Group(*3 * [MPI.COMM_SELF]), 2 * np.eye(cells) - 1 / cells
+    return SharedCells([group], np.arange(cells), 1 / (1 + np.arange(cells) % 2), complement, np.ones(cells))

@@ -1,5 +1,6 @@
 """A uniform staggered grid, split over ranks."""
 
+import math
 from enum import Enum
 from itertools import pairwise
 
@@ -15,6 +16,7 @@ from mpido.parallel.mpi_communicator import TRAFFIC, MpiCommunicator
 
 X, Y = 0, 1
 GHOSTS = 2
+Reads = frozenset[tuple[int, int, int]]  # each a field's place in a row, and steps along x and y
 
 
 class Stagger(Enum):
@@ -27,6 +29,11 @@ class Stagger(Enum):
 
 
 FACES = (Stagger.WEST, Stagger.SOUTH)  # by the axis that crosses them
+
+
+def _share_of_ghosts(reads: Reads) -> float:
+    """Return how many fields' whole rings of ghosts would be as many as those that are read, at most."""
+    return sum(abs(i) + abs(j) for _, i, j in reads) / (4 * GHOSTS)
 
 
 class Grid:
@@ -73,13 +80,11 @@ class Grid:
         self.numbers[self.held] = self.dm.getLGMap().getIndices()
         first_owned = GHOSTS * self.stride
         self.run = slice(first_owned, first_owned + whole_tiles(self.owned_shape[X] * self.stride))
-        self._forests: dict[int, PETSc.SF] = {}
+        self._forests: dict[tuple[tuple[int, int], Reads | None], tuple[PETSc.SF, dict[str, int]]] = {}
         self._ghost_sources = self._find_ghost_sources()
-        foreign = self._ghost_sources[1][self._ghost_sources[1] != comm.rank]
-        self._neighbours, self._foreign_ghosts = len(np.unique(foreign)), len(foreign)
 
     def _load(self, axis: int, wet: tuple[Array, Array] | None) -> Array:
-        """Stencils sweep land too, and it takes memory; only the pressure solve passes it by."""
+        """Land takes memory and is copied, but most of the arithmetic passes it by."""
         return np.full(self.cells[axis], self.cells[1 - axis]) + (0 if wet is None else wet[axis])
 
     def _decompose(self) -> PETSc.DMDA:
@@ -108,24 +113,36 @@ class Grid:
         there = (line + GHOSTS) * layouts[owners, 3] + column + GHOSTS
         return ghosts, owners, there, layouts[owners, 2]
 
-    def exchange(self, fields: Array) -> None:
-        """Fill the ghosts of contiguous fields from their owners."""
+    def exchange(self, fields: Array, reads: Reads | None = None) -> None:
+        """Fill the ghosts of contiguous fields from their owners: all, or those that a stencil `reads`."""
+        count = fields.size // self.size
         TRAFFIC["exchanges"] += 1
-        TRAFFIC["fields"] += (count := fields.size // self.size)
+        TRAFFIC["fields"] += count if reads is None else math.ceil(len(fields) * _share_of_ghosts(reads))
         if self.comm.size == 1:
             if any(self.periodic):
                 copy_points(fields.reshape(-1, self.size, copy=False), *self._ghost_sources[::2])
             return
-        TRAFFIC.update(messages=self._neighbours, bytes=8 * count * self._foreign_ghosts)
-        if count not in self._forests:
-            ghosts, owners, there, sizes = self._ghost_sources
-            field = np.arange(count)[:, None]
-            remote = np.stack(np.broadcast_arrays(owners, there + field * sizes), axis=-1)
-            leaves = (ghosts + field * self.size).astype(PETSc.IntType)
-            self._forests[count] = PETSc.SF().create(self.comm)
-            self._forests[count].setGraph(fields.size, leaves.ravel(), remote.astype(PETSc.IntType).ravel())
-        self._forests[count].bcastBegin(MPI.DOUBLE, fields, fields, MPI.REPLACE)
-        self._forests[count].bcastEnd(MPI.DOUBLE, fields, fields, MPI.REPLACE)
+        shape = (1, count) if reads is None else (len(fields), count // len(fields))
+        if (shape, reads) not in self._forests:
+            self._forests[shape, reads] = self._forest(shape, reads)
+        forest, sent = self._forests[shape, reads]
+        TRAFFIC.update(sent)
+        forest.bcastBegin(MPI.DOUBLE, fields, fields, MPI.REPLACE)
+        forest.bcastEnd(MPI.DOUBLE, fields, fields, MPI.REPLACE)
+
+    def _forest(self, shape: tuple[int, int], reads: Reads | None) -> tuple[PETSc.SF, dict[str, int]]:
+        """Return the plan of an exchange of (row, field), and what comes to this rank by it."""
+        ghosts, owners, there, sizes = self._ghost_sources
+        is_read = np.full((shape[1], len(ghosts)), reads is None)
+        for own, i, j in reads or ():
+            is_read[own] |= np.roll(self.owned, i * self.stride + j)[ghosts]
+        field, k = np.nonzero(np.tile(is_read, (shape[0], 1)))
+        leaves, remote = ghosts[k] + field * self.size, np.c_[owners[k], there[k] + field * sizes[k]]
+        forest, foreign = PETSc.SF().create(self.comm), owners[k][owners[k] != self.comm.rank]
+        forest.setGraph(
+            math.prod(shape) * self.size, *(own.astype(PETSc.IntType).ravel() for own in (leaves, remote))
+        )
+        return forest, {"messages": len(np.unique(foreign)), "bytes": 8 * len(foreign)}
 
     def offset(self, axis: int) -> int:
         """Return the distance in a flat field to the next point along an axis."""

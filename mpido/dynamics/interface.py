@@ -130,6 +130,10 @@ class Dynamics(ABC):
     def constrain(self, batch: Batch, time: float | None) -> None:  # noqa: B027
         """Impose boundary values, or zeros without a time, and constraints on the rows, in place."""
 
+    def constrain_for_fast_rate(self, batch: Batch, time: float) -> None:
+        """As `constrain`, as far as `fast_rate` needs it."""
+        self.constrain(batch, time)
+
     def review(self, batch: Batch, time: float) -> None:  # noqa: B027
         """Choose how to treat an expansion for the next few steps."""
 

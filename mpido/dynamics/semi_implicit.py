@@ -32,7 +32,7 @@ def semi_implicit_step(dynamics: Dynamics, batch: Batch, time: float, step: floa
         dynamics.slow_rate(batch, time + TIMES[stage] * step, room[2 * stage + 1])
         factors, now = np.array([1, *(step * weight for weight in weights)]), time + TIMES[stage + 1] * step
         np.matmul(factors, by_row[:, : len(factors)], out=rows)
-        dynamics.constrain(batch, now)
+        dynamics.constrain_for_fast_rate(batch, now)
         dynamics.fast_rate(batch, now, DIAGONAL * step, fast := room[2 * stage + 2])
         for row, rate in zip(rows, fast, strict=True):
             daxpy(rate, row, a=DIAGONAL * step)

@@ -19,8 +19,9 @@ from mpido.parallel.world import on_root
 
 if HAS_PETSC:  # not on first use, since all the ranks must start it together
     from mpido.discretisation.dissection import DissectionSolver
+    from mpido.discretisation.fronts import lone_front
     from mpido.discretisation.grid_dynamics import GridDynamics
-    from mpido.discretisation.pressure import PressureProjection
+    from mpido.discretisation.pressure_equation import PressureEquation
     from mpido.discretisation.transform import Rectangle, TransformSolver
 
 TINY = {"grid.spacing": 0.5, "time.end": 1, "do.samples": 100, "prior.spin_up": 1, "prior.window": 0}
@@ -28,15 +29,17 @@ TINY = {"grid.spacing": 0.5, "time.end": 1, "do.samples": 100, "prior.spin_up": 
 
 def _solve_in_other_ways(dynamics: Dynamics) -> None:
     """Reach the pressure's kernels that other coasts, sizes and splits take."""
-    assert isinstance(dynamics, GridDynamics) and isinstance(dynamics.projection, PressureProjection)
-    grid, faces, flows = dynamics.grid, dynamics.projection.faces, dynamics.zeros(2)
+    assert isinstance(dynamics, GridDynamics)
+    equation = PressureEquation(dynamics.grid, dynamics.layout.inverse_mass[:2])
+    grid, faces, flows = dynamics.grid, equation.faces(), dynamics.zeros(2)
     convergence(faces, flows, right := np.zeros((2, *grid.points)))
     subtract_gradient(faces, np.zeros((2, grid.size)), flows)
-    box, unaltered = Rectangle(grid.cells, dynamics.projection.open_ends, grid.periodic), np.zeros(0)
+    box, unaltered = Rectangle(grid.cells, equation.open_ends, grid.periodic), np.zeros(0)
     (solver := TransformSolver(box, (unaltered,) * 3)).solve(right, right)
     solver.project_slab(flows, faces, grid.communicator)
     ones = np.ones((2, grid.size))
-    DissectionSolver(grid, dynamics.projection.wet, ones, ones, ones[0]).project(flows)
+    DissectionSolver(grid, equation.wet, ones, ones, ones[0]).project(flows)
+    lone_front(2).solve(np.ones((2, 2)))
 
 
 def compile_once(world: MPI.Comm) -> None:

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from mpi4py import MPI
 
-from mpido.discretisation import fronts, pressure
+from mpido.discretisation import front_matrix, pressure
 from mpido.discretisation.grid import Grid, Stagger, X, Y
 from mpido.kernels.simd import TILE, aligned_zeros
 from mpido.parallel.mpi_communicator import TRAFFIC, MpiCommunicator
@@ -52,7 +52,21 @@ def check_counts(world, side=40):
     counted, modelled = TRAFFIC - before, front_counts((range(3), range(2)), (3, 2), side, ROWS)[0]
     assert not counted["reductions"] and not counted["exchanges"]
     for name in ("messages", "bytes", "products"):
-        assert 0.6 < grid.communicator.max(counted[name]) / modelled[name] < 1.1, (counted, modelled)
+        assert 0.5 < grid.communicator.max(counted[name]) / modelled[name] < 1.1, (counted, modelled)
+
+
+def check_narrow_exchange(world):
+    """Only the ghosts that are read need be sent."""
+    grid = Grid(world, CELLS, 1.0, (True, False), (3, 2))
+    whole = np.arange(1.0, 5).reshape(2, 2, 1) * (1 + grid.numbers) * grid.owned
+    narrow, reads, before = whole.copy(), frozenset([(0, 1, 0), (1, -1, 1)]), TRAFFIC["bytes"]
+    grid.exchange(narrow.reshape(2, -1), reads)
+    sent = TRAFFIC["bytes"] - before
+    grid.exchange(whole)
+    assert 0 < sent < (TRAFFIC["bytes"] - before - sent) / 2
+    for field, i, j in reads:
+        points = np.flatnonzero(grid.owned) + i * grid.stride + j
+        np.testing.assert_array_equal(narrow[:, field, points], whole[:, field, points])
 
 
 def check_gather(ranks):
@@ -63,7 +77,7 @@ def check_gather(ranks):
 
 
 def main(splits):
-    world, fronts.PANEL, pressure.TRANSFORM_LIMITS["faces"] = MPI.COMM_WORLD, 7, -1
+    world, front_matrix.PANEL, pressure.TRANSFORM_LIMITS["faces"] = MPI.COMM_WORLD, 7, -1
     for split in splits:
         comm = world.Split(world.rank < split[X] * split[Y])
         for sea, water in product(SEAS, (0.62, 1)) if world.rank < split[X] * split[Y] else ():
@@ -73,6 +87,7 @@ def main(splits):
             np.testing.assert_allclose(mine, expected, rtol=0, atol=1e-10, err_msg=f"{split} {sea} {water}")
         wait_for_all(world)
     check_counts(world)
+    check_narrow_exchange(world)
     check_gather(MpiCommunicator(world))
 
 

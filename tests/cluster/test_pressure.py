@@ -85,6 +85,16 @@ def test_a_users_own_solver_is_used_and_treats_small_rows_as_large_ones(monkeypa
     assert np.all(np.abs(iterated - exact) < 1e-7 * np.abs(exact).max(axis=1, keepdims=True))
 
 
+def test_a_closed_seas_anchor_does_not_gather_every_cells_rounding(monkeypatch):
+    """A flow against a coast takes a pressure that is as many times its size as the sea is long."""
+    grid = Grid(MPI.COMM_SELF, (200, 200), 1.0)
+    depth = grid.inside(Stagger.CENTRE) * (1 + grid.index[X] / 70)
+    depth = np.array([np.minimum(depth, grid.shifted(depth, axis, -1)) for axis in (X, Y)])
+    monkeypatch.setitem(pressure.TRANSFORM_LIMITS, "faces", 0)
+    pressure.PressureProjection(grid, 1.0 * (depth > 0), depth).project(flows := np.ones((1, 2 * grid.size)))
+    assert np.abs(divergence(grid, flows * depth.ravel())).max() < 1e-11
+
+
 def test_any_split_of_a_ragged_sea_gives_the_flows_of_one_rank():
     on_ranks(6, Path(__file__).parent / "ragged_seas.py", "2x1", "1x3", "2x2", "3x2", "5x1")
 

@@ -7,6 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from mpido.discretisation.panels import in_panels, multiply_panels, narrow_zeros
 from mpido.discretisation.transform import Rectangle, TransformSolver
 from mpido.kernels.compiling import OPTIONS, Frequent
 from mpido.kernels.pairs import dot_products, monomial_sums, pair_count, pair_indices, quadratic_forms
@@ -24,6 +25,14 @@ def test_thin_products(m, k, n):
     left, right, weights = normal(m, k), normal(k, n), normal(n)
     assert_allclose(multiply(left, right), left @ right, atol=1e-11)
     assert_allclose(weighted_dots(normal(m, n), weights, right), normal(m, n) * weights @ right.T, atol=1e-10)
+
+
+@given(st.integers(0, 20), st.integers(0, 20), st.integers(1, 40))
+def test_a_product_in_panels_writes_its_own_rows_alone(m, k, n):
+    vector, out = narrow_zeros(k, n), np.ones((m + 1, n))
+    vector[:] = normal(k, n)
+    multiply_panels(in_panels(normal(m, k)), vector, out[:m])
+    assert_allclose(out, np.vstack([normal(m, k) @ vector, np.ones(n)]), atol=1e-12)
 
 
 @given(rows, columns)

@@ -62,6 +62,8 @@ class SplitOceanDynamics(OceanDynamics):
         slow = [term for term in equations.terms if not (isinstance(term, Linear) and term.fast)]
         count = len(fields) - len(aloof)
         self.fast, self.slow = (PolynomialTerms(self.layout, terms, count=count) for terms in (fast, slow))
+        names, taps = list(self.layout.fields), (tap for term in fast for tap in term.stencil.weights)
+        self._fast_reads = frozenset((names.index(name), i, j) for name, i, j in taps)
         self.waves, self.stepped = waves, count * self.grid.size
         self._nothing, self._drift_rates = self.zeros(0), _rates_among(aloof, slow)
         self._explicit_step = STABLE_RADIUS / self.grid.communicator.max(sum(equations.waves))
@@ -95,6 +97,10 @@ class SplitOceanDynamics(OceanDynamics):
         for forcing in (forcing for forcing in self.forcings if not forcing.term.fast):
             forcing.add(batch, time, 1.0, out)
         self._add_others(batch, time, 1.0, out)
+
+    def constrain_for_fast_rate(self, batch: Batch, time: float) -> None:
+        """No point's value is given, and the waves read a sixth of the ghosts."""
+        self.grid.exchange(batch.fields, self._fast_reads)
 
     def fast_rate(self, batch: Batch, time: float, step: float, out: Array) -> None:
         self.fast.euler_step(self._zeros_like(batch), Batch(batch.fields, batch.parameters), 1.0, out)

@@ -9,7 +9,7 @@ from matplotlib.ticker import FormatStrFormatter, NullFormatter
 from mpido.errors import InputError
 from mpido.report.page import Page, PageSection, PageTable, Plot, figure_style, new_figure
 from mpido.workflows.scale.projection import BANDWIDTH, CYCLE_STEPS, DISK_BANDWIDTH, LATENCY, projection
-from mpido.workflows.scale.study import Point, read_points
+from mpido.workflows.scale.study import Point, point_files, read_points
 
 PROJECTED_RANKS = (100, 1000, 10_000)
 PROJECTED_SHARE = 20_000  # cells a rank
@@ -63,7 +63,7 @@ def _plot(name: str, label: str, ranks: list[int], curves: Mapping[str, list[flo
 
 def write_study(folder: Path) -> PageTable:
     """Write scaling.html and its plots from the points measured so far, and return their table."""
-    if not read_points(folder):
+    if not point_files(folder):
         raise InputError(f"{folder} holds no measurement of a scaling study")
     with FileLock(folder / ".lock"):  # each of a study's jobs does this as it ends
         points = read_points(folder)

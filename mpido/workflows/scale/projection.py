@@ -10,16 +10,18 @@ from typing import NamedTuple
 
 from mpido.discretisation.splitting import Box, choose_split, quarters
 from mpido.storage.checksums import CHECKED_BLOCK
+from mpido.storage.history import PENDING_BYTES
 from mpido.workflows.scale.study import Point
 
 LATENCY, BANDWIDTH = 2e-6, 1e9  # seconds a message, and bytes a second for each rank of a full node
 FILE_SECONDS, DISK_BANDWIDTH = 0.02, 5e10  # to open and close a shared file, and bytes a second into it
 CHECKPOINT_SHARE = 0.01  # of the time, to which a run keeps its checkpoints
-MEETING_SECONDS, REPORT_SECONDS = 4e-3, 1e-6  # after a cycle: two sleeps, and the root's look at each rank
-FRONT_SECONDS = 1.5e-4  # of Python, in a solve
+MEETING_SECONDS, REPORT_SECONDS = 4e-3, 5e-5  # after a cycle: two sleeps, and each doubling of the reports
+SAMPLE_BYTES = 8e4  # that a cycle stores of a parameter
 CYCLE_STEPS = 20
 NEIGHBOURS = 8
-RIM_RANK = 60  # of a block of the weights between a square's cross and its rim, at most
+RIM_RANK = 80  # of the basis for a row of ranks' stretch of a rim
+FAR_RANK = 40  # of a block of a front's inverse, beyond the rank's own piece
 ROUTES = 4  # ranks, about, among which a front's piece of a vector is dealt
 
 
@@ -27,7 +29,8 @@ class Speeds(NamedTuple):
     """What does not shrink with a rank's share. `benchmarks/scaling.py` measures these."""
 
     repeated: float = 0.1  # seconds a cycle, on a grid of no size
-    product: float = 1e-10  # seconds a multiplication in a front
+    front: float = 5e-5  # seconds of Python for each front of a solve
+    product: float = 6e-11  # seconds a multiplication in a front
     rim: float = 3e-9  # seconds a cell and row, by which the shared cells slow a rank's own factor
 
 
@@ -49,14 +52,17 @@ def front_counts(box: Box, split: tuple[int, int], side: float, rows: float) -> 
         (front_counts(part, split, side, rows) for part in parts),
         key=lambda own: own[0]["bytes"] + 8 * rows * own[1],
     )
-    values = (down - 1) * inner * (1 + has_rim) + (across - 1) * (inner + 2 * outer) + given + inner + outer
-    doublings = (down - 1).bit_length() + (across - 1).bit_length()
-    thin = min(RIM_RANK, across * outer, down * inner)
+    share = math.ceil(min(RIM_RANK, across * outer) / across)
+    thin, routed = min(inner + FAR_RANK, across * inner), given + 2 * inner + outer
+    values = (down - 1) * (inner + share) + (across - 1) * (inner + 3 * share) + routed
+    doublings = (1 + has_rim) * (down - 1).bit_length() + (1 + 3 * has_rim) * (across - 1).bit_length()
     below.update(
         fronts=1,
-        messages=doublings * (1 + has_rim) + 2 * min(ROUTES, ranks - 1),
+        messages=doublings + 2 * min(ROUTES, ranks - 1),
         bytes=round(8 * rows * values),
-        products=round(rows * (ranks * inner**2 + 2 * thin * (across * outer + down * inner))),
+        products=round(
+            rows * (thin * (across + down) * inner + 2 * share * (ranks * inner + across * outer))
+        ),
     )
     return below, outer
 
@@ -79,17 +85,18 @@ def modelled_cycle(point: Point, cells: float, ranks: int, speeds: Speeds = USUA
     sent, share, depth = modelled_counts(counts, cells, ranks), cells / ranks, math.log2(ranks)
     measured, maps = point.cycle(CYCLE_STEPS), point.map_bytes / point.cells
     gathered = counts["gathered"] + counts["gathers"] * 16 * ranks  # each rank first tells its part's size
-    in_fronts = sent["fronts"] * FRONT_SECONDS + sent["products"] * speeds.product
-    on_disk = FILE_SECONDS + maps * cells / DISK_BANDWIDTH
+    in_fronts = sent["fronts"] * speeds.front + sent["products"] * speeds.product
+    files = min((maps * share + SAMPLE_BYTES) / PENDING_BYTES, 1)
+    on_disk = files * (FILE_SECONDS + 2 * CHECKED_BLOCK / BANDWIDTH) + maps * cells / DISK_BANDWIDTH
     parts = {
         "arithmetic": max(measured - speeds.repeated, measured / 2) * point.ranks / point.cells * share,
-        "work that every rank repeats": speeds.repeated + MEETING_SECONDS + REPORT_SECONDS * ranks,
+        "work that every rank repeats": speeds.repeated + MEETING_SECONDS + REPORT_SECONDS * depth,
         "ghost exchange": sent["ghost messages"] * LATENCY + sent["ghost bytes"] / BANDWIDTH,
         "reductions": 2 * (counts["reductions"] * depth * LATENCY + counts["reduced"] / BANDWIDTH),
         "gathers": 2 * counts["gathers"] * depth * LATENCY + gathered / BANDWIDTH,
         "the pressure's messages": sent["messages"] * LATENCY + sent["bytes"] / BANDWIDTH,
         "the pressure's shared cells": in_fronts + counts["solves"] * share * speeds.rim,
-        "writing": on_disk + (maps * share + 2 * CHECKED_BLOCK) / BANDWIDTH,
+        "writing": on_disk + maps * share / BANDWIDTH,
     }
     parts["writing"] += CHECKPOINT_SHARE * sum(parts.values())
     return parts

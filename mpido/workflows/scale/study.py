@@ -59,6 +59,10 @@ class Point:
         write_json(folder / f"ranks-{self.ranks}.json", {"format": RESULTS_FORMAT, "point": asdict(self)})
 
 
+def point_files(folder: Path) -> list[Path]:
+    return list(folder.glob("ranks-*.json"))
+
+
 def read_points(folder: Path) -> list[Point]:
-    stored = filter(None, map(read_json, folder.glob("ranks-*.json")))
+    stored = filter(None, map(read_json, point_files(folder)))
     return sorted((Point(**content["point"]) for content in stored), key=lambda point: point.ranks)
