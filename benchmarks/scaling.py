@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from mpido.assimilation.schedule import plan_schedule
 from mpido.case.case import Case
-from mpido.mixture.mixture import Mixture, draw
+from mpido.mixture.mixture import Mixture, draw_share
 from mpido.parallel.launch import launcher_rank, local_launch
 from mpido.workflows.scale.projection import CYCLE_STEPS, Speeds, modelled_counts, modelled_cycle, projection
 
@@ -33,7 +33,7 @@ LAYERS = {
     "slab": {"thickness": 30},
 }
 SIDE, LEAST_SIDE, SPACING, ROWS = 141, 8, 2000.0, 21  # a rank's square has 19,881 cells
-SAMPLES = 300  # many ranks share the samples' work, and repeat only the drawing of all 10,000
+SAMPLES = 300  # many ranks share the samples' work, and repeat only the drawing of one block of the 10,000
 RANKS = (100, 1000, 10_000)
 SENT = ("messages", "bytes", "products")
 
@@ -94,7 +94,7 @@ def solver_speeds():
     blocks = [panels.in_panels(np.ones((SIDE, 2 * SIDE))) for _ in range(18)]  # as large as a rank's fronts
     right, out = panels.narrow_zeros(2 * SIDE, ROWS), np.ones((SIDE, ROWS))
     products = seconds_of(lambda: [panels.multiply_panels(block, right, out) for block in blocks])
-    small = fronts.lone_front(32)  # counted twice, since it has one route where a real one has four
+    small = fronts.lone_front(32)  # counted twice, since it has one route where a real one has several
     front = 2 * seconds_of(lambda: small.solve(right[:32]), 200)
 
     grid = Grid(MPI.COMM_SELF, (SIDE + 1, SIDE + 1), 1.0)
@@ -120,7 +120,7 @@ def efficiencies():
     from mpi4py import MPI
 
     normal = Mixture(np.ones(1), np.zeros((1, ROWS - 1)), np.eye(ROWS - 1)[None])
-    out, drawing = {}, partial(draw, normal, 10_000, np.random.default_rng(0))
+    out, drawing = {}, partial(draw_share, normal, 10_000, np.random.default_rng(0), slice(0, 1))
     with threadpool_limits(1):
         for layer in LAYERS:
             for closure in ("third moments", "Gaussian"):

@@ -119,8 +119,8 @@ def measure(
         maps = assimilator.analysis.maps(estimate) or output_maps(assimilator.dynamics, estimate.state.fields)
         history = HistoryWriter(world, scratch, assimilator.dynamics.space.output_grid)
         history.add(0, maps, record, details)
-        history.flush()
     with watch("write"):
+        history.flush()  # as in a run, maps that are still waiting go with the checkpoint
         checkpoint.save(world, path := scratch / "checkpoint.h5", assimilator.dynamics, estimate)
     if not checkpoint.verified(world, path):
         raise MpidoError(f"{path}: what was read back is not what was written")

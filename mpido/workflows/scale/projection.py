@@ -22,7 +22,7 @@ CYCLE_STEPS = 20
 NEIGHBOURS = 8
 RIM_RANK = 80  # of the basis for a row of ranks' stretch of a rim
 FAR_RANK = 40  # of a block of a front's inverse, beyond the rank's own piece
-ROUTES = 4  # ranks, about, among which a front's piece of a vector is dealt
+ROUTES = 6  # ranks, at most, among which a front's piece of a vector is dealt
 
 
 class Speeds(NamedTuple):
@@ -54,6 +54,7 @@ def front_counts(box: Box, split: tuple[int, int], side: float, rows: float) -> 
     )
     share = math.ceil(min(RIM_RANK, across * outer) / across)
     thin, routed = min(inner + FAR_RANK, across * inner), given + 2 * inner + outer
+    routed -= outer * (ranks == len(parts))  # the first rim stays on the ranks that touch it
     values = (down - 1) * (inner + share) + (across - 1) * (inner + 3 * share) + routed
     doublings = (1 + has_rim) * (down - 1).bit_length() + (1 + 3 * has_rim) * (across - 1).bit_length()
     below.update(
