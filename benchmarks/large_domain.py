@@ -86,7 +86,7 @@ def against_released(released, spacing=1900):
     ours = json.loads(subprocess.check_output([sys.executable, __file__, f"rigid_lid:{spacing}:1"]))
     return {
         "released": json.loads(theirs),
-        "ours": {"step": ours["seconds"]["evolve"] / ours["steps"], "peak_bytes": ours["peak_bytes"]},
+        "ours": {"step": ours["seconds"]["evolve"] / ours["steps"]} | ours,
     }
 
 
