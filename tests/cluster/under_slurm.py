@@ -187,7 +187,7 @@ def veros_runs_as_a_job_that_is_requeued():
     models = json.loads((out / "summary.json").read_text())["models"]
     assert all(own["solver_failures"] == {"retried": 0, "replaced": 0} for own in models.values()), logs()
     # So few members rank the closures by chance, so the job is held to a run that nothing interrupts.
-    options = ["--only=horizontal", *options[1:], "-n", 2, "--allow-commands", "--no-report"]
+    options = ["--only=horizontal", *options[1:], "-n", 1, "--allow-commands", "--no-report"]
     call("mpido", "run", "basin/case.toml", *options, "--out", alone := Path("uninterrupted"))
     expected = json.loads((alone / "summary.json").read_text())["models"]["horizontal"]["log_evidence"]
     same, other = (models[name]["log_evidence"] for name in ("horizontal", "gent_mcwilliams"))
