@@ -1,4 +1,4 @@
-"""The time and memory of one analysis, with 10,000 readings and with 100,000."""
+"""The time and memory of one global analysis, with 10,000 readings and with 100,000."""
 
 import tempfile
 import time
@@ -19,6 +19,7 @@ MODEL = {
     "ocean": {"layer": "rigid_lid", "depth": 50, "coriolis": 1e-4},
     "prior": {"kind": "kl"},
     "do": {"samples": 2000},
+    "filter": {"analysis": "global"},  # or so many at one time would count as a map
 }
 ERRORS = {"pooled": {}, "independent": {"correlation": 0}, "correlated": {"correlation_length": SIDE / 3}}
 
