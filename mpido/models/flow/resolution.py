@@ -17,10 +17,8 @@ def cells_across_features(dynamics: GridDynamics, row: Array) -> float:
     """
     grid, fields = dynamics.grid, dynamics.layout.fields.values()
     grid.exchange(rows := dynamics.copy_of(row[None]))
-    sums = []
-    for field, values, owned in zip(
-        fields, rows.reshape(len(fields), -1), dynamics.layout.inverse_mass > 0, strict=True
-    ):
+    sums, free = [], dynamics.layout.inverse_mass > 0
+    for field, values, owned in zip(fields, rows.reshape(free.shape), free, strict=True):
         inside, bends = grid.inside(field.stagger), []
         for axis in (X, Y):
             clear = owned & grid.shifted(inside, axis, 1) & grid.shifted(inside, axis, -1)
@@ -28,7 +26,7 @@ def cells_across_features(dynamics: GridDynamics, row: Array) -> float:
             bends.append(np.sum(bend[clear] ** 2))
         sums.append([owned.sum(), values[owned].sum(), np.sum(values[owned] ** 2), *bends])
     totals = grid.communicator.sum(np.array(sums))
-    means, squares, *bends = totals.T[1:] / totals.T[0]
+    means, squares, *bends = totals.T[1:] / np.maximum(totals.T[0], 1)
     scales = np.array([field.scale for field in fields])
     variances = squares - means**2 + FAINT**2 * np.maximum(means**2, scales**2)
     sizes, bent = (np.r_[own[:2].sum(), own[2:]] for own in (variances, np.max(bends, axis=0)))  # u with v

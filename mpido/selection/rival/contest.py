@@ -70,13 +70,11 @@ def _doubted_lead(physics: Array, rival: Array, posterior: ModelPosterior, first
     best = np.nan_to_num(posterior.log_evidence(), nan=-np.inf).argmax(axis=0)[cycles]
     variances = posterior.evidence_noise() ** 2
     noise = np.sqrt([variances[best, cycles] - variances[best, first - 1], np.zeros(len(cycles))])
-    misfit, leaders = (
-        Misfit.of([records[k][cycle] for k, cycle in zip(best, cycles, strict=True)]),
-        rival > physics,
-    )
+    leaders = (rival > physics).astype(int)
+    misfit = Misfit.of([records[k][cycle] for k, cycle in zip(best, cycles, strict=True)])
     misfit = misfit._replace(proven=np.where(leaders, np.inf, misfit.proven))
     totals = np.pad([physics, rival], ((0, 0), (1, 0)))
     ends = block_ends(np.minimum(cycles + 1, posterior.informed) - first)
     evidence = [totals[:, end] for end in ends]
-    errors = gap_errors(evidence, ends, noise, np.full_like(noise, np.inf), leaders.astype(int), misfit)
+    errors = gap_errors(evidence, ends, noise, np.full_like(noise, np.inf), leaders, misfit)
     return errors.log_evidence[0] - errors.log_evidence[1]
