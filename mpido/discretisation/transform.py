@@ -17,7 +17,7 @@ from mpido.kernels.differences import Faces
 from mpido.kernels.palette import palette_of
 from mpido.kernels.simd import LANES, TILE, aligned_zeros, whole_tiles
 from mpido.kernels.thin import in_tiles
-from mpido.kernels.waves import waves_of
+from mpido.kernels.waves import EVEN, OPEN, waves_of
 from mpido.parallel.communicator import Communicator
 
 NEGLIGIBLE = 1e-100  # a response that is dropped before its products become subnormal, and slow
@@ -49,10 +49,8 @@ class Rectangle:
         self, cells: tuple[int, int], open_ends: tuple[tuple[bool, bool], ...], periodic: tuple[bool, bool]
     ) -> None:
         (self.nx, self.ny), self.periodic = cells, periodic
-        along_y = np.diag(_diagonal(self.ny, (True, True) if periodic[1] else open_ends[1]))
-        first = np.arange(self.ny if periodic[1] else self.ny - 1)
-        along_y[first, (first + 1) % self.ny] = along_y[(first + 1) % self.ny, first] = -1
-        self.halves, self.basis, values = waves_of(along_y)
+        south, north = (OPEN if is_open else EVEN for is_open in open_ends[1])
+        self.transform, self.basis, values = waves_of(self.ny, None if periodic[1] else (south, north))
         self.diagonal = _diagonal(self.nx, open_ends[0])[:, None] + values
         if not np.any(open_ends):
             self.diagonal[0, 0] += 1  # fixes the constant, and changes nothing else where a solution exists
@@ -128,7 +126,7 @@ class TransformSolver:
         follows, leads = (beside[rank] >= 0).tolist()
         kinds, self._shape = palette_of(pivots.reshape(1, -1), slice(0, pivots.size)), pivots.shape
         self.slab = slab.Slab(
-            box.halves, kinds, _depths(pivots), _aligned(responses), altering, rank, follows, leads
+            box.transform, kinds, _depths(pivots), _aligned(responses), altering, rank, follows, leads
         )
         self._found, self.matrix_size = beside.size * pivots.shape[1] + len(lines), capacitance.size
         self._room: slab.SlabScratch | None = None

@@ -61,15 +61,30 @@ def _pick(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(lanes)), list(lanes)))
 
 
+def _filled(builder: Any, value: Any) -> Any:
+    seeded = builder.insert_element(ir.Constant(_TILE, None), value, _INDEX(0))
+    return _pick(builder, seeded, seeded, [0] * TILE)
+
+
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """Return a tile filled with one value."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        seeded = builder.insert_element(ir.Constant(_TILE, None), arguments[0], _INDEX(0))
-        return _pick(builder, seeded, seeded, [0] * TILE)
+        return _filled(builder, arguments[0])
 
     return tile(types.float64), build
+
+
+@intrinsic
+def splat_at(typing: Any, array: Any, position: Any) -> Any:
+    """Return a tile filled with the value at a position."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = _pointer(context, builder, array, arguments[0], arguments[1], _DOUBLE)
+        return _filled(builder, builder.load(source))
+
+    return tile(array, types.intp), build
 
 
 @intrinsic

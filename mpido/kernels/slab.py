@@ -15,11 +15,11 @@ from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.differences import Faces, inflow, owned_points, push
 from mpido.kernels.palette import Palette, pick
-from mpido.kernels.simd import TILE, load, part_sums, prefetch, splat, store
+from mpido.kernels.simd import PARTS, TILE, load, part_sums, prefetch, splat, store
 from mpido.kernels.thin import multiply_tile, pitch
-from mpido.kernels.waves import from_waves, to_waves
+from mpido.kernels.waves import Transform, from_waves, to_waves
 
-STRIP = 20  # lines taken at a time: a whole number of tiles, and of `multiply_tile`'s groups
+STRIP = 5 * PARTS  # lines taken at a time: a whole number of tiles, and of `five_rows`
 FLOOR = 1e-200  # keeps what decays along x from becoming subnormal, and slow
 BEFORE, AFTER, CARRIED = 0, 1, 2  # lines of `SlabScratch.ends`; the first two are also the sides
 
@@ -35,7 +35,7 @@ class Altered(NamedTuple):
 
 
 class Slab(NamedTuple):
-    halves: tuple  # of the transform along y
+    transform: Transform  # along y
     pivots: Palette  # reciprocals by line and wave, most of which soon settle
     depths: Array  # (tile,) lines beyond which its waves no longer feel a source
     responses: Array  # (side, watched line, wave) to a unit source before and after the slab
@@ -77,18 +77,23 @@ def _clear(values: Array) -> None:
 @kernel
 def _strip_down(slab: Slab, lines: Array, start: int, waves: Array, room: SlabScratch) -> None:
     """Transform and eliminate a strip. The slab's last line gathers in AFTER, weighted by CARRIED."""
-    width, top = pitch(waves), waves.size - pitch(waves)
-    to_waves(slab.halves, lines, room.folds, waves[start:])
-    for first in range((start + len(lines) - 1) * width, (start - 1) * width, -width):
-        for wave in range(0, width, TILE):
-            at, last, carried = first + wave, AFTER * width + wave, CARRIED * width + wave
+    width, ends, last = pitch(waves), room.ends, start + len(lines) - 1
+    to_waves(slab.transform, lines, room.folds, waves[start:])
+    behind = len(waves) - 1 - last  # lines that are done
+    for wave in range(0, width, TILE):
+        total = load(waves, (last + 1) * width + wave) if behind else splat(0.0)
+        for at in range(last * width + wave, (start - 1) * width + wave, -width):
             pivot = pick(slab.pivots, 0, at)
-            total = pivot * (load(waves, at) + (load(waves, at + width) if first < top else splat(0.0)))
+            total = pivot * total + pivot * load(waves, at)  # so that a line waits for one operation only
             store(waves, at, total)
-            if slab.leads and top - first <= width * slab.depths[np.uint64(wave // TILE)]:
-                weight = load(room.ends, carried) if first < top else splat(1.0)
-                store(room.ends, last, load(room.ends, last) + weight * total)
-                store(room.ends, carried, weight * pivot + splat(FLOOR))
+        if slab.leads and behind <= slab.depths[np.uint64(wave // TILE)]:
+            weight = load(ends[CARRIED], wave) if behind else splat(1.0)
+            gathered = load(ends[AFTER], wave)
+            for at in range(last * width + wave, (start - 1) * width + wave, -width):
+                gathered += weight * load(waves, at)
+                weight = weight * pick(slab.pivots, 0, at) + splat(FLOOR)
+            store(ends[AFTER], wave, gathered)
+            store(ends[CARRIED], wave, weight)
 
 
 @kernel
@@ -169,13 +174,13 @@ def _mend(slab: Slab, room: SlabScratch, slot: int) -> None:
 def _strip_up(slab: Slab, waves: Array, start: int, lines: Array, room: SlabScratch) -> None:
     """Substitute a strip, whose line before BEFORE holds, and transform it back."""
     width, ends, solved = pitch(waves), room.ends, room.solved[: len(lines)]
-    for line in range(len(lines)):
-        for wave in range(0, width, TILE):
-            at = (start + line) * width + wave
-            total = load(waves, at) + pick(slab.pivots, 0, at) * load(ends[BEFORE], wave)
-            store(ends[BEFORE], wave, total)
-            store(solved, line * width + wave, total)
-    from_waves(slab.halves, solved, room.folds, lines)
+    for wave in range(0, width, TILE):
+        total = load(ends[BEFORE], wave)
+        for at in range(wave, len(lines) * width, width):
+            total = load(waves, start * width + at) + pick(slab.pivots, 0, start * width + at) * total
+            store(solved, at, total)
+        store(ends[BEFORE], wave, total)
+    from_waves(slab.transform, solved, room.folds, lines)
 
 
 @kernel
@@ -217,7 +222,7 @@ def _down(slab: Slab, faces: Faces, flow: Array, room: SlabScratch, slot: int) -
     if slab.follows:
         for column in range(faces.height):
             gains[0, faces.ghosts + column] = -flow[first + column]
-        to_waves(slab.halves, gains[:1, faces.ghosts :], room.folds, room.ends[BEFORE:])
+        to_waves(slab.transform, gains[:1, faces.ghosts :], room.folds, room.ends[BEFORE:])
     _watch(slab, waves, room, room.found[slot])
 
 
@@ -229,7 +234,7 @@ def _up(slab: Slab, faces: Faces, flow: Array, room: SlabScratch, slot: int) -> 
     if slab.follows:
         for wave in range(0, pitch(waves), TILE):
             store(room.solved, wave, load(room.ends[BEFORE], wave))
-        from_waves(slab.halves, room.solved[:1], room.folds, pressure[:1, faces.ghosts :])
+        from_waves(slab.transform, room.solved[:1], room.folds, pressure[:1, faces.ghosts :])
     for start in range(0, count, STRIP):
         lines, last = min(STRIP, count - start), start + STRIP >= count
         _strip_up(slab, waves, start, pressure[1 : 1 + lines, faces.ghosts :], room)

@@ -16,6 +16,7 @@ from mpido.kernels.simd import (
     part_sums,
     prefetch_line,
     splat,
+    splat_at,
     store,
 )
 
@@ -48,6 +49,42 @@ def _fetch(soon: tuple | None, turn: int) -> None:
 
 
 @inlined
+def five_rows(first: int, rows: int, stride: int) -> tuple:
+    """Return where five rows start. The last of all `rows` stands in for any beyond it."""
+    at, last = first * stride, (rows - 1) * stride
+    return (
+        at,
+        min(at + stride, last),
+        min(at + 2 * stride, last),
+        min(at + 3 * stride, last),
+        min(at + 4 * stride, last),
+    )
+
+
+@inlined
+def five_products(
+    left: Array,
+    rows: tuple,
+    columns: tuple,
+    right: Array,
+    tiles: tuple,
+    soon: tuple | None = None,
+    turn: int = 0,
+) -> tuple:
+    """Return `columns` (first, count) of five `rows`, times as many `tiles` (first, stride) of `right`."""
+    s0 = s1 = s2 = s3 = s4 = splat(0.0)
+    for k in range(columns[1]):
+        _fetch(soon, turn + k)
+        x, at = load(right, tiles[0] + k * tiles[1]), columns[0] + k
+        s0 += splat_at(left, rows[0] + at) * x
+        s1 += splat_at(left, rows[1] + at) * x
+        s2 += splat_at(left, rows[2] + at) * x
+        s3 += splat_at(left, rows[3] + at) * x
+        s4 += splat_at(left, rows[4] + at) * x
+    return s0, s1, s2, s3, s4
+
+
+@inlined
 def multiply_tile(
     left: Array, right: Array, column: int, out: Array, out_column: int, soon: tuple | None = None
 ) -> None:
@@ -55,31 +92,23 @@ def multiply_tile(
 
     Memory is idle meanwhile, so it fetches some tiles that are `soon` needed: (array, first, stride, count).
     """
-    rows, last, turn = left.shape[0], left.shape[0] - 1, 0
-    for i0 in range(0, rows, 5):
-        i1, i2, i3, i4 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last), min(i0 + 4, last)
-        s0 = s1 = s2 = s3 = s4 = splat(0.0)
-        if rows - i0 > 2:
-            for k in range(left.shape[1]):
-                _fetch(soon, turn + k)
-                x = load(right, k * pitch(right) + column)
-                s0 += splat(left[i0, k]) * x
-                s1 += splat(left[i1, k]) * x
-                s2 += splat(left[i2, k]) * x
-                s3 += splat(left[i3, k]) * x
-                s4 += splat(left[i4, k]) * x
-            store(out, i4 * pitch(out) + out_column, s4)
-            store(out, i3 * pitch(out) + out_column, s3)
-            store(out, i2 * pitch(out) + out_column, s2)
+    (rows, count), turn = left.shape, 0
+    for i in range(0, rows, 5):
+        sources, targets = five_rows(i, rows, pitch(left)), five_rows(i, rows, pitch(out))
+        if rows - i > 2:
+            sums = five_products(left, sources, (0, count), right, (column, pitch(right)), soon, turn)
+            for k in range(5):
+                store(out, targets[k] + out_column, sums[k])
         else:
-            for k in range(left.shape[1]):
+            s0 = s1 = splat(0.0)
+            for k in range(count):
                 _fetch(soon, turn + k)
                 x = load(right, k * pitch(right) + column)
-                s0 += splat(left[i0, k]) * x
-                s1 += splat(left[i1, k]) * x
-        store(out, i1 * pitch(out) + out_column, s1)
-        store(out, i0 * pitch(out) + out_column, s0)
-        turn += left.shape[1]
+                s0 += splat_at(left, sources[0] + k) * x
+                s1 += splat_at(left, sources[1] + k) * x
+            store(out, targets[0] + out_column, s0)
+            store(out, targets[1] + out_column, s1)
+        turn += count
 
 
 @inlined

@@ -1,4 +1,8 @@
-"""Lines of values to the eigenvectors of a symmetric operator and back, folded about its mirror lines."""
+"""Lines of values to the eigenvectors of a second difference and back: a fast cosine or Fourier transform.
+
+Each fold lays the far half of every block of a line over its near half, and mixes them into two blocks with
+waves of their own. That halves the work. The last blocks are short enough to be multiplied by matrices.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,202 +11,245 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.simd import TILE, aligned_zeros, load, mirrored, store, store_first, whole_tiles
-from mpido.kernels.thin import in_tiles, multiply_tile, pitch
+from mpido.kernels.thin import five_products, five_rows, in_tiles, pitch
+
+MOST_FOLDS = 3  # whose tiles fit in the registers
+WAVE_COST = 12  # of all that a wave needs besides the matrices, in multiplications
+
+# What lies beyond an end of a block, as its diagonal entry: the block's mirror image, zeros, or its negative.
+EVEN, OPEN, ODD = 1, 2, 3
+Ends = tuple[int, int] | None  # None joins them
 
 
-class Blocks(NamedTuple):
-    """The waves of one half: one block, or two if the half folds again."""
+class Transform(NamedTuple):
+    """Blocks start on whole tiles. A mirror mixes two tiles by a reflection, which undoes itself."""
 
-    forward: Array  # (block, tile, folded y, wave in the tile)
-    backward: Array  # (block, tile, wave, folded y in the tile)
-    mirrors: Array  # (2, cosine or sine, place) that mix the two blocks before and after, or none
-
-
-NO_BLOCKS = Blocks(np.zeros((0, 0, 0, 0)), np.zeros((0, 0, 0, 0)), np.zeros((0, 2, 0)))
-
-
-@inlined
-def _size(blocks: Blocks) -> int:
-    return len(blocks.forward) * blocks.forward.shape[2]
-
-
-@inlined
-def _width(blocks: Blocks) -> int:
-    """As `_size`, with each block padded to whole tiles."""
-    return len(blocks.forward) * blocks.forward.shape[1] * TILE
+    mirrors: Array  # (mirror, cosine or sine, place) of the folds after the first, which adds and subtracts
+    joins: Array  # (join, 2) the first wave of two blocks whose waves are mixed too, and the room for one
+    join_mirrors: Array  # (join, cosine or sine, place)
+    forward: Array  # (block, tile, value, wave in the tile)
+    backward: Array  # (block, tile, wave, value in the tile)
 
 
 @inlined
-def _transform(values: Array, start: int, matrices: Array, out: Array) -> None:
+def _multiply(values: Array, matrices: Array, out: Array) -> None:
     blocks, tiles, size, _ = matrices.shape
-    for block in range(blocks):
-        at = start + block * tiles * TILE
-        for tile in range(tiles):
-            multiply_tile(values[:, at : at + size], matrices[block, tile], 0, out, at + tile * TILE)
+    for i in range(0, len(values), 5):
+        sources, targets = five_rows(i, len(values), pitch(values)), five_rows(i, len(values), pitch(out))
+        for block in range(0, blocks * tiles, tiles):
+            for tile in range(block, block + tiles):
+                sums = five_products(
+                    values, sources, (block * TILE, size), matrices, (tile * size * TILE, TILE)
+                )
+                for k in range(5):
+                    store(out, targets[k] + tile * TILE, sums[k])
 
 
 @inlined
-def _reflected(mirror: Array, j: int, one: Any, other: Any) -> tuple:
-    """Mix two tiles, in a way that undoes itself."""
-    cosine, sine = load(mirror, j), load(mirror, pitch(mirror) + j)
+def _mixed(mirrors: Array, mirror: int, place: int, one: Any, other: Any) -> tuple:
+    room = mirrors.shape[2]
+    cosine, sine = load(mirrors, 2 * mirror * room + place), load(mirrors, (2 * mirror + 1) * room + place)
     return cosine * one + sine * other, sine * one - cosine * other
 
 
 @inlined
-def _mixed(odd: Blocks, j: int, one: Any, other: Any) -> tuple:
-    """Fold or unfold two tiles of the odd part."""
-    return _reflected(odd.mirrors[0], j, one, other) if len(odd.mirrors) else (one + other, one - other)
+def _folded_twice(mirrors: Array, first: int, place: int, tiles: tuple) -> tuple:
+    a, c = _mixed(mirrors, first, place, tiles[0], tiles[3])
+    b, d = _mixed(mirrors, first + 1, place, tiles[1], tiles[2])
+    return _mixed(mirrors, first + 2, place, a, b) + _mixed(mirrors, first + 3, place, c, d)
 
 
 @inlined
-def _mix_waves(odd: Blocks, waves: Array) -> None:
-    width = _width(odd) // 2
-    for i in range(len(waves) if len(odd.mirrors) else 0):
-        for j in range(0, width, TILE):
-            at = i * pitch(waves) + 2 * width + j
-            one, other = _reflected(odd.mirrors[1], j, load(waves, at), load(waves, at + width))
-            store(waves, at, one)
-            store(waves, at + width, other)
+def _unfolded_twice(mirrors: Array, first: int, place: int, parts: Array, at: int) -> tuple:
+    room = mirrors.shape[2]
+    a, b = _mixed(mirrors, first + 2, place, load(parts, at), load(parts, at + room))
+    c, d = _mixed(mirrors, first + 3, place, load(parts, at + 2 * room), load(parts, at + 3 * room))
+    outer, inner = _mixed(mirrors, first, place, a, c), _mixed(mirrors, first + 1, place, b, d)
+    return outer[0], inner[0], inner[1], outer[1]
 
 
 @inlined
-def _fold(lines: Array, halves: tuple, out: Array) -> None:
-    """Split each line into its even and its odd part, which halves the work of a transform."""
-    size, odd = _size(halves[0]), _width(halves[0])
+def _load_ends(lines: Array, first: int, size: int, place: int) -> tuple:
+    """Return a tile so far in from each end of two blocks' worth of a line, both pointing inwards."""
+    return load(lines, first + place), mirrored(load(lines, first + 2 * size - TILE - place))
+
+
+@inlined
+def _store_ends(lines: Array, first: int, size: int, place: int, near: Any, far: Any) -> None:
+    store(lines, first + 2 * size - TILE - place, mirrored(far))  # first, since it may spill past the middle
+    store_first(lines, first + place, near, size)
+
+
+@inlined
+def _store_blocks(parts: Array, at: int, room: int, tiles: tuple) -> None:
+    for block in range(len(tiles)):
+        store(parts, at + block * room, tiles[block])
+
+
+@inlined
+def _fold(transform: Transform, lines: Array, parts: Array) -> None:
+    mirrors, (blocks, _, size, _), room = (
+        transform.mirrors,
+        transform.forward.shape,
+        transform.mirrors.shape[2],
+    )
     for i in range(len(lines)):
-        first, at = i * pitch(lines), i * pitch(out)
-        for j in range(0, size, TILE):
-            near, far = load(lines, first + j), mirrored(load(lines, first + 2 * size - TILE - j))
-            store(out, at + j, near + far)
-            store(out, at + odd + j, near - far)
+        for tile in range(0, size, TILE):
+            place = max(min(tile, size - TILE), 0)  # the last tile overlaps the one before
+            first, even = i * pitch(lines), i * pitch(parts) + place
+            odd = even + blocks // 2 * room
+            a, b = _load_ends(lines, first, size, place)
+            if blocks == 2:
+                _store_blocks(parts, even, room, (a + b, a - b))
+                continue
+            c, d = _load_ends(lines, first + 2 * size, size, place)
+            if blocks == 4:
+                _store_blocks(parts, even, room, _mixed(mirrors, 0, place, a + d, b + c))
+                _store_blocks(parts, odd, room, _mixed(mirrors, 1, place, a - d, b - c))
+                continue
+            e, f = _load_ends(lines, first + 4 * size, size, place)
+            g, h = _load_ends(lines, first + 6 * size, size, place)
+            _store_blocks(parts, even, room, _folded_twice(mirrors, 0, place, (a + h, b + g, c + f, d + e)))
+            _store_blocks(parts, odd, room, _folded_twice(mirrors, 4, place, (a - h, b - g, c - f, d - e)))
 
 
 @inlined
-def _fold_twice(lines: Array, halves: tuple, out: Array) -> None:
-    """As `_fold`, and in the same pass split both parts again."""
-    size, width = _size(halves[0]) // 2, _width(halves[0]) // 2
+def _unfold(transform: Transform, parts: Array, lines: Array) -> None:
+    mirrors, (blocks, _, size, _), room = (
+        transform.mirrors,
+        transform.forward.shape,
+        transform.mirrors.shape[2],
+    )
     for i in range(len(lines)):
-        first, even, odd = i * pitch(lines), i * pitch(out), i * pitch(out) + 2 * width
-        for j in range(0, size, TILE):
-            a, b = load(lines, first + j), mirrored(load(lines, first + 4 * size - TILE - j))
-            c, d = mirrored(load(lines, first + 2 * size - TILE - j)), load(lines, first + 2 * size + j)
-            store(out, even + j, (a + b) + (c + d))
-            store(out, even + width + j, (a + b) - (c + d))
-            one, other = _mixed(halves[1], j, a - b, c - d)
-            store(out, odd + j, one)
-            store(out, odd + width + j, other)
+        for tile in range(0, size, TILE):
+            place = max(min(tile, size - TILE), 0)
+            first, even = i * pitch(lines), i * pitch(parts) + place
+            odd = even + blocks // 2 * room
+            if blocks == 1:
+                store_first(lines, first + place, load(parts, even), size)
+            elif blocks == 2:
+                a, b = load(parts, even), load(parts, odd)
+                _store_ends(lines, first, size, place, a + b, a - b)
+            elif blocks == 4:
+                a, b = _mixed(mirrors, 0, place, load(parts, even), load(parts, even + room))
+                c, d = _mixed(mirrors, 1, place, load(parts, odd), load(parts, odd + room))
+                _store_ends(lines, first, size, place, a + c, b + d)
+                _store_ends(lines, first + 2 * size, size, place, b - d, a - c)
+            else:
+                a, b, c, d = _unfolded_twice(mirrors, 0, place, parts, even)
+                e, f, g, h = _unfolded_twice(mirrors, 4, place, parts, odd)
+                _store_ends(lines, first, size, place, a + e, b + f)
+                _store_ends(lines, first + 2 * size, size, place, c + g, d + h)
+                _store_ends(lines, first + 4 * size, size, place, d - h, c - g)
+                _store_ends(lines, first + 6 * size, size, place, b - f, a - e)
 
 
 @inlined
-def _store_ends(lines: Array, span: tuple, j: int, near: Any, far: Any, half: int) -> None:
-    """Write a tile so far in from each end of a span. The innermost spills past `half`, so it goes first."""
-    store(lines, span[1] - TILE - j, mirrored(far))
-    store_first(lines, span[0] + j, near, half - j)
-
-
-@inlined
-def _unfold(parts: Array, halves: tuple, lines: Array) -> None:
-    size, width = _size(halves[0]), _width(halves[0])
-    for i in range(len(lines)):
-        first, at = i * pitch(lines), i * pitch(parts)
-        for j in range(width - TILE, -1, -TILE):
-            even, odd = load(parts, at + j), load(parts, at + width + j)
-            _store_ends(lines, (first, first + 2 * size), j, even + odd, even - odd, size)
-
-
-@inlined
-def _unfold_twice(parts: Array, halves: tuple, lines: Array) -> None:
-    size, width = _size(halves[0]) // 2, _width(halves[0]) // 2
-    for i in range(len(lines)):
-        first, even, odd = i * pitch(lines), i * pitch(parts), i * pitch(parts) + 2 * width
-        middle = first + 2 * size
-        for j in range(width - TILE, -1, -TILE):
-            one, other = load(parts, even + j), load(parts, even + width + j)
-            a, c = one + other, one - other
-            b, d = _mixed(halves[1], j, load(parts, odd + j), load(parts, odd + width + j))
-            _store_ends(lines, (first, middle), j, a + b, c + d, size)
-            _store_ends(lines, (middle, middle + 2 * size), j, c - d, a - b, size)
+def _join(transform: Transform, join: int, waves: Array) -> None:
+    first, room = transform.joins[join, 0], transform.joins[join, 1]
+    for place in range(0, room, TILE):
+        for at in range(first + place, len(waves) * pitch(waves), pitch(waves)):
+            tiles = _mixed(transform.join_mirrors, join, place, load(waves, at), load(waves, at + room))
+            _store_blocks(waves, at, room, tiles)
 
 
 @kernel
-def to_waves(halves: tuple, lines: Array, strip: Array, waves: Array) -> None:
-    parts, odd = strip[: len(lines)], _width(halves[0])
-    if not len(halves[1].forward):
-        _transform(lines, 0, halves[0].forward, waves)
+def to_waves(transform: Transform, lines: Array, strip: Array, waves: Array) -> None:
+    parts = strip[: len(lines)]
+    if len(transform.forward) == 1:
+        _multiply(lines, transform.forward, waves)
         return
-    if len(halves[0].forward) == 2:
-        _fold_twice(lines, halves, parts)
-    else:
-        _fold(lines, halves, parts)
-    for half in range(2):
-        _transform(parts, half * odd, halves[half].forward, waves)
-    _mix_waves(halves[1], waves[: len(lines)])
+    _fold(transform, lines, parts)
+    _multiply(parts, transform.forward, waves)
+    for join in range(len(transform.joins)):
+        _join(transform, join, waves[: len(lines)])
 
 
 @kernel
-def from_waves(halves: tuple, waves: Array, strip: Array, lines: Array) -> None:
+def from_waves(transform: Transform, waves: Array, strip: Array, lines: Array) -> None:
     """The waves are spoilt."""
-    parts, odd = strip[: len(lines)], _width(halves[0])
-    _mix_waves(halves[1], waves)
-    for half in range(2):
-        _transform(waves, half * odd, halves[half].backward, parts)
-    if len(halves[0].forward) == 2:
-        _unfold_twice(parts, halves, lines)
-    elif len(halves[1].forward):
-        _unfold(parts, halves, lines)
-    else:
-        for i in range(len(lines)):
-            for j in range(0, _size(halves[0]), TILE):
-                store_first(
-                    lines, i * pitch(lines) + j, load(parts, i * pitch(parts) + j), _size(halves[0]) - j
-                )
+    parts = strip[: len(lines)]
+    for join in range(len(transform.joins) - 1, -1, -1):
+        _join(transform, join, waves)
+    _multiply(waves, transform.backward, parts)
+    _unfold(transform, parts, lines)
 
 
-def _folds(operator: Array) -> list[Array]:
-    """Return the maps to the even and the odd part if the operator keeps them apart, or else the identity."""
-    size, eye = len(operator), np.eye(len(operator))
-    if size % 2 or size <= TILE or not np.array_equal(operator, operator[::-1, ::-1]):
-        return [eye]
-    return [(eye + sign * eye[::-1])[: size // 2] for sign in (1, -1)]
+def second_difference(size: int, ends: Ends) -> Array:
+    matrix = 2 * np.eye(size) - np.eye(size, k=1) - np.eye(size, k=-1)
+    for own, other, end in zip((0, -1), (-1, 0), ends or (None, None), strict=True):
+        matrix[own, other if end is None else own] += -1 if end is None else end - OPEN
+    return matrix
 
 
-def _blocks(matrices: list[Array], mirrors: Array) -> Blocks:
-    size = len(matrices[0])
-    forward, backward = aligned_zeros(2, len(matrices), whole_tiles(size) // TILE, size, TILE)
-    forward[:], backward[:] = [in_tiles(m) for m in matrices], [in_tiles(m.T) for m in matrices]
-    return Blocks(forward, backward, np.pad(mirrors, ((0, 0), (0, 0), (0, -size % TILE))))
+def _halves(size: int, ends: Ends) -> tuple[Array, Ends, Ends]:
+    """Return the angles of the mirrors that fold a block, and the ends of the two blocks that result.
 
-
-def _folded_half(operator: Array, outer: Array) -> tuple[Blocks, list[Array]]:
-    """Return a half's blocks and the eigenvectors of each."""
-    folds = [inner @ outer for inner in _folds(outer @ operator @ outer.T)]
-    matrices = [np.linalg.eigh(fold @ operator @ fold.T)[1] / np.linalg.norm(fold[0]) for fold in folds]
-    return _blocks(matrices, NO_BLOCKS.mirrors), [fold.T @ m for fold, m in zip(folds, matrices, strict=True)]
-
-
-def _reflected_half(outer: Array) -> tuple[Blocks, list[Array]]:
-    """As `_folded_half`, for the odd half between two walls, which is not symmetric.
-
-    Its waves are cos((2m +- 1/2) phase). The cosine of a sum splits them into a block of cos(2m phase) and
-    one of sin(2m phase), between two reflections. The first and the last wave need only one block each.
+    Unlike ends have waves cos((m + 1/2) phase). The cosine of a sum splits them into cosines and sines of
+    the even multiples of the phase, which a join puts together again.
     """
-    size = len(outer) // 2
-    m, phase = np.arange(size), np.pi * (np.arange(size) + 0.5) / len(outer)
-    shapes = np.cos(2 * np.outer(phase, m)), np.sin(2 * np.outer(phase, np.where(m, m, size)))
-    matrices = [shape / np.linalg.norm(shape, axis=0) / np.linalg.norm(outer[0]) for shape in shapes]
-    mirrors = np.array([[np.cos(angle), np.sin(angle)] for angle in (phase / 2, np.pi / 4 * (m > 0))])
-    ((c, s), (cosine, sine)), near, far = mirrors, outer[:size].T, outer[::-1][:size].T
-    one, other = (c * near + s * far) @ matrices[0], (s * near - c * far) @ matrices[1]
-    return _blocks(matrices, mirrors), [cosine * one + sine * other, sine * one - cosine * other]
+    angles = np.full(size // 2, np.pi / 4)
+    if ends is None:
+        return angles, (EVEN, EVEN), (ODD, ODD)
+    if ends == (ODD, ODD):  # the even multiples first, as with cosines
+        return -angles, ends, (ODD, EVEN)
+    if ends[0] == ends[1]:
+        return angles, (ends[0], EVEN), (ends[0], ODD)
+    angles = np.pi * (np.arange(size // 2) + 0.5) / (2 * size)
+    return angles if ends[0] == EVEN else np.pi / 2 - angles, (EVEN, EVEN), (ODD, ODD)
 
 
-def waves_of(operator: Array) -> tuple[tuple, Array, Array]:
-    """Return a second difference's two halves (or it and nothing), eigenvectors (y, wave) and eigenvalues."""
-    outers = _folds(operator)
-    halves, bases = map(list, zip(*(_folded_half(operator, outer) for outer in outers), strict=True))
-    if len(bases[0]) > len(bases[-1]):
-        halves[1], bases[1] = _reflected_half(outers[1])
-    basis = np.hstack([np.pad(b, ((0, 0), (0, -b.shape[1] % TILE))) for half in bases for b in half])
-    eigenvalues = np.sum(basis * (operator @ basis), axis=0)
+def _best_folds(size: int, ends: Ends) -> int:
+    most = MOST_FOLDS if ends is None or OPEN not in ends else int(ends[0] == ends[1])
+    folds = [0, *(n + 1 for n in range(most) if size % (2 << n) == 0 and size >> n > TILE)]
+    return min(folds, key=lambda n: (whole_tiles(size >> n) << n) * ((size >> n) + WAVE_COST))
+
+
+class _Plan:
+    """Gathers the parts of a transform while it folds blocks down to `size` values."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.matrices = size, list[Array]()
+        self.angles, self.joins, self.join_angles = list[Array](), list[tuple[int, int]](), list[Array]()
+
+    def eigenvectors(self, size: int, ends: Ends) -> Array:
+        """Add a block, and return its eigenvectors (value, wave)."""
+        operator, first = second_difference(size, ends), len(self.matrices) * whole_tiles(self.size)
+        if size == self.size:
+            # The shortest sine has no cosine to pair with, and takes the place of the constant.
+            self.matrices.append(np.roll(np.linalg.eigh(operator)[1], int(ends == (ODD, ODD)), axis=1))
+            return np.pad(self.matrices[-1], ((0, 0), (0, -size % TILE)))
+        angles, *halves = _halves(size, ends)
+        self.angles += [own[:: (-1) ** k] for k, own in enumerate(angles.reshape(-1, self.size))]
+        one, other = (self.eigenvectors(size // 2, own) for own in halves)
+        cosine, sine = np.cos(angles)[:, None], np.sin(angles)[:, None]
+        one = np.vstack([cosine * one, (sine * one)[::-1]])
+        other = np.vstack([sine * other, -(cosine * other)[::-1]])
+        if ends and ends[0] != ends[1]:
+            angles = np.pi / 4 * np.sign(np.sum(one * (operator @ other), axis=0).round(12))
+            self.joins.append((first, len(angles)))
+            self.join_angles.append(angles)
+            cosine, sine = np.cos(angles), np.sin(angles)
+            one, other = cosine * one + sine * other, sine * one - cosine * other
+        return np.hstack([one, other])
+
+
+def _mirrors(angles: list[Array], room: int) -> Array:
+    out = aligned_zeros(len(angles), 2, room)
+    for mirror, own in zip(out, angles, strict=True):
+        mirror[:, : len(own)] = np.cos(own), np.sin(own)
+    return out
+
+
+def waves_of(size: int, ends: Ends) -> tuple[Transform, Array, Array]:
+    """Return a second difference's transform, its eigenvectors (value, wave) and its eigenvalues."""
+    plan = _Plan(size >> _best_folds(size, ends))
+    basis, blocks, room = plan.eigenvectors(size, ends), len(plan.matrices), whole_tiles(plan.size)
+    matrices = np.array(plan.matrices) / np.sqrt(min(blocks, 2))  # for the first fold, which only adds
+    forward, backward = aligned_zeros(2, blocks, room // TILE, plan.size, TILE)
+    forward[:], backward[:] = [in_tiles(m) for m in matrices], [in_tiles(m.T) for m in matrices]
+    mirrors, joins = _mirrors(plan.angles[blocks // 2 :], room), np.array(plan.joins, np.int64).reshape(-1, 2)
+    eigenvalues = np.sum(basis * (second_difference(size, ends) @ basis), axis=0)
     eigenvalues[~basis.any(axis=0)] = eigenvalues.max()  # of the padding
-    return (*halves, NO_BLOCKS)[:2], basis, eigenvalues
+    transform = Transform(mirrors, joins, _mirrors(plan.join_angles, basis.shape[1]), forward, backward)
+    return transform, basis, eigenvalues
