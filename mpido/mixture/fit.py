@@ -12,7 +12,7 @@ import numpy as np
 
 from mpido.arrays import Array, with_fixed_signs
 from mpido.kernels.pairs import PAIR_BLOCK, padded, pair_count, pair_indices, pair_scratch
-from mpido.kernels.responsibilities import em_sweep
+from mpido.kernels.responsibilities import SweepScratch, em_sweep
 from mpido.kernels.simd import LANES, aligned_zeros
 from mpido.kernels.thin import multiply
 from mpido.mixture.mixture import Mixture
@@ -23,6 +23,7 @@ SETTLED = 0.05  # a sweep that gains less than this share of a component's BIC p
 MAX_SWEEPS = 20
 GROWING_SWEEPS = 10
 K_MEANS_ROUNDS = 5
+FEW_COMPONENTS = 8
 MEMBERS_A_DIRECTION, CLUSTERED_DIRECTIONS, MOST_CLUSTERS = 10, 8, 30
 
 Total = Callable[[Array], Array]  # adds an array up over all who hold samples
@@ -44,11 +45,14 @@ class Scored(NamedTuple):
 
 
 class Cloud:
-    """Whitened samples, of which this process may hold only some."""
+    """Whitened samples, of which this process may hold only some. Fitting reorders them."""
 
     def __init__(self, rows: Array, total: Total) -> None:
         self.rows, self.total = padded(rows), total  # a row of ones, then the coordinates
-        self.size = len(rows) - 1
+        self.size, self._held = len(rows) - 1, rows.shape[1]
+        self._likeliest = np.zeros(
+            self.rows.shape[1], np.int64
+        )  # component of each sample, in the last sweep
         self.count = float(total(np.array([float(rows.shape[1])]))[0])
         self.penalty = pair_count(len(rows)) * np.log(self.count) / 2  # of a component, in log-likelihood
         self.gaussian_fit = -self.size * np.log(2 * np.pi * np.e) / 2  # its log-likelihood a sample
@@ -58,11 +62,17 @@ class Cloud:
         forms = log_density_forms(mixture)
         sums = np.zeros((len(forms) + 1, forms.shape[1]))
         shares = aligned_zeros(len(forms) + 2, PAIR_BLOCK + LANES)
-        sums[-1, 0] = em_sweep(forms, self.rows, pair_scratch(len(self.rows)), shares, sums[:-1])
+        room = SweepScratch(pair_scratch(len(self.rows)), shares, np.zeros(len(forms), np.int64), sums.copy())
+        sums[-1, 0] = em_sweep(forms, self.rows, room, self._likeliest, sums[:-1])
         sums = self.total(sums)
         # A component with too few samples to span the space would collapse on them.
         supported = sums[:-1, 0] >= min(2 * (self.size + 1), sums[:-1, 0].max())
         return from_sums(sums[:-1][supported], self.size), float(sums[-1, 0])
+
+    def _sort(self) -> None:
+        """Put like samples side by side, so that a sweep can skip most components in each block of them."""
+        order = np.argsort(self._likeliest[: self._held].astype(np.int16), kind="stable")
+        self.rows[:, : self._held] = self.rows.take(order, axis=1)
 
     def settle(
         self, mixture: Mixture, to_beat: float = -np.inf, enough: float = SETTLED, sweeps: int = MAX_SWEEPS
@@ -71,6 +81,8 @@ class Cloud:
         last = -np.inf
         for sweep in range(sweeps):
             mixture, likelihood = self.sweep(mixture)
+            if not sweep and len(mixture.weights) > FEW_COMPONENTS:
+                self._sort()
             gain, last = likelihood - last, likelihood
             score = likelihood - len(mixture.weights) * self.penalty
             if sweep >= 3 and (gain < enough * self.penalty or score + gain * (sweeps - sweep) < to_beat):
@@ -182,7 +194,7 @@ def search(cloud: Cloud, metric: Array, most: int) -> MixtureFit:
     if best.size > 1:
         best = cloud.settle(best.mixture, enough=SETTLED / 3)
     other = None  # from another start, it shows more of a fit's chance than one of another size
-    if best.size > 8:
+    if best.size > FEW_COMPONENTS:
         evened = cloud.settle(evened_out(cloud, best.mixture), best.score)
         best, other = (evened, best) if evened.score > best.score else (best, evened)
     while best.size > 3:  # splitting several at once may have cut a Gaussian in two

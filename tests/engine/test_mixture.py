@@ -129,10 +129,17 @@ def test_whitened_innovations_have_the_mahalanobis_length(seed, count):
     assert white @ white == pytest.approx(error @ np.linalg.solve(expected.covariance, error))
 
 
-def test_a_sweep_of_em_equals_scikit_learns():
+@pytest.mark.parametrize("components", [3, 12])
+def test_a_sweep_of_em_equals_scikit_learns(components):
+    """Among many narrow components, each block of the sorted samples has a share of only a few."""
     rng = np.random.default_rng(3)
-    cloud = whiten(draw(random_mixture(rng, 3, 4), 1001, rng), lambda x: x)[0]
-    start, white = random_mixture(rng, 3, 4, apart=0.5), cloud.rows[1:, :1001].T
+    cloud = whiten(draw(random_mixture(rng, components, 4, apart=components**2 / 3), 1001, rng), lambda x: x)[
+        0
+    ]
+    start, white = random_mixture(rng, 3, 4, apart=0.5), cloud.rows[1:, :1001].T.copy()
+    if components > 3:
+        start = cloud.settle(fit_mixture(white.T, components).mixture).mixture
+        assert len(start.weights) > 8 and not np.array_equal(white, cloud.rows[1:, :1001].T)
     mixture, likelihood = cloud.sweep(start)
     initial = {
         "weights_init": start.weights,
@@ -140,7 +147,7 @@ def test_a_sweep_of_em_equals_scikit_learns():
         "precisions_init": np.linalg.inv(start.covariances),
     }
     with pytest.warns(match="converge"):
-        reference = GaussianMixture(3, max_iter=1, **initial).fit(white)
+        reference = GaussianMixture(len(start.weights), max_iter=1, **initial).fit(white)
     assert likelihood == pytest.approx(log_density(start, white).sum(), rel=1e-8)
     assert_allclose(mixture.means, reference.means_, atol=1e-6)
     assert_allclose(mixture.covariances, reference.covariances_, atol=1e-6)
