@@ -50,13 +50,19 @@ class DOForecast(Forecast):
         self.rule = rule
 
     def advance(self, stepper: Stepper, estimate: FilterState, end: float) -> FilterState:
-        state, time = estimate.state, estimate.time
-        fields = stepper.dynamics.zeros(len(state.fields))
-        fields[:] = state.fields
-        new = replace(state, fields=fields, coefficients=state.coefficients.copy())
-        rows = Batch(fields, state.parameters, is_expansion=True)
-        stepper.dynamics.constrain(rows, time)
-        if (stop := advance_gaussian(stepper, new, time, end)) is None:
+        state, time, dynamics = estimate.state, estimate.time, stepper.dynamics
+        new = replace(state, fields=dynamics.zeros(len(state.fields)), coefficients=state.coefficients.copy())
+        rows, stop = Batch(new.fields, state.parameters, is_expansion=True), None
+
+        def set_out() -> None:
+            new.fields[:] = state.fields
+            dynamics.constrain(rows, time)
+
+        if dynamics.may_drop_moments and not dynamics.linear and end > time:
+            set_out()
+            stop = advance_gaussian(stepper, new, time, end)
+        if stop is None:
+            set_out()
             evolve(stepper, new, time, stop := stepper.stretch(rows, time, end), self.rule)
         return replace(estimate, state=new, time=stop)
 

@@ -5,15 +5,15 @@ follow the tangent at the mean, and the mean feels their covariance. That costs 
 where the third moments grow with the cube of the rank.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
+from mpido.arrays import Array
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
 from mpido.kernels.pairs import pair_indices
 from mpido.kernels.thin import multiply
+from mpido.parallel.communicator import Communicator
 
 MOST_SKEW = 0.05  # a variance; a ring of phases has about one half
 MOST_BEND = 0.2  # of the spread
@@ -28,38 +28,30 @@ def gaussian_rows(state: Expansion) -> Batch:
 
 
 def advance_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) -> float | None:
-    """Carry the rows a stretch on in place, and return its end. None says that third moments are needed."""
-    if not stays_gaussian(stepper, state, time, end):
-        return None
-    moved = replace(state, fields=stepper.dynamics.copy_of(state.fields))
-    rows = gaussian_rows(moved)
-    stepper.advance(rows, time, stop := stepper.stretch(rows, time, end))
-    # A spread that starts from nothing, as under an uncertain forcing, shows its bend only once it has grown.
-    before, after = (stepper.dynamics.space.squares(own.fields[1:]) for own in (state, moved))
+    """Carry the rows a stretch on in place, and return its end. Collective.
+
+    None says that third moments are needed, and that the rows may be spoilt.
+    """
+    space, rows = stepper.dynamics.space, gaussian_rows(state)
     with np.errstate(all="ignore"):
-        has_grown = (after > GROWN * before + LARGE * after.sum()).any()
-        if has_grown and not bend(stepper, moved, time, end) < MOST_BEND:
+        before = space.squares(state.fields[1:])
+        if not (
+            skew(state, before, space.communicator) < MOST_SKEW
+            and bend(stepper, state, time, end) < MOST_BEND
+        ):
             return None
-    state.fields = moved.fields
-    return stop
+        stepper.advance(rows, time, stop := stepper.stretch(rows, time, end))
+        # A spread that starts from nothing, as under an uncertain forcing, shows its bend once it has grown.
+        after = space.squares(state.fields[1:])
+        has_grown = (after > GROWN * before + LARGE * after.sum()).any()
+        return None if has_grown and not bend(stepper, state, time, end) < MOST_BEND else stop
 
 
-def stays_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) -> bool:
-    """Say whether the state has no third moments to speak of, and would gain none by `end`. Collective."""
-    dynamics = stepper.dynamics
-    if not dynamics.may_drop_moments or dynamics.linear or end <= time:
-        return False
-    with np.errstate(all="ignore"):
-        return skew(stepper, state) < MOST_SKEW and bend(stepper, state, time, end) < MOST_BEND
-
-
-def skew(stepper: Stepper, state: Expansion) -> float:
+def skew(state: Expansion, variances: Array, ranks: Communicator) -> float:
     """Return how much the coefficients follow products of the larger modes, beyond sampling's chance."""
-    space = stepper.dynamics.space
-    variances = space.squares(state.fields[1:])
     shares, (first, second) = np.r_[0, variances / variances.sum()], pair_indices(len(state.fields))
     weights = shares[first] * shares[second] * np.where(first == second, 1, 2)
-    moments = state.batch(space.communicator).moments[1:]
+    moments = state.batch(ranks).moments[1:]
     return float((moments**2 @ weights).sum()) - 2 * (state.rank + 2) / state.samples
 
 

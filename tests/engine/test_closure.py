@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mpido.assimilation.failure import growth_of_modes
 from mpido.case.case import Case
-from mpido.do.closure import bend, gaussian_rows, stays_gaussian
+from mpido.do.closure import MOST_BEND, advance_gaussian, bend, gaussian_rows
 from mpido.do.rank import RankRule
 from mpido.dynamics.interface import Batch
 from mpido.kernels.pairs import pair_indices
@@ -22,6 +22,10 @@ SEA = {
     "prior": {"kind": "kl"},
     "do": {"modes": 5, "samples": 400},
 }
+
+
+def stays_gaussian(stepper, state, time, end):
+    return advance_gaussian(stepper, state.copy(), time, end) is not None
 
 
 def wake(size):
@@ -96,7 +100,7 @@ def test_a_spread_that_grows_from_nothing_regains_its_third_moments():
     }
     assimilator = assimilator_of(case)
     prior = assimilator.prior(0.0)
-    assert stays_gaussian(assimilator.stepper, prior.state, 0.0, 2.0)
+    assert bend(assimilator.stepper, prior.state, 0.0, 2.0) < MOST_BEND
     after = assimilator.forecast.advance(assimilator.stepper, prior, 2.0)
     entry, root = assimilator.dynamics.space.entries("c")[0][0], np.sqrt(after.state.parameter_samples()[0])
     assert_allclose(
