@@ -9,7 +9,7 @@ import numpy as np
 from mpido.arrays import Array, kept_if_small
 from mpido.discretisation.compiled import EdgeRules, RowLayout, polynomial_passes
 from mpido.discretisation.forcing import ForcingTerm
-from mpido.discretisation.grid import Grid, X
+from mpido.discretisation.grid import GHOSTS, Grid, X
 from mpido.discretisation.grid_space import GridSpace
 from mpido.discretisation.local_quadratics import parameter_rows
 from mpido.discretisation.pressure import PressureProjection
@@ -20,6 +20,7 @@ from mpido.discretisation.terms import Equations, Linear, Pointwise, Product
 from mpido.dynamics.interface import Batch, Dynamics
 from mpido.dynamics.runge_kutta import STABLE_RADIUS, diffusive_step
 from mpido.dynamics.semi_implicit import SLOW_DECAY, SLOW_RADIUS
+from mpido.kernels.speeds import fastest
 
 PERTURBATION_SHAPES = 100
 LEAST_COARSE_CELLS = 60  # across a grid that is still worth spinning up on
@@ -48,6 +49,8 @@ class GridDynamics(Dynamics):
             pointwise_term(layout, t, parameters) for t in equations.terms if isinstance(t, Pointwise)
         ]
         self.edges = EdgeRules(layout, equations.edges, parameters)
+        # A projection needs only the given flows through the edges, and no ghosts.
+        self._through = EdgeRules(layout, [edge for edge in equations.edges if not edge.factor], parameters)
         self.forcings = [ForcingTerm(layout, term, parameters) for term in equations.forcings]
         self.imposed = [ForcingTerm(layout, term, parameters, imposed=True) for term in equations.imposed]
         self.projection, wet = self._pressure()
@@ -101,7 +104,7 @@ class GridDynamics(Dynamics):
 
     def constrain(self, batch: Batch, time: float | None) -> None:
         """As in `Dynamics`; without a time, the boundary values are zero."""
-        self.edges.apply(batch, time)
+        self._through.apply(batch, time)
         for term in self.imposed:
             batch.fields[:, term.entries] = 0
         for term in self.imposed if time is not None else ():
@@ -124,25 +127,30 @@ class GridDynamics(Dynamics):
             term.add_stiffness(batch, time, self.ensemble_ranks, by_field)
         return float(damping.max())
 
+    def _speed(self, batch: Batch) -> float:
+        """Return the greatest |u| + |v| on this rank, or the flow's scale if that is more."""
+        grid, (lines, count) = self.grid, self.grid.owned_shape
+        speeds, room = [self.equations.fields[X].scale], np.empty((2, count))
+        for name in (self.equations.fields[X].name, *self.equations.other_flows) if self.advects else ():
+            block = self.layout.starts[name] + grid.run.start + GHOSTS, grid.size, lines, grid.stride, count
+            speeds.append(fastest(batch.fields, tuple(map(int, block)), batch.reach, room))
+        return np.max(speeds)
+
     def stable_step(self, batch: Batch, time: float) -> float:
-        grid, speed = self.grid, self.equations.fields[X].scale
-        for start in (0, *map(self.layout.starts.get, self.equations.other_flows)) if self.advects else ():
-            flow = batch.fields[:, start:][:, : 2 * grid.size]
-            u, v = self.ensemble_ranks.maxima(batch.largest(flow)).reshape(2, -1)
-            speed = grid.block(np.add(u, v, out=u)).max(initial=speed)
-        decay = self._decay(batch, time)
+        grid, equations = self.grid, self.equations
+        waves = (0 if self.split else sum(equations.waves)) + sum(equations.slow_waves)
+        own = np.array([self._speed(batch), self._decay(batch, time), waves, max(equations.paces, default=0)])
+        own[np.isnan(own)] = np.inf
+        # Each is the greatest of all ranks before they are combined, or the step would depend on the split.
+        speed, decay, waves, pace = self.ensemble_ranks.maxima(grid.communicator.maxima(own))
+        frequency = speed / grid.spacing + waves + pace
         # The waves that travel fastest are twice as long as those that decay fastest.
-        pace = max(self.equations.paces, default=0.0)
-        frequency = speed / grid.spacing + (0 if self.split else sum(self.equations.waves)) + pace
-        frequency += sum(self.equations.slow_waves)
         rate = np.max([decay, np.hypot(frequency, decay / 2)])
         if self.diffusion:
             rate = STABLE_RADIUS / np.float64(diffusive_step(frequency, self.diffusion))
         if self.split:
             rate = STABLE_RADIUS * np.max([decay / SLOW_DECAY, np.hypot(frequency, decay / 2) / SLOW_RADIUS])
-        rate = np.maximum(rate, pace * STABLE_RADIUS / TURN_PER_STEP)
-        fastest = grid.communicator.max(float(np.nan_to_num(rate, nan=np.inf)))
-        return STABLE_RADIUS / self.ensemble_ranks.max(fastest)
+        return float(STABLE_RADIUS / np.maximum(rate, pace * STABLE_RADIUS / TURN_PER_STEP))
 
     def first_guess(self, parameters: Array, time: float) -> Array:
         rows = self.zeros(len(parameters))

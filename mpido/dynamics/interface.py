@@ -17,7 +17,7 @@ from mpido.kernels.simd import aligned_zeros
 from mpido.kernels.thin import multiply
 from mpido.parallel.communicator import SOLO, Communicator
 
-SPREAD_REACH = 2.0  # standard deviations that a bound on the time step allows for
+SPREAD_REACH = 2.0  # standard deviations
 NO_MOMENTS = np.zeros((0, 0))
 
 
@@ -36,13 +36,17 @@ class Batch(NamedTuple):
     moments: Array = NO_MOMENTS
     collocation: Callable[[], CollocationSamples] | None = None  # collective, and made on first use
 
+    @property
+    def reach(self) -> float:
+        """The standard deviations that a bound on the time step allows for; members have none."""
+        # Without third moments, waves run at the mean's speed and one deviation to either side.
+        return self.is_expansion * (1.0 if len(self.moments) and not self.moments.size else SPREAD_REACH)
+
     def largest(self, rows: Array) -> Array:
         """Return how large in magnitude each column of these rows gets."""
         if not self.is_expansion:
             return reduce(np.maximum, map(np.abs, rows))
-        # Without third moments, waves run at the mean's speed and one deviation to either side.
-        reach = 1.0 if len(self.moments) and not self.moments.size else SPREAD_REACH
-        return np.abs(rows[0]) + reach * np.sqrt(np.einsum("ij,ij->j", rows[1:], rows[1:]))
+        return np.abs(rows[0]) + self.reach * np.sqrt(np.einsum("ij,ij->j", rows[1:], rows[1:]))
 
 
 class Dynamics(ABC):

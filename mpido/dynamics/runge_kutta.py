@@ -6,6 +6,8 @@ damps the short waves, other fractions are stable in longer steps. Their waves r
 central differences lag, so the phase errs no more than the grid alone would make it.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 STABLE_RADIUS = 2.6  # of the half disc inside the classical scheme's region of stability
@@ -17,6 +19,7 @@ SECOND = (1 / 3, 0.3, 0.286, 0.268, 0.26, 0.254)
 COURANTS = 0.96 * np.array([2.83, 3.02, 3.14, 3.15, 3.0, 2.89])  # the flow may quicken between reviews
 
 
+@lru_cache
 def fractions(diffusion: float) -> tuple[float, ...]:
     """Return the stages' fractions of a step, given the step times the diffusion's fastest rate."""
     first, second = (float(np.interp(diffusion, DIFFUSIONS, own)) for own in (FIRST, SECOND))

@@ -139,15 +139,16 @@ class Stepper:
             room = self._stages[: ROOM * rows].reshape(ROOM, rows, -1)
             semi_implicit_step(self.dynamics, batch, time, end - time, room)
             return
-        if len(self.room[0]) < rows:
-            self.room = self.dynamics.zeros(rows), self.dynamics.zeros(rows)
-        first, second = (room[:rows] for room in self.room)
-        self.room = kept_if_small(self.room[0]), kept_if_small(self.room[1])
-        stage, now, stages = batch, time, fractions((end - time) * self.dynamics.diffusion)
-        for fraction, out in zip(stages, (first, second, first, batch.fields), strict=True):
-            self.dynamics.euler_step(batch.fields, stage, now, fraction * (end - time), out)
-            stage, now = batch._replace(fields=out), time + fraction * (end - time)
-            self.dynamics.constrain(stage, now)
+        dynamics, (first, second) = self.dynamics, self.room
+        if len(first) < rows:
+            first, second = dynamics.zeros(rows), dynamics.zeros(rows)
+            self.room = kept_if_small(first), kept_if_small(second)
+        one, other = Batch(first[:rows], *batch[1:]), Batch(second[:rows], *batch[1:])
+        stage, now, step = batch, time, end - time
+        for fraction, out in zip(fractions(step * dynamics.diffusion), (one, other, one, batch), strict=True):
+            dynamics.euler_step(batch.fields, stage, now, fraction * step, out.fields)
+            stage, now = out, time + fraction * step
+            dynamics.constrain(stage, now)
 
     def _for(self, dynamics: Dynamics) -> "Stepper":
         if dynamics is self.dynamics:

@@ -49,17 +49,18 @@ class Frequent:
     """
 
     def __init__(self, compiled: Any) -> None:
-        self._kernel, self._entry = compiled, None
+        self._kernel, self._entry, self._arrays = compiled, None, list[int]()
 
     def __call__(self, *arguments: Any) -> None:
-        for argument in arguments:
-            if isinstance(argument, np.ndarray) and not (
-                argument.flags.c_contiguous and argument.dtype == DOUBLE
-            ):
+        if not (entry := self._entry):
+            self._arrays = [k for k, argument in enumerate(arguments) if isinstance(argument, np.ndarray)]
+        for k in self._arrays:
+            if arguments[k].dtype != DOUBLE or not arguments[k].flags.c_contiguous:
                 raise TypeError(
                     f"{self._kernel.__name__} takes contiguous doubles, as Dynamics.zeros gives them"
                 )
-        entry = self._entry = self._entry or self._kernel.compile(tuple(map(numba.typeof, arguments)))
+        if not entry:
+            entry = self._entry = self._kernel.compile(tuple(map(numba.typeof, arguments)))
         entry(*arguments)
 
 

@@ -61,46 +61,45 @@ def _weighed(two: tuple, rows: Array, point: int) -> Any:
 
 
 @inlined
-def _uniform_taps(taps: Taps, flux: int, wide: bool) -> tuple:
-    """Return the taps of factors that have two uniform ones each, or four if `wide`, as most do."""
-    tap = taps.starts[2 * flux]
-    a, b = _two_taps(taps, tap), _two_taps(taps, tap + 2)
-    return (a, b, _two_taps(taps, tap + 4), _two_taps(taps, tap + 6)) if wide else (a, b, a, b)
+def _uniform_taps(taps: Taps, flux: int, conjugate: bool) -> tuple:
+    """Return the two uniform taps each of a and b. Most fluxes are a b, or else conjugate: (a - b)(a + b)."""
+    tap = taps.starts[2 * flux + conjugate]
+    return _two_taps(taps, tap), _two_taps(taps, tap + 2)
 
 
 @inlined
-def _both_factors(uniform: tuple, rows: Array, point: int, wide: bool) -> tuple:
-    left, right = _weighed(uniform[0], rows, point), _weighed(uniform[1], rows, point)
-    if wide:
-        left, right = left + right, _weighed(uniform[2], rows, point) + _weighed(uniform[3], rows, point)
-    return left, right
+def _both_factors(uniform: tuple, rows: Array, point: int, conjugate: bool) -> tuple:
+    a, b = _weighed(uniform[0], rows, point), _weighed(uniform[1], rows, point)
+    return (a - b, a + b) if conjugate else (a, b)
 
 
 @inlined
-def _member_fluxes(taps: Taps, flux: int, rows: Array, span: tuple, out: Array, at: int, wide: bool) -> None:
-    (first, count), uniform = span, _uniform_taps(taps, flux, wide)
+def _member_fluxes(
+    taps: Taps, flux: int, rows: Array, span: tuple, out: Array, at: int, conjugate: bool
+) -> None:
+    (first, count), uniform = span, _uniform_taps(taps, flux, conjugate)
     for i in range(len(rows)):
         for k in range(0, count, TILE):
-            left, right = _both_factors(uniform, rows, i * pitch(rows) + first + k, wide)
+            left, right = _both_factors(uniform, rows, i * pitch(rows) + first + k, conjugate)
             store(out, i * pitch(out) + at + k, left * right)
 
 
 @inlined
 def _gaussian_fluxes(
-    taps: Taps, flux: int, rows: Array, span: tuple, room: FluxScratch, at: int, wide: bool
+    taps: Taps, flux: int, rows: Array, span: tuple, room: FluxScratch, at: int, conjugate: bool
 ) -> None:
     """As `_expanded_fluxes`, with no third moments, and for uniform taps."""
-    uniform, out = _uniform_taps(taps, flux, wide), room.fluxes
+    uniform, out = _uniform_taps(taps, flux, conjugate), room.fluxes
     for done in range(0, span[1], RUN):
         first, count, mean = span[0] + done, min(RUN, span[1] - done), at + done
         for k in range(0, count, TILE):
-            left, right = _both_factors(uniform, rows, first + k, wide)
+            left, right = _both_factors(uniform, rows, first + k, conjugate)
             store(room.left, k, left)
             store(room.right, k, right)
             store(out, mean + k, left * right)
         for i in range(1, len(rows)):
             for k in range(0, count, TILE):
-                a, b = _both_factors(uniform, rows, i * pitch(rows) + first + k, wide)
+                a, b = _both_factors(uniform, rows, i * pitch(rows) + first + k, conjugate)
                 store(out, i * pitch(out) + mean + k, load(room.left, k) * b + a * load(room.right, k))
                 store(out, mean + k, load(out, mean + k) + a * b)
 
@@ -112,6 +111,15 @@ def _have_uniform_taps(taps: Taps, flux: int, count: int) -> bool:
         taps.varying[left] == taps.starts[right] == taps.starts[left] + count
         and taps.varying[right] == taps.starts[right + 1] == taps.starts[right] + count
     )
+
+
+@inlined
+def _are_conjugate(taps: Taps, flux: int) -> bool:
+    first, alike = taps.starts[2 * flux], _have_uniform_taps(taps, flux, 4)
+    for tap in range(first, first + 4 * alike):
+        alike &= taps.offsets[tap] == taps.offsets[tap + 4]
+        alike &= taps.weights[tap] == taps.weights[tap + 4] * (1 if tap < first + 2 else -1)
+    return alike
 
 
 @inlined
@@ -160,7 +168,7 @@ def _fill_window(
         else:
             _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], False)
         return
-    if not moments.size and _have_uniform_taps(factors, flux, 4):
+    if not moments.size and _are_conjugate(factors, flux):
         if len(moments):
             _gaussian_fluxes(factors, flux, rows, points, room, start + span[0], True)
         else:

@@ -11,6 +11,7 @@ from mpido.discretisation.panels import in_panels, multiply_panels, narrow_zeros
 from mpido.discretisation.transform import Rectangle, TransformSolver
 from mpido.kernels.compiling import OPTIONS, Frequent
 from mpido.kernels.pairs import dot_products, monomial_sums, pair_count, pair_indices, quadratic_forms
+from mpido.kernels.speeds import fastest
 from mpido.kernels.thin import multiply, weighted_dots
 
 rows, columns = st.integers(1, 18), st.integers(1, 700)
@@ -54,12 +55,16 @@ def test_sums_over_pairs(m, k, n):
 
 @given(
     st.integers(3, 45),
-    st.integers(3, 140) | st.integers(1, 70).map(lambda quarter: 4 * quarter),
+    st.integers(3, 140)
+    | st.integers(1, 70).map(lambda quarter: 4 * quarter)
+    | st.integers(1, 40).map(lambda eighth: 8 * eighth),
     st.lists(st.booleans(), min_size=4, max_size=4),
     st.tuples(st.booleans(), st.booleans()),
 )
-@example(21, 264, [False] * 4, (False, False))  # both parts fold again, over several tiles
-@example(21, 264, [False] * 4, (False, True))  # and without reflections
+@example(21, 264, [False] * 4, (False, False))  # three folds, over several tiles
+@example(21, 264, [False] * 4, (False, True))
+@example(21, 132, [False] * 4, (False, False))  # two
+@example(21, 132, [False] * 4, (False, True))
 def test_the_transform_solves_poissons_equation_however_its_lines_fold(nx, ny, ends, periodic):
     open_ends = tuple((False, False) if periodic[k] else tuple(ends[2 * k : 2 * k + 2]) for k in (0, 1))
     exact, right = normal(nx, ny), np.zeros((nx, ny))
@@ -74,6 +79,18 @@ def test_the_transform_solves_poissons_equation_however_its_lines_fold(nx, ny, e
     error = found[0] - exact
     assert_allclose(error, 0 if np.any(open_ends) else error[0, 0], atol=1e-8)
     assert np.count_nonzero(framed) == np.count_nonzero(found)
+
+
+@given(st.integers(1, 6), st.integers(1, 5), st.integers(1, 30), st.sampled_from([0.0, 1.0, 2.0]))
+def test_the_greatest_speed_is_of_the_block_alone_and_shows_a_blow_up(rows, lines, count, reach):
+    flows = normal(rows, 2, lines + 2, count + 3)
+    inside, stride = flows[:, :, 1:-1, 2:-1], count + 3
+    sizes = np.abs(inside[:1]) + reach * np.linalg.norm(inside[1:], axis=0) if reach else np.abs(inside)
+    arguments = flows.reshape(rows, -1), (stride + 2, flows[0, 0].size, lines, stride, count), reach
+    flows[..., -1] = flows[:, :, 0] = np.inf
+    assert fastest(*arguments, np.empty((2, count))) == pytest.approx(sizes.sum(axis=1).max())
+    inside[-1, 1, 0, 0] = -np.nan
+    assert np.isnan(fastest(*arguments, np.empty((2, count))))
 
 
 def test_kernels_add_in_the_order_written():
