@@ -1,13 +1,30 @@
 """The type of arrays, and what is done to them in several layers."""
 
 import ctypes
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+T = TypeVar("T")
 KEPT_BYTES = 64e6
+
+
+class LastResult(Generic[T]):
+    """Spares a job while the arrays that decide its result stay the same."""
+
+    _last: tuple[list[bytes], T] | None = None
+
+    def given(self, arrays: Iterable[Array], job: Callable[[], T]) -> T:
+        key = [array.tobytes() for array in arrays]
+        if not self._last or self._last[0] != key:
+            self._last = key, job()
+        return self._last[1]
+
+    def forget(self) -> None:
+        self._last = None
 
 
 def near(angles: Any, centre: float | Array, turn: float = 360) -> Any:

@@ -5,7 +5,7 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from mpido.arrays import Array
+from mpido.arrays import Array, LastResult
 from mpido.assimilation.adequacy import sensor_keys
 from mpido.assimilation.analysis import CycleReadings
 from mpido.assimilation.measures import error_formulas, measure, representation_error
@@ -72,6 +72,7 @@ class ObservationModel(ScheduledReadings):
         names = {name for formula in self.error_formulas.values() for name in formula.names}
         self.error_parameters = tuple(k for k, name in enumerate(dynamics.parameters) if name in names)
         self._last_groups: dict[bool, dict[tuple[int, int], SensorGroup]] = {False: {}, True: {}}
+        self._last_keys = LastResult[Array]()
 
     def readings(self, cycle: int) -> CycleReadings:
         """Return a cycle's readings as an analysis takes them."""
@@ -162,4 +163,7 @@ class ObservationModel(ScheduledReadings):
         rows, columns = self._rows(cycle, portion := self.portion(cycle)), self.schedule.columns
         axes = ("x", "y", "depth") if "depth" in self.dynamics.space.coordinates else ("x", "y")
         variables = [kind[0] for kind in self.schedule.kinds[1]]
-        return portion.whole(sensor_keys(variables, self.codes[rows], (columns[axis][rows] for axis in axes)))
+        codes, places = self.codes[rows], [columns[axis][rows] for axis in axes]
+        return portion.whole(
+            self._last_keys.given([codes, *places], partial(sensor_keys, variables, codes, places))
+        )

@@ -14,14 +14,16 @@ from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
 from mpido import System, run
+from mpido.arrays import LastResult
 from mpido.assimilation.local.evidence import Blocks
 from mpido.assimilation.local.nearby import PlacedReadings
 from mpido.assimilation.local.neighbourhoods import MOST_NEIGHBOURS, ReadingPlaces, lattice, tapered_factor
 from mpido.assimilation.local.observed import Seen
 from mpido.assimilation.local.outliers import find_outliers
+from mpido.assimilation.local.regions import FURTHER
 from mpido.assimilation.local.search import gaspari_cohn
 from mpido.assimilation.local.smoother import LaggedStates
-from mpido.assimilation.local.transform import LOCAL_INFLATIONS, local_transforms
+from mpido.assimilation.local.transform import local_transforms
 from mpido.case.case import Case
 from mpido.errors import InputError
 from mpido.parallel.communicator import SOLO
@@ -168,17 +170,17 @@ def test_a_nodes_transform_is_that_of_its_eigenvectors(seed, size, count, signal
     positions, modes = rng.uniform(-2, 2, (count, 1)), signal * rng.normal(size=(count, size))
     misses, taper = 3 * np.hypot(1, signal) * rng.normal(size=(count, 3)), gaspari_cohn(abs(positions))
     found = local_transforms(
-        np.zeros((1, 1)), ReadingPlaces(positions, np.zeros(1)), modes, misses, 1.0, True
+        ReadingPlaces(positions, np.zeros(1)).around(np.zeros((1, 1))), 1, modes, misses, 1.0, True
     )
     variances, axes = np.linalg.eigh((taper * modes).T @ modes)
-    pulls, tried = axes.T @ (taper * modes).T @ misses, LOCAL_INFLATIONS[:, None]
+    pulls, tried = axes.T @ (taper * modes).T @ misses, FURTHER[:, None]
     fits = (
         tried * pulls[:, 0] ** 2 / (1 + tried * variances)
         - np.log1p(tried * variances)
         - np.log(tried)
         - 1 / tried
     )
-    factor, close = softmax(20 * fits.sum(axis=1)) @ LOCAL_INFLATIONS, 1e-11 * (1 + 100 * signal**2)
+    factor, close = softmax(20 * fits.sum(axis=1)) @ FURTHER, 1e-11 * (1 + 100 * signal**2)
     np.testing.assert_allclose(found.inflations**2, factor, rtol=100 * close)
     kept = 1 / (1 / found.inflations**2 + variances)
     np.testing.assert_allclose(found.shifts[0].T, axes * kept @ pulls, atol=10 * close)
@@ -228,12 +230,16 @@ def test_the_radius_is_the_one_that_suits_the_true_correlations_along_each_axis(
     radius, seen = assimilator_of({"system": system}).analysis.radius, rng.choice(side**2, 300, replace=False)
     widths = radius.first(positions[seen] * 1.0, modes)
     placed = PlacedReadings(
-        radius.entries, positions[seen] * 1.0, Seen(np.zeros((300, 1)), free[:, seen].T), Portion()
+        radius.entries,
+        positions[seen] * 1.0,
+        Seen(np.zeros((300, 1)), free[:, seen].T),
+        Portion(),
+        LastResult(),
     )
     for _ in range(5):
         widths = radius.fitted(radius.later(widths, 0.5), free, placed, rng)
     np.testing.assert_allclose(np.exp(widths.mean), 1.25 * best, rtol=0.2)
-    sharp, spent, _ = radius.within_rank(widths, placed, np.full(300, 0.1))
+    sharp, spent, *_ = radius.within_rank(widths, placed, np.full(300, 0.1))
     assert (sharp.mean < widths.mean - 0.3).all() and 0.1 < spent <= 0.2
 
 

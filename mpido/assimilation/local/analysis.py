@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from mpido.arrays import Array
+from mpido.arrays import Array, LastResult
 from mpido.assimilation.analysis import Analysis, CycleReadings, EarlierState, Evidence, FilterState, Update
 from mpido.assimilation.local import spreads
 from mpido.assimilation.local.entries import Entries
-from mpido.assimilation.local.evidence import Blocks, Conditionals
+from mpido.assimilation.local.evidence import Conditionals
 from mpido.assimilation.local.forecast import within_bounds
 from mpido.assimilation.local.members import Simplex
-from mpido.assimilation.local.nearby import PlacedReadings
+from mpido.assimilation.local.nearby import Nearby, PlacedReadings
 from mpido.assimilation.local.neighbourhoods import tapered_factor
 from mpido.assimilation.local.noise import NumericalNoise
 from mpido.assimilation.local.observed import Seen, errors_given, errors_of_means, gaussian_scores, places_of
@@ -80,7 +79,7 @@ class LocalAnalysis(Analysis):
         self.model, self.dynamics, self.options = model, dynamics, model.filter
         self.space, self.ranks = dynamics.space, dynamics.space.communicator
         self.parameters, self.entries = GlobalParameters(model, self.ranks), Entries(dynamics)
-        self.radius = Radius(self.options, self.entries)
+        self.radius, self._last_nearby = Radius(self.options, self.entries), LastResult[Nearby]()
 
     def forecast_only(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
@@ -117,18 +116,19 @@ class LocalAnalysis(Analysis):
 
         errors = errors_at(before.mean)
         widths = self.radius.fitted(widths, state.fields[state.fixed :], placed, rng)
-        widths, spent, nearby = self.radius.within_rank(widths, placed, errors)
-        nearest, rate = partial(placed.nearest, nearby, np.exp(widths.mean)), self.options.outlier_rate
+        widths, spent, nearby, seen = self.radius.within_rank(widths, placed, errors)
+        judged, rate = nearby.numbers[nearby.is_own], self.options.outlier_rate
         outliers, log_outliers = find_outliers(
-            nearest, innovations, np.hypot(spread, errors), rate, nearby.numbers[nearby.is_own]
+            nearby.nearest, innovations, np.hypot(spread, errors), rate, judged
         )
         outliers[self.ranks.gather(np.flatnonzero(outliers))] = True
         log_outliers = float(self.ranks.sum(np.array([log_outliers]))[0])
         if outliers.all():
             unchanged = self.forecast_only(forecast, 0, CycleReadings(), rng)
             return unchanged._replace(scores=scores, evidence=Evidence(log_outliers, outliers=outliers))
-        numbers, is_own, near, seen = nearby.without(outliers)
-        blocks, mixture = Blocks(near, is_own, self.ranks), self.parameters.mixture(state)
+        if outliers.any():
+            nearby, seen = nearby.without(outliers), seen.only(~outliers[nearby.numbers])
+        numbers, blocks, mixture = nearby.numbers, nearby.blocks, self.parameters.mixture(state)
 
         def errors_nearby(settings: Array) -> Array:
             return (errors_at(settings) if fitted else errors)[numbers]
@@ -146,9 +146,11 @@ class LocalAnalysis(Analysis):
         evidence = self._evidence(first, white, of_state, mixture, before)
 
         after = spreads.taught(before, predict, first)
-        inflation, (nodes, weights) = np.exp(after.mean[INFLATION]), self.entries.nodes(np.exp(widths.mean))
+        inflation, (nodes, weights) = np.exp(after.mean[INFLATION]), nearby.lattice
         modes, misses = (part / errors_nearby(after.mean)[:, None] for part in (seen.modes, seen.misses))
-        transforms = local_transforms(nodes, near, modes, misses, inflation, self.options.process_noise)
+        transforms = local_transforms(
+            nearby.around_nodes(), len(nodes), modes, misses, inflation, self.options.process_noise
+        )
         fields = self.entries.transformed(state.fields, transforms, weights)
         new = Expansion(fields, state.parameters.copy(), state.coefficients.copy(), state.samples)
         left, mixing = self._variance(new), np.eye(1)
@@ -184,7 +186,7 @@ class LocalAnalysis(Analysis):
         seen = Seen(*map(readings.operator.portion.whole, self._seen(state, readings)))
         prior, placed = (
             self._prior(forecast, 0, positions, []).widths,
-            PlacedReadings(self.entries, positions, seen, Portion()),
+            PlacedReadings(self.entries, positions, seen, Portion(), LastResult()),
         )
         widths = self.radius.fitted(prior, state.fields[state.fixed :], placed, generator(0, "radius"))
         factor, rest = tapered_factor(seen.modes, self.entries.scaled(positions, np.exp(widths.mean)))
@@ -206,16 +208,21 @@ class LocalAnalysis(Analysis):
 
     def _variance(self, state: Expansion) -> float:
         free = state.fields[state.fixed :]
-        return float(self.ranks.sum(np.array([np.einsum("ij,ij,j->", free, free, self.space.weights)]))[0])
+        return float(self.ranks.sum(np.array([np.einsum("ij,ij->j", free, free) @ self.space.weights]))[0])
 
     def _seen(self, state: Expansion, readings: CycleReadings) -> Seen:
         """Return what the rows read of this rank's portion of the readings."""
         design, portion = Simplex.of(state), readings.operator.portion
-        parameters = within_bounds(self.model, design.spread @ state.parameters)
 
         def read(sensors: SensorGroup) -> Array:
-            fields = sensors.inputs(state.fields, state.parameters[:, :0])
-            return design.collect @ sensors.read(np.hstack([design.spread @ fields, parameters]))
+            inputs = sensors.inputs(state.fields, state.parameters)
+            if sensors.is_linear:  # a mode then needs no members
+                rows = sensors.read(inputs)
+                rows[1:] -= sensors.read(0 * inputs[:1])
+                return rows
+            members, first = design.spread @ inputs, inputs.shape[1] - state.parameters.shape[1]
+            members[:, first:] = within_bounds(self.model, members[:, first:])
+            return design.collect @ sensors.read(members)
 
         rows = readings.operator.collect(read, len(state.fields))
         if portion.ranks.max(float(not (np.abs(rows) < BLOWN_UP).all())):
@@ -226,10 +233,10 @@ class LocalAnalysis(Analysis):
         """Return the readings, or their superobservations if they have any."""
         portion = readings.operator.portion
         if not (superobs := readings.superobs):
-            return PlacedReadings(self.entries, positions, seen, portion)
+            return PlacedReadings(self.entries, positions, seen, portion, self._last_nearby)
         weights = superobs.weights[:, portion.items]
         means = Seen(*(portion.ranks.sum(weights @ part) for part in seen))
-        return PlacedReadings(self.entries, positions[superobs.heads], means, Portion())
+        return PlacedReadings(self.entries, positions[superobs.heads], means, Portion(), self._last_nearby)
 
     def _prior(self, forecast: FilterState, elapsed: float, positions: Array, fitted: list[int]) -> Learned:
         state, errors = forecast.state, self.parameters.logarithms(forecast.state, fitted)

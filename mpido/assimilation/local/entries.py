@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from mpido.arrays import Array
-from mpido.assimilation.local.neighbourhoods import ReadingPlaces, lattice
+from mpido.assimilation.local.neighbourhoods import ReadingPlaces
 from mpido.assimilation.local.territory import Territory
 from mpido.assimilation.local.transform import Transforms
 from mpido.dynamics.interface import Dynamics
@@ -38,10 +38,6 @@ class Entries:
     def scaled(self, positions: Array, widths: Array, numbers: Array | None = None) -> ReadingPlaces:
         """Return some readings' positions in units of the half-widths."""
         return ReadingPlaces(positions / widths, self.space.periods / widths, numbers)
-
-    def nodes(self, widths: Array) -> tuple[Array, sparse.csr_array]:
-        """Return this rank's nodes, in units of the half-widths, and their weights at each entry."""
-        return lattice(self.places / widths, self.space.periods / widths)
 
     def transformed(self, rows: Array, transforms: Transforms, weights: sparse.csr_array) -> Array:
         out = self.dynamics.copy_of(rows)

@@ -10,9 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.local.matrices import room
 from mpido.assimilation.local.neighbourhoods import NODE_SPACING, ReadingPlaces, distinct_rows, table_of
-from mpido.assimilation.local.regions import predict_blocks
+from mpido.assimilation.local.regions import Room, predict_blocks
 from mpido.mixture.update import Condensed, Observed, condense
 from mpido.parallel.communicator import Communicator
 
@@ -72,11 +71,10 @@ class Blocks:
         table, most = table_of(modes, misses), self.members.shape[1]
         table /= errors[:, None]
         out = np.zeros((len(errors), misses.shape[1] + 1))
-        rooms = room(3, modes.shape[1] + most, table.shape[1] + most)
         for blocks, earlier, taper in self.earlier:
-            rows = room(earlier.shape[1], table.shape[1])
-            predict_blocks(table, self.members[blocks], earlier, taper, rows, rooms, out)
-        out = (out * errors[:, None]).take(self.own, axis=0)
+            room = Room.of(table, earlier.shape[1], modes.shape[1] + most + misses.shape[1], 2)
+            predict_blocks(table, self.members[blocks], earlier, taper, room, out)
+        out, errors = out.take(self.own, axis=0), errors[self.own]
         if self.ranks.max(float(not np.isfinite(out).all())):
             raise np.linalg.LinAlgError("the readings' density is not finite")
-        return Conditionals(out[:, :-1], out[:, -1] ** 2, self.ranks)
+        return Conditionals(out[:, :-1] * errors[:, None], out[:, -1] * errors**2, self.ranks)

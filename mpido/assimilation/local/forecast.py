@@ -47,6 +47,8 @@ def around_first_guess(model: Model, dynamics: Dynamics, free: int, seed: int, t
 
 def within_bounds(model: Model, parameters: Array) -> Array:
     """Return rows of parameters, kept just inside their supports."""
+    if not parameters.size:
+        return parameters
     low, high = Region.of(model.distributions).box[:, :, 0]
     centre = np.clip(parameters.mean(axis=0), low, high)
     return np.clip(parameters, centre + 0.99 * (low - centre), centre + 0.99 * (high - centre))
@@ -102,11 +104,9 @@ class LocalForecast(Forecast):
         members = Batch(combined(dynamics, design.spread, state.fields), parameters)
         end = stepper.stretch(members, time, time + (end - time) / legs if legs > 1 else end)
         # Half of the random forcing joins in before the leg, and half after it.
-        rng, size = (
-            generator(self.seed, f"forcing from {time:.12g}"),
-            np.sqrt((end - time) / (2 * design.free)),
-        )
         if dynamics.is_forced:
+            rng = generator(self.seed, f"forcing from {time:.12g}")
+            size = np.sqrt((end - time) / (2 * design.free))
             members.fields[:] += (
                 size * design.spread[:, state.fixed :] @ dynamics.draw_forcing(design.free, rng)
             )

@@ -1,9 +1,15 @@
-"""Compiled algebra for one region's matrices, which are so small that LAPACK would mostly be getting ready.
+"""Compiled algebra for the regions' symmetric matrices, which are too small for LAPACK to be quick.
 
-A matrix lies in the first rows and columns of an array from `room`, whose other numbers are any finite ones.
+A tile of regions is worked on at once, each in its own lane. So a vector is (entry, lane), and a matrix is
+(entry, lane) too, with its lower triangle row by row.
 """
 
-import math
+from functools import cache
+from math import copysign, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ellipj, ellipkm1
 
 from mpido.arrays import Array
 from mpido.assimilation.local.compiling import compiled
@@ -11,12 +17,32 @@ from mpido.kernels.compiling import inlined
 from mpido.kernels.simd import TILE, aligned_zeros, load, splat, store, whole_tiles
 from mpido.kernels.thin import multiply_tile, pitch
 
-CONVERGED, MOST_STEPS = 1e-12, 60
+ROOT_ERROR, RANGES = 1e-13, 26
 
 
 def room(*shape: int) -> Array:
     """Return zeros whose rows are at least this long, and are whole tiles."""
     return aligned_zeros(*shape[:-1], whole_tiles(shape[-1]))
+
+
+def triangle(size: int) -> Array:
+    """Return room for a tile of matrices."""
+    return room(size * (size + 1) // 2, TILE)
+
+
+@inlined
+def entry(row: int, column: int) -> int:
+    return (row * (row + 1) >> 1) + column
+
+
+@inlined
+def lanes(array: Array, at: int) -> Any:
+    return load(array, at * TILE)
+
+
+@inlined
+def set_lanes(array: Array, at: int, values: Any) -> None:
+    store(array, at * TILE, values)
 
 
 @inlined
@@ -28,117 +54,150 @@ def scale_row(factor: float, source: Array, row: int, columns: int, out: Array, 
 
 @compiled
 def multiply(left: Array, right: Array, columns: int, out: Array) -> None:
-    """Set out = left @ right. `left` is a view of just the matrix."""
+    """Set out = left @ right, for plain matrices. `left` is a view of just its own numbers."""
     for column in range(0, columns, TILE):
         multiply_tile(left, right, column, out, column)
 
 
 @compiled
-def plus_identity(unit: float, factor: float, matrix: Array, size: int, columns: int, out: Array) -> None:
-    """Set out = unit * I + factor * matrix."""
-    for i in range(size):
-        scale_row(factor, matrix, i, columns, out, i)
-    for i in range(size):
-        out[i, i] += unit
+def eliminate(matrix: Array, positive: int, pivots: int, size: int, vectors: Array) -> None:
+    """Take Gauss's steps on the first `pivots` columns, each of which is left as its own step found it.
+
+    The first pivots are `positive` and the rest negative, and only rounding could make one less than 1 in
+    size. It takes two `vectors`.
+    """
+    inverses, ratios = vectors[0], vectors[1]
+    for j in range(pivots):
+        for k in range(j):
+            set_lanes(ratios, k, lanes(matrix, entry(j, k)) * lanes(inverses, k))
+        for i in range(j, size, 2):
+            first, second = entry(i, 0), entry(min(i + 1, size - 1), 0)
+            a, b = lanes(matrix, first + j), lanes(matrix, second + j)
+            for k in range(j):
+                a -= lanes(matrix, first + k) * lanes(ratios, k)
+                b -= lanes(matrix, second + k) * lanes(ratios, k)
+            set_lanes(matrix, first + j, a)
+            set_lanes(matrix, second + j, b)
+        sign = 1.0 if j < positive else -1.0
+        for lane in range(TILE):
+            matrix[entry(j, j), lane] = pivot = sign * max(sign * matrix[entry(j, j), lane], 1.0)
+            inverses[j, lane] = 1 / pivot
 
 
 @compiled
-def whiten(system: Array, size: int, columns: int) -> None:
-    """Turn [A | B] into [U | inv(U.T) @ B], where U.T @ U = A is the identity plus a covariance.
+def apply(matrix: Array, vector: Array, top: int, left: int, out: Array) -> None:
+    """Set out = matrix @ vector from row `left` on, for a vector that is zero above row `top`."""
+    for j in range(left, top):
+        set_lanes(out, j, splat(0.0))
+    for i in range(top, len(vector)):
+        own, row = lanes(vector, i), entry(i, 0)
+        total = lanes(matrix, row + i) * own
+        for j in range(left, top):
+            set_lanes(out, j, lanes(out, j) + lanes(matrix, row + j) * own)
+        for j in range(top, i):
+            total += lanes(matrix, row + j) * lanes(vector, j)
+            set_lanes(out, j, lanes(out, j) + lanes(matrix, row + j) * own)
+        set_lanes(out, i, total)
 
-    What lies below U's diagonal is left over.
+
+@compiled
+def reflect(matrix: Array, normal: Array, top: int, left: int, image: Array) -> None:
+    """Multiply both sides by I - normal @ normal.T, from column `left` on. It is zero above row `top`."""
+    apply(matrix, normal, top, left, image)
+    along = splat(0.0)
+    for i in range(top, len(normal)):
+        along += lanes(normal, i) * lanes(image, i)
+    for i in range(top, len(normal)):
+        a, row = lanes(normal, i), entry(i, 0)
+        b = lanes(image, i) - splat(0.5) * along * a
+        set_lanes(image, i, b)
+        for j in range(left, top):
+            set_lanes(matrix, row + j, lanes(matrix, row + j) - a * lanes(image, j))
+        for j in range(top, i + 1):
+            set_lanes(matrix, row + j, lanes(matrix, row + j) - a * lanes(image, j) - b * lanes(normal, j))
+
+
+@compiled
+def tridiagonalise(matrix: Array, vector: Array, normals: Array, bands: Array, spare: Array) -> None:
+    """Find Householder's `normals`, which make the matrix tridiagonal and leave the vector only one entry.
+
+    Set `bands` to the diagonal, and to that entry and then those beside the diagonal. It spoils the matrix.
     """
+    size = len(vector)
     for k in range(size):
-        root = math.sqrt(max(system[k, k], 1.0))  # only rounding could make it less
-        scale_row(1 / root, system, k, columns, system, k)
-        for column in range(k // TILE * TILE, columns, TILE):
-            above = load(system, k * pitch(system) + column)
-            for i in range(k + 1, min(size, column + TILE)):
-                at = i * pitch(system) + column
-                store(system, at, load(system, at) - splat(system[k, i]) * above)
-        system[k, k] = root
-
-
-@compiled
-def solve(system: Array, size: int, out: Array) -> None:
-    """Set out (column, row) to inv(A) @ B, for a system [A | B] that `whiten` can take, and spoils."""
-    whiten(system, size, size + len(out))
-    for column in range(len(out)):
-        for i in range(size - 1, -1, -1):
-            rest = system[i, size + column]
-            for j in range(size - 1, i, -1):
-                rest -= system[i, j] * out[column, j]
-            out[column, i] = rest / system[i, i]
-
-
-@compiled
-def inverse_root(covariance: Array, factor: float, rooms: Array, out: Array) -> None:
-    """Set out to the symmetric root of factor * inv(I + factor * covariance). It takes four `rooms`.
-
-    It is the coupled iteration of Newton and Schulz, in which y @ z tends to the identity. Each step is
-    scaled to suit the bounds on that product's eigenvalues, which are `least` squared and 1.
-    """
-    size, squares = len(out), 0.0
-    for i in range(size):
-        own = covariance[i, i] ** 2 / 2
-        for j in range(i):
-            own += covariance[i, j] ** 2
-        squares += 2 * own
-    greatest = 1 + factor * math.sqrt(squares)
-    y, z, step, spare, least = rooms[0], rooms[1], rooms[2], rooms[3], 1 / math.sqrt(greatest)
-    plus_identity(1 / greatest, factor / greatest, covariance, size, size, y)
-    for turn in range(MOST_STEPS):
-        scale = math.sqrt(3 / (1 + least + least**2))
-        least = scale * least * (3 - (scale * least) ** 2) / 2
-        if turn:
-            multiply(z[:size, :size], y, size, step)
-            plus_identity(1.5 * scale, -(scale**3) / 2, step, size, size, step)
-            multiply(step[:size, :size], z, size, spare)
-            z, spare = spare, z
-        else:  # z is the identity
-            plus_identity(1.5 * scale, -(scale**3) / 2, y, size, size, step)
-            plus_identity(0.0, 1.0, step, size, size, z)
-        if 1 - least < CONVERGED:
-            break
-        multiply(y[:size, :size], step, size, spare)
-        y, spare = spare, y
-    for i in range(size):
-        for j in range(size):
-            out[i, j] = math.sqrt(factor / greatest) * z[i, j]
-
-
-@compiled
-def tridiagonalise(system: Array, size: int, vectors: Array, diagonal: Array, squares: Array) -> None:
-    """Take [A | b] by Householder's reflections to a tridiagonal matrix, and a b that has one entry.
-
-    Set the `diagonal`, and the `squares` of that entry and then of those beside the diagonal. It spoils the
-    system, and takes two rows of `vectors`.
-    """
-    normal, image = vectors[0], vectors[1]
-    for i in range(size):
-        normal[i] = system[i, size]
-    for k in range(size):
-        square, first = 0.0, k // TILE * TILE
+        normal, square = normals[k], splat(0.0)
         for i in range(k, size):
-            square += normal[i] ** 2
-        if square > 1e-200:
-            length = math.copysign(math.sqrt(square), normal[k])
-            normal[k] += length
-            weight, along = 1 / (length * normal[k]), 0.0
-            for column in range(first, size, TILE):
-                total = splat(0.0)
-                for i in range(k, size):
-                    total += splat(normal[i]) * load(system, i * pitch(system) + column)
-                store(image, column, splat(weight) * total)
-            for i in range(k, size):
-                along += normal[i] * image[i]
-            for column in range(first, size, TILE):
-                store(image, column, load(image, column) - splat(along * weight / 2) * load(normal, column))
-            for column in range(first, size, TILE):
-                a, b = load(normal, column), load(image, column)
-                for i in range(k, size):
-                    at = i * pitch(system) + column
-                    store(system, at, load(system, at) - splat(image[i]) * a - splat(normal[i]) * b)
-        diagonal[k], squares[k], normal[k] = system[k, k], square, 0.0
-        for i in range(k + 1, size):
-            normal[i] = system[k, i]
+            x = lanes(matrix, entry(i, k - 1)) if k else lanes(vector, i)
+            set_lanes(normal, i, x)
+            square += x * x
+        set_lanes(spare, 0, square)
+        for lane in range(TILE):
+            length = copysign(sqrt(spare[0, lane]), normal[k, lane])
+            bands[1, k, lane], normal[k, lane] = -length, normal[k, lane] + length
+            spare[0, lane] = 1 / sqrt(length * normal[k, lane]) if spare[0, lane] > 1e-200 else 0.0
+        for i in range(k, size):
+            set_lanes(normal, i, lanes(normal, i) * lanes(spare, 0))
+        reflect(matrix, normal, k, k, spare)
+        set_lanes(bands[0], k, lanes(matrix, entry(k, k)))
+
+
+class Poles(NamedTuple):
+    """1 / sqrt(x) is the sum of weights / (shifts + x), in row r for x from 1 to 4 ** (r + 1)."""
+
+    counts: Array
+    shifts: Array
+    weights: Array
+
+
+@cache
+def poles() -> Poles:
+    """They are Zolotarev's: a midpoint rule in elliptic functions (Hale, Higham and Trefethen 2008)."""
+    ends = 4.0 ** np.arange(1, RANGES + 1)
+    halves = np.ceil(np.log(4 / ROOT_ERROR) * np.log(16 * ends) / (2 * np.pi) ** 2).astype(int)
+    out = Poles(2 * halves, *np.zeros((2, RANGES, 2 * halves[-1])))
+    for row, (end, half) in enumerate(zip(ends, halves, strict=True)):
+        step = ellipkm1(1 / end) / (2 * half)
+        sn, cn, dn, _ = ellipj(step * (np.arange(half) + 0.5), 1 - 1 / end)
+        shifts, weights = (sn / cn) ** 2, 2 / np.pi * step * dn / cn**2
+        # The other half follow by symmetry, with less rounding.
+        out.shifts[row, : 2 * half] = np.r_[shifts, end / shifts]
+        out.weights[row, : 2 * half] = np.r_[weights, weights * np.sqrt(end) / shifts]
+    return out
+
+
+@compiled
+def inverse_root(bands: Array, factors: Array, poles: Poles, vectors: Array, out: Array) -> None:
+    """Set out to the root of factor * inv(I + factor * T), for the `bands` of T and each lane's factor.
+
+    It is a sum of inverses of tridiagonal matrices, in which each row is a multiple of the one above. It
+    takes three `vectors`.
+    """
+    (diagonal, beside), size, greatest, row = (bands[0], bands[1]), bands.shape[1], 0.0, 0
+    for k in range(size):
+        for lane in range(TILE):  # Gershgorin's bound
+            others = abs(beside[k, lane]) * (k > 0) + (abs(beside[k + 1, lane]) if k + 1 < size else 0.0)
+            greatest = max(greatest, 1 + factors[lane] * (diagonal[k, lane] + others))
+    while row + 1 < RANGES and greatest > 4.0 ** (row + 1):
+        row += 1
+    for at in range(entry(size, 0)):
+        set_lanes(out, at, splat(0.0))
+    inverses, ratios, inverse = vectors[0], vectors[1], vectors[2]
+    for pole in range(poles.counts[row]):
+        least = 1 + poles.shifts[row, pole]
+        for k in range(size - 1, -1, -1):
+            for lane in range(TILE):
+                below = beside[k + 1, lane] * ratios[k + 1, lane] if k + 1 < size else 0.0
+                inverses[k, lane] = 1 / (least + factors[lane] * max(diagonal[k, lane] + below, 0.0))
+                ratios[k, lane] = -factors[lane] * beside[k, lane] * inverses[k, lane]
+        for lane in range(TILE):
+            inverse[0, lane] = poles.weights[row, pole] * sqrt(factors[lane])
+        weight, corner = lanes(inverse, 0), splat(0.0)
+        for i in range(size):
+            ratio = lanes(ratios, i)
+            for j in range(i):
+                own = ratio * lanes(inverse, j)
+                set_lanes(inverse, j, own)
+                set_lanes(out, entry(i, j), lanes(out, entry(i, j)) + own)
+            corner = weight * lanes(inverses, i) + ratio * ratio * corner
+            set_lanes(inverse, i, corner)
+            set_lanes(out, entry(i, i), lanes(out, entry(i, i)) + corner)

@@ -5,7 +5,7 @@ ones, and their coefficients are taken as Gaussian. The cost is linear in the ra
 """
 
 from abc import ABC, abstractmethod
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Design(ABC):
 
     @classmethod
     def of(cls, state: Expansion) -> "Design":
-        return cls(state.fixed, len(state.fields) - state.fixed)
+        return _design(cls, state.fixed, len(state.fields) - state.fixed)
 
     @property
     @abstractmethod
@@ -44,7 +44,7 @@ class Simplex(Design):
     parameter moved, so that its mode holds nothing of the other members' curvature.
     """
 
-    @property
+    @cached_property
     def spread(self) -> Array:
         out = np.zeros((self.fixed + self.free,) * 2)
         out[:, 0] = 1
@@ -52,7 +52,7 @@ class Simplex(Design):
         out[self.free + 1 :] = out[0] + np.eye(len(out))[1 : self.fixed]
         return out
 
-    @property
+    @cached_property
     def collect(self) -> Array:
         return np.linalg.inv(self.spread)
 
@@ -63,12 +63,12 @@ class CentralDifferences(Design):
     For a quadratic rate, the mean gains the modes' products and each mode follows the tangent at the mean.
     """
 
-    @property
+    @cached_property
     def spread(self) -> Array:
         unit = np.eye(self.fixed + self.free)
         return unit[0] + np.vstack([0 * unit[0], unit[1:], -unit[1:]])
 
-    @property
+    @cached_property
     def collect(self) -> Array:
         rank = self.fixed + self.free - 1
         halves = np.eye(rank) / 2
@@ -77,6 +77,10 @@ class CentralDifferences(Design):
 
 
 @cache
+def _design(kind: type[Design], fixed: int, free: int) -> Design:
+    return kind(fixed, free)
+
+
 def _cosines(modes: int) -> Array:
     """Return coefficients (mode, member) of one member more, with zero mean and unit sample covariance."""
     angles = np.pi / (modes + 1) * np.outer(np.arange(1, modes + 1), np.arange(modes + 1) + 0.5)

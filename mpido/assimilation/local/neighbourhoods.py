@@ -11,7 +11,6 @@ from scipy import sparse
 
 from mpido.arrays import Array
 from mpido.assimilation.local.matrices import room
-from mpido.assimilation.local.regions import fill_information
 from mpido.assimilation.local.search import (
     Cells,
     along_three_axes,
@@ -19,6 +18,7 @@ from mpido.assimilation.local.search import (
     gaspari_cohn,
     measure_neighbours,
 )
+from mpido.kernels.simd import whole_tiles
 
 NODE_SPACING = 0.5
 MOST_NEIGHBOURS, TIE_BREAK = 1000, 1e-6
@@ -33,12 +33,6 @@ class Neighbours(NamedTuple):
     readings: Array  # (place, neighbour)
     offsets: Array  # (place, neighbour, axis)
     taper: Array  # (place, neighbour)
-
-    def information(self, table: Array, modes: int) -> Array:
-        """Return (place, mode, column): the tapered products of a `table_of`'s modes with its columns."""
-        out = room(len(self.readings), modes, table.shape[1])
-        fill_information(table, self.readings, self.taper, room(self.taper.shape[1], table.shape[1]), out)
-        return out
 
 
 def table_of(modes: Array, misses: Array) -> Array:
@@ -101,7 +95,7 @@ class ReadingPlaces:
     def around(self, places: Array) -> Iterator[Neighbours]:
         """Yield the readings within reach of a few places at a time."""
         places, sizes = self.wrapped(places), self.counts(places)
-        for first in range(0, len(places), at_once := max(PAIRS_AT_ONCE // sizes.max(initial=1), 1)):
+        for first in range(0, len(places), at_once := whole_tiles(PAIRS_AT_ONCE // sizes.max(initial=1))):
             own = slice(first, min(first + at_once, len(places)))
             found, counts = self._search(places[own], sizes[own].max())
             if (is_crowded := counts > MOST_NEIGHBOURS).any():

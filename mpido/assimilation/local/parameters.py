@@ -52,6 +52,8 @@ class GlobalParameters:
 
     def logarithms(self, state: Expansion, numbers: list[int]) -> Tuning:
         """Return the means and the variances of some parameters' logarithms."""
+        if not numbers:
+            return Tuning(np.zeros(0), np.zeros((0, 0)))
         logs = np.log(np.maximum(self.ranks.gather(state.parameter_samples())[numbers], 1e-300))
         return Tuning(logs.mean(axis=1), np.diag(logs.var(axis=1)))
 
@@ -97,12 +99,17 @@ def log_density(prior: Mixture, seen: Conditionals, doubt: float) -> float:
     So is a common factor on all the misses, whose logarithm has the standard deviation `doubt`. That gives
     Student's distribution, under which a poor first guess at the settings costs little.
     """
-    prediction = PredictedReadings(prior, told := seen.condensed())
-    logs = prediction.log_joint(NO_NOISE)[0]
-    if doubt > 1e-4:
+    white = seen.white[:, 0]
+    own = np.array([np.log(seen.variances).sum(), white @ white, len(white)])
+    volume, squares, count = seen.ranks.sum(own)
+    logs = -np.array([squares + count * np.log(2 * np.pi)]) / 2
+    if prior.means.size:
+        prediction = PredictedReadings(prior, told := seen.condensed())
+        logs = prediction.log_joint(NO_NOISE)[0]
         squares = np.vecdot(prediction.white_errors, prediction.white_errors) + told.squares
-        logs += log_student_factor(squares, told.size, doubt)
-    return float(np.logaddexp.reduce(logs) - seen.ranks.sum(np.log(seen.variances).sum(keepdims=True))[0] / 2)
+    if doubt > 1e-4:
+        logs += log_student_factor(squares, count, doubt)
+    return float(np.logaddexp.reduce(logs) - volume / 2)
 
 
 def log_student_factor(squares: Array, count: int, doubt: float) -> Array:

@@ -12,7 +12,9 @@ from mpido.arrays import Array
 from mpido.assimilation.local.entries import Entries
 from mpido.assimilation.local.nearby import Nearby, PlacedReadings
 from mpido.assimilation.local.neighbourhoods import ReadingPlaces
+from mpido.assimilation.local.observed import Seen
 from mpido.assimilation.local.regions import add_taper_misfit
+from mpido.assimilation.local.transform import local_transforms
 from mpido.assimilation.local.tuning import Tuning
 from mpido.models.method import FilterSettings
 
@@ -20,7 +22,10 @@ from mpido.models.method import FilterSettings
 LONGER = 1.25
 # Of the half-widths' logarithms: at first, together and each by itself; and their drift in a turnover.
 WIDTH_DOUBT, SHAPE_DOUBT, DRIFT = 1.0, 0.2, 0.15
-MOST_SPENT, REGIONS, SHORTENINGS = 0.2, 16, 12  # a share of the modes, on average over so many regions
+KNOWN_WELL = (
+    0.2  # they are fitted again once they may have drifted so far: the error changes little within it
+)
+MOST_SPENT, SHORTENINGS = 0.2, 12  # a share of the modes, on average over some regions
 NARROWEST, WIDEST = 1e-7, 10.0  # times the domain's extent
 PAIRS, FEWEST_ENTRIES, MOST_ENTRIES = 8000, 50, 20_000  # of an entry and a reading, that are tried in a cycle
 
@@ -62,18 +67,20 @@ class Radius:
 
     def fitted(self, prior: Tuning, free: Array, placed: PlacedReadings, rng: np.random.Generator) -> Tuning:
         """Return the half-widths for free modes (mode, place in a row), given what they read."""
+        if (prior.deviations < KNOWN_WELL).all():
+            return prior
         entries, lots = self.entries, (self.entries.lots + rng.uniform()) % 1
         tried = np.flatnonzero(lots < MOST_ENTRIES / entries.count)
 
         def score(logs: Array) -> tuple[Array, Array]:
-            nearby = placed.nearby(widths := np.exp(logs) / LONGER)
-            readings, places, seen = nearby.places, entries.places[tried] / widths, _unit(nearby.seen.modes)
+            nearby, seen = placed.nearby(widths := np.exp(logs) / LONGER)
+            readings, places = nearby.places, entries.places[tried] / widths
             counts = readings.counts(places)
             pairs, reached = entries.ranks.sum(np.array([counts.sum(), np.count_nonzero(counts)], float))
             share = max(PAIRS / max(pairs, 1), FEWEST_ENTRIES / max(reached, 1))
             chosen = (counts > 0) & (lots[tried] < share * min(MOST_ENTRIES / entries.count, 1))
             own = _unit(free[:, entries.columns[tried[chosen]]].T)
-            sums = entries.ranks.sum(_misfit(readings, places[chosen], own, seen))
+            sums = entries.ranks.sum(_misfit(readings, places[chosen], own, _unit(seen.modes)))
             slope, curvature, scatter = sums[0], sums[1 : 1 + len(logs)], sums[1 + len(logs) :]
             if not scatter.trace() > 0:
                 return 0 * slope, 0 * curvature
@@ -85,7 +92,7 @@ class Radius:
 
     def within_rank(
         self, tuning: Tuning, placed: PlacedReadings, errors: Array
-    ) -> tuple[Tuning, float, Nearby]:
+    ) -> tuple[Tuning, float, Nearby, Seen]:
         """Shorten the half-widths until a region's readings spend few of the modes.
 
         Otherwise the spread would vanish, with the errors that the modes cannot hold still there. Return that
@@ -93,19 +100,17 @@ class Radius:
         """
         logs, modes = tuning.mean, placed.seen.modes.shape[1]
         for turns_left in range(SHORTENINGS, -1, -1):
-            nearby, spent = placed.nearby(np.exp(logs)), np.zeros(2)
-            is_tried = nearby.is_own & (nearby.numbers % (1 + len(errors) // REGIONS) == 0)
-            for near in nearby.places.around(nearby.places.positions[is_tried]):
-                sizes = np.sqrt(near.taper) / errors[nearby.numbers[near.readings]]
-                seen = nearby.seen.modes[near.readings] * sizes[:, :, None]
-                left = np.linalg.inv(np.eye(modes) + seen.mT @ seen)
-                spent += len(left) - left.trace(axis1=1, axis2=2).sum() / modes, len(left)
-            share = float(np.divide(*self.entries.ranks.sum(spent)))
+            nearby, seen = placed.nearby(np.exp(logs))
+            regions, white = nearby.sampled_regions, seen.modes / errors[nearby.numbers, None]
+            count = sum(len(near.taper) for near in regions)
+            left = local_transforms(regions, count, white, white[:, :1], 1.0, False).roots
+            kept, whole = self.entries.ranks.sum(np.array([np.square(left).sum(), count * modes]))
+            share = float(1 - kept / whole)
             if share <= MOST_SPENT or not (turns_left and self.is_learned.any()):
                 break
             logs = logs - (np.log(share / MOST_SPENT) + 0.05) * self.is_learned / self.is_learned.sum()
             logs = np.maximum(logs, self.limits[0])
-        return tuning._replace(mean=logs), share, nearby
+        return tuning._replace(mean=logs), share, nearby, seen
 
     def by_name(self, tuning: Tuning) -> Mapping[str, tuple[float, float]]:
         return tuning.by_name([f"radius.{axis}" for axis in self.axes] if len(self.axes) > 1 else ["radius"])

@@ -1,112 +1,185 @@
-"""The local analysis's compiled loops over its regions. Each is handed its room, from `matrices.room`."""
+"""The local analysis's compiled loops over its regions. They allocate nothing, and are handed their room."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from mpido.arrays import Array
 from mpido.assimilation.local.compiling import compiled
 from mpido.assimilation.local.matrices import (
+    Poles,
+    apply,
+    eliminate,
+    entry,
     inverse_root,
     multiply,
-    plus_identity,
+    reflect,
+    room,
     scale_row,
-    solve,
+    triangle,
     tridiagonalise,
-    whiten,
 )
 from mpido.assimilation.local.search import taper_at
+from mpido.kernels.simd import TILE
+
+FURTHER = np.geomspace(1, 30, 25)  # the factors on a region's variance that are tried
+# Their prior is the inverse chi-squared of the finite-size filter (Bocquet 2011). This is for one mode.
+LOG_PRIOR = -np.log(FURTHER) - 1 / FURTHER
+SHARPNESS = 20  # a plain maximum would let rounding choose among them
+
+
+class Room(NamedTuple):
+    """For a tile of regions."""
+
+    rows: Array  # (neighbour, column) of one region's
+    information: Array  # (mode, column) of one region's
+    matrix: Array
+    vectors: Array  # (vector, entry, lane)
+
+    @classmethod
+    def of(cls, table: Array, neighbours: int, size: int, vectors: int) -> "Room":
+        """The matrices and the vectors are of this `size`."""
+        plain = room(neighbours + size, table.shape[1])
+        return cls(plain[:neighbours], plain[neighbours:], triangle(size), room(vectors, size, TILE))
 
 
 @compiled
-def _information(table: Array, readings: Array, taper: Array, size: int, rows: Array, out: Array) -> None:
-    """Set out = [modes.T @ modes | modes.T @ misses], tapered, from some rows [modes | misses] of a table."""
+def _inform(table: Array, readings: Array, taper: Array, size: int, own: Room, lane: int) -> None:
+    """Set the information [modes.T @ modes | modes.T @ misses], tapered, from a table's [modes | misses].
+
+    Its first part also goes into a lane of the matrix.
+    """
     count = 0
     for j in range(len(readings)):
         if taper[j] > 0:
-            scale_row(math.sqrt(taper[j]), table, readings[j], table.shape[1], rows, count)
+            scale_row(math.sqrt(taper[j]), table, readings[j], table.shape[1], own.rows, count)
             count += 1
-    multiply(rows[:count, :size].T, rows, table.shape[1], out)
-
-
-@compiled
-def fill_information(table: Array, readings: Array, taper: Array, rows: Array, out: Array) -> None:
-    """Set each place's `_information`."""
-    for place in range(len(out)):
-        _information(table, readings[place], taper[place], out.shape[1], rows, out[place])
+    multiply(own.rows[:count, :size].T, own.rows, table.shape[1], own.information)
+    for i in range(size):
+        for j in range(i + 1):
+            own.matrix[np.uint64(entry(i, j)), lane] = own.information[i, j]
 
 
 @compiled
 def predict_blocks(
-    table: Array, members: Array, readings: Array, taper: Array, rows: Array, rooms: Array, out: Array
+    table: Array, members: Array, readings: Array, taper: Array, own: Room, out: Array
 ) -> None:
-    """Set out (reading, [misses | deviation]) for each block's members, given its tapered readings.
+    """Set out (reading, [misses | variance]) for each block's members, given its tapered readings.
 
-    A member of -1 is none. Each of the three `rooms` has a row for each mode and each member.
+    A member of -1 is none. The matrix has rows for the modes, the members and the misses:
+
+        I + information
+        members' modes     -I
+        pulls              misses
+
+    Eliminating leaves each member's misses, and the negative of its variance, given all before it.
     """
-    (system, given, block), width = (rooms[0], rooms[1], rooms[2]), out.shape[1] - 1
-    size = len(system) - members.shape[1]
-    for number in range(len(members)):
-        own, count = members[number], 0
-        _information(table, readings[number], taper[number], size, rows, system)
-        while count < len(own) and own[count] >= 0:
+    matrix, most, width = own.matrix, members.shape[1], out.shape[1] - 1
+    size = own.vectors.shape[1] - most - width
+    for first in range(0, len(members), TILE):
+        count = 0
+        for block in range(first, min(first + TILE, len(members))):
+            while count < most and members[block, count] >= 0:
+                count += 1
+        for lane in range(TILE):
+            block = min(first + lane, len(members) - 1)
+            _inform(table, readings[block], taper[block], size, own, lane)
             for k in range(size):
-                system[k, size + width + count] = table[own[count], k]
-            count += 1
-        for k in range(size):
-            system[k, k] += 1
-        whiten(system, size, size + width + count)
-        for k in range(size):  # the members' modes, and then the pulls, as the earlier readings leave them
-            for j in range(count):
-                given[k, j] = system[k, size + width + j]
-            for j in range(width):
-                given[k, count + j] = system[k, size + j]
-        multiply(given[:size, :count].T, given, count + width, block)
-        for i in range(count):
-            block[i, i] += 1
-            for j in range(width):
-                block[i, count + j] = table[own[i], size + j] - block[i, count + j]
-        whiten(block, count, count + width)
-        for i in range(count):
-            out[own[i], width] = block[i, i]
-            for j in range(width):
-                out[own[i], j] = block[i, i] * block[i, count + j]
+                matrix[entry(k, k), lane] += 1
+                for j in range(width):
+                    matrix[entry(size + count + j, k), lane] = own.information[k, size + j]
+            for i in range(count):
+                member, is_any = max(members[block, i], 0), members[block, i] >= 0
+                for k in range(size):
+                    matrix[np.uint64(entry(size + i, k)), lane] = is_any * table[member, k]
+                for j in range(i + 1):
+                    matrix[entry(size + i, size + j), lane] = -1.0 * (i == j)
+                for j in range(width):
+                    matrix[entry(size + count + j, size + i), lane] = table[member, size + j]
+        eliminate(matrix, size, size + count, size + count + width, own.vectors)
+        for lane in range(min(TILE, len(members) - first)):
+            for i in range(count):
+                member = members[first + lane, i]
+                if member >= 0:
+                    out[member, width] = -matrix[entry(size + i, size + i), lane]
+                    for j in range(width):
+                        out[member, j] = matrix[entry(size + count + j, size + i), lane]
 
 
 @compiled
-def fill_fits(information: Array, factors: Array, system: Array, vectors: Array, out: Array) -> None:
-    """Set out (place, factor) to twice the readings' log likelihood, if a factor multiplies the variance.
+def _further(diagonal: Array, beside: Array, factor: float, vectors: Array) -> float:
+    """Return a region's likeliest further factor on the variance, given that so few modes estimate it.
 
-    That is factor * b @ inv(I + factor * A) @ b - log det(I + factor * A), for the information [A | b]. In
-    tridiagonal form, one continued fraction gives both terms. It takes six rows of `vectors`.
+    For the information [A | b] and a whole factor f, twice the readings' log likelihood is
+    f * b @ inv(I + f * A) @ b - log det(I + f * A). In tridiagonal form, one continued fraction gives both
+    terms. It takes three plain `vectors`.
     """
-    size, diagonal, squares = information.shape[1], vectors[2], vectors[3]
-    fractions, products = vectors[4], vectors[5]
-    for place in range(len(out)):
-        plus_identity(0.0, 1.0, information[place], size, size + 1, system)
-        tridiagonalise(system, size, vectors, diagonal, squares)
-        own, fits = factors[place], out[place]
-        for j in range(len(own)):
-            fractions[j], products[j], fits[j] = 0.0, 1.0, 0.0
-        for k in range(size - 1, -1, -1):
-            for j in range(len(own)):
-                pivot = max(1 + own[j] * (diagonal[k] - fractions[j]), 1.0)
-                fractions[j], products[j] = own[j] * squares[k] / pivot, products[j] * pivot
-            if k == 0 or products[len(own) - 1] > 1e200:  # the last factor is the greatest
-                for j in range(len(own)):
-                    fits[j], products[j] = fits[j] - math.log(products[j]), 1.0
-        for j in range(len(own)):
-            fits[j] += fractions[j]
+    fractions, products, fits, count = vectors[0], vectors[1], vectors[2], vectors.shape[1]
+    for j in range(count):
+        fractions[j], products[j], fits[j] = 0.0, 1.0, len(diagonal) * LOG_PRIOR[j]
+    for k in range(len(diagonal) - 1, -1, -1):
+        own, square = diagonal[k], beside[k] ** 2
+        for j in range(count):
+            pivot = max(1 + factor * FURTHER[j] * (own - fractions[j]), 1.0)
+            fractions[j], products[j] = factor * FURTHER[j] * square / pivot, products[j] * pivot
+        if k == 0 or products[count - 1] > 1e200:  # the last factor is the greatest
+            for j in range(count):
+                fits[j], products[j] = fits[j] - math.log(products[j]), 1.0
+    best, total, mean = -1e300, 0.0, 0.0
+    for j in range(count):
+        best = max(best, fits[j] + fractions[j])
+    for j in range(count):
+        log_weight = SHARPNESS * (fits[j] + fractions[j] - best)
+        if log_weight > -40:
+            weight = math.exp(log_weight)
+            total, mean = total + weight, mean + weight * FURTHER[j]
+    return mean / total
 
 
 @compiled
-def fill_transforms(information: Array, factors: Array, rooms: Array, shifts: Array, roots: Array) -> None:
-    """Set each place's shifts and root, for modes whose variance its factor multiplies."""
-    size = information.shape[1]
-    for place in range(len(information)):
-        plus_identity(1.0, factors[place], information[place], size, size + shifts.shape[1], rooms[0])
-        solve(rooms[0], size, shifts[place])
-        inverse_root(information[place], factors[place], rooms, roots[place])
+def fill_transforms(
+    table: Array,
+    readings: Array,
+    taper: Array,
+    poles: Poles,
+    own: Room,
+    tries: Array,
+    factors: Array,
+    out: Array,
+) -> None:
+    """Set out (place, [shift | root], mode), for modes whose variance each place's factor multiplies.
+
+    Given room for `tries`, the factors are first raised further. The room's vectors are six, and one for each
+    row of a place's result.
+    """
+    matrix, size, width = own.matrix, out.shape[2], out.shape[1] - out.shape[2]
+    bands, spare, whole = own.vectors[:2], own.vectors[2:5], own.vectors[5, 0]
+    pulls, normals = own.vectors[6 : 6 + width], own.vectors[6 + width :]
+    for first in range(0, len(out), TILE):
+        for lane in range(TILE):
+            place = min(first + lane, len(out) - 1)
+            _inform(table, readings[place], taper[place], size, own, lane)
+            whole[lane] = factors[place]
+            for j in range(width):
+                for k in range(size):
+                    pulls[j, k, lane] = own.information[k, size + j]
+        tridiagonalise(matrix, pulls[0], normals, bands, spare[0])
+        for lane in range(TILE if len(tries) else 0):
+            whole[lane] *= _further(bands[0, :, lane], bands[1, :, lane], whole[lane], tries)
+        inverse_root(bands, whole, poles, spare, matrix)
+        for k in range(size - 1, -1, -1):
+            reflect(matrix, normals[k], k, 0, spare[0])
+        for j in range(width):
+            apply(matrix, pulls[j], 0, 0, spare[0])
+            apply(matrix, spare[0], 0, 0, pulls[j])
+        for lane in range(min(TILE, len(out) - first)):
+            factors[first + lane], found = whole[lane], out[first + lane]
+            for i in range(size):
+                for j in range(width):
+                    found[j, i] = pulls[j, i, lane]
+                for j in range(i + 1):
+                    found[width + i, j] = found[width + j, i] = matrix[np.uint64(entry(i, j)), lane]
 
 
 @compiled

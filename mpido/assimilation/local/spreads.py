@@ -51,7 +51,7 @@ def taught(prior: Tuning, predict: Callable[[Array], Conditionals], seen: Condit
         white, deviations = now.unexplained, np.sqrt(now.variances)
         of_misses, of_variances = np.zeros((2, len(settings), len(white)))
         # The rate bears only on later cycles, and is learned through its tie to the inflation.
-        for row in np.setdiff1d(np.flatnonzero(prior.deviations), RATE):
+        for row in sorted({*np.flatnonzero(prior.deviations)} - {RATE}):
             nudged = predict(settings + NUDGE * (np.arange(len(settings)) == row))
             of_misses[row] = (nudged.unexplained * np.sqrt(nudged.variances) / deviations - white) / NUDGE
             of_variances[row] = np.log(nudged.variances / now.variances) / NUDGE

@@ -107,14 +107,12 @@ class Solver:
     ) -> Array:
         """The ranks share the rows out. The user's solver never sees one that has blown up."""
         assert self.system.step
-        rows = states.reshape(len(states), -1).T
-        mine = ranks.share(len(rows))
-        out, values = np.full_like(rows[mine], np.nan), np.tile(parameters, (states.shape[1], 1))[mine]
-        if (sound := np.isfinite(rows[mine]).all(axis=1)).any():
+        mine = ranks.share(math.prod(states.shape[1:]))
+        out = np.array(states.reshape(len(states), -1).T[mine], order="C")
+        if (sound := np.isfinite(out).all(axis=1)).any():
+            values = np.tile(parameters, (states.shape[1], 1))[mine][sound]
             with np.errstate(all="ignore"):
-                out[sound] = self.system.step(
-                    rows[mine][sound].copy(), self.columns(values[sound]), start, end
-                )
-        return ranks.gather(np.ascontiguousarray(np.where(np.isfinite(out), out, np.nan).T)).reshape(
-            states.shape
-        )
+                out[sound] = self.system.step(out[sound], self.columns(values), start, end)
+        out[~sound] = np.nan
+        np.copyto(out, np.nan, where=np.isinf(out))
+        return ranks.gather(out.T).reshape(states.shape)
