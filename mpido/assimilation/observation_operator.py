@@ -1,5 +1,6 @@
 """The observation operator: from a state to what the sensors would read of it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -64,7 +65,7 @@ class Probe:
 
     def sample(self, rows: Array) -> Array:
         """Return (row, field and sensor and point)."""
-        return self._delivered(self.matrix @ rows[:, self.entries].T).T
+        return self._delivered(self.matrix @ rows.T[self.entries]).T
 
     def _delivered(self, found: Array) -> Array:
         """Take what this rank has found (field and point, column) to the ranks that asked for it."""
@@ -115,7 +116,7 @@ class SensorGroup:
 
     def read(self, inputs: Array) -> Array:
         """Return (state, reading) for the inputs of some whole states."""
-        fields, parameters = np.split(inputs, [np.prod(self.shape)], axis=1)
+        fields, parameters = inputs[:, : math.prod(self.shape)], inputs[:, math.prod(self.shape) :]
         fields = fields.reshape(len(inputs), *self.shape).swapaxes(0, 1)
         values = self.known | dict(zip(self.fields, fields, strict=True))
         values |= dict(zip(self.dynamics.parameters, parameters.T[:, :, None, None], strict=True))

@@ -15,7 +15,8 @@ from mpi4py import MPI
 from mpido import System
 from mpido.assimilation import mixture_analysis, observation_model
 from mpido.assimilation.filter import Assimilator
-from mpido.assimilation.local import evidence, neighbourhoods
+from mpido.assimilation.local import neighbourhoods
+from mpido.assimilation.local.evidence import Blocks
 from mpido.assimilation.schedule import plan_schedule
 from mpido.case.case import Case
 from mpido.discretisation import grid
@@ -33,7 +34,7 @@ STEPS = [  # where each is, and how many readings or samples it is given
     (mixture_analysis, "score", lambda prior, observed, level: len(observed.innovations)),
     (mixture, "_draw", lambda _, ends, rng: ends[-1] * (ends[-1] > 1000)),  # fewer are not shared out
     (neighbourhoods.Cells, "of", lambda positions, periods: len(positions)),
-    (evidence, "table_of", lambda modes, misses: len(modes)),
+    (Blocks, "conditionals", lambda blocks, table, errors, _: len(errors)),
 ]
 
 
@@ -71,9 +72,9 @@ def cases(table):
     yield flow(ALONE | LOCAL | PERIODIC | {"filter.radius": 0.3}, table), ()
     yield (
         flow(ALONE | LOCAL, table.assign(error=0.5, x=8 + table["x"] / 4)),
-        ("interpolation", "of", "table_of"),
+        ("interpolation", "of", "conditionals"),
     )
-    yield flow(LOCAL, table), ("of", "table_of")
+    yield flow(LOCAL, table), ("of", "conditionals")
     yield ring(table), ()
 
 

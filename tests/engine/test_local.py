@@ -20,7 +20,7 @@ from mpido.assimilation.local.nearby import PlacedReadings
 from mpido.assimilation.local.neighbourhoods import MOST_NEIGHBOURS, ReadingPlaces, lattice, tapered_factor
 from mpido.assimilation.local.observed import Seen
 from mpido.assimilation.local.outliers import find_outliers
-from mpido.assimilation.local.regions import FURTHER
+from mpido.assimilation.local.regions import FURTHER, Table
 from mpido.assimilation.local.search import gaspari_cohn
 from mpido.assimilation.local.smoother import LaggedStates
 from mpido.assimilation.local.transform import local_transforms
@@ -131,7 +131,11 @@ def test_the_evidence_is_a_proper_density(seed, axes, period):
     rng, count = np.random.default_rng(seed), 60
     places = ReadingPlaces(rng.uniform(0, 9 / axes, (count, axes)), np.full(axes, period / axes))
     modes, errors = rng.normal(size=(count, 5)), rng.uniform(0.2, 2, count)
-    jacobian = Blocks(places, np.ones(count, bool), SOLO).conditionals(modes, np.eye(count), errors).misses
+    jacobian = (
+        Blocks(places, np.ones(count, bool), SOLO)
+        .conditionals(Table.of(modes, np.eye(count), errors), errors)
+        .misses
+    )
     np.testing.assert_allclose(jacobian.diagonal(), 1)
     assert np.abs(jacobian - np.eye(count)).max() > 0.1
     assert not np.linalg.matrix_power(np.abs(jacobian - np.eye(count)) > 1e-12, count).any()
@@ -170,7 +174,11 @@ def test_a_nodes_transform_is_that_of_its_eigenvectors(seed, size, count, signal
     positions, modes = rng.uniform(-2, 2, (count, 1)), signal * rng.normal(size=(count, size))
     misses, taper = 3 * np.hypot(1, signal) * rng.normal(size=(count, 3)), gaspari_cohn(abs(positions))
     found = local_transforms(
-        ReadingPlaces(positions, np.zeros(1)).around(np.zeros((1, 1))), 1, modes, misses, 1.0, True
+        ReadingPlaces(positions, np.zeros(1)).around(np.zeros((1, 1))),
+        1,
+        Table.of(modes, misses, np.ones(count)),
+        1.0,
+        True,
     )
     variances, axes = np.linalg.eigh((taper * modes).T @ modes)
     pulls, tried = axes.T @ (taper * modes).T @ misses, FURTHER[:, None]
@@ -239,8 +247,8 @@ def test_the_radius_is_the_one_that_suits_the_true_correlations_along_each_axis(
     for _ in range(5):
         widths = radius.fitted(radius.later(widths, 0.5), free, placed, rng)
     np.testing.assert_allclose(np.exp(widths.mean), 1.25 * best, rtol=0.2)
-    sharp, spent, *_ = radius.within_rank(widths, placed, np.full(300, 0.1))
-    assert (sharp.mean < widths.mean - 0.3).all() and 0.1 < spent <= 0.2
+    sharp, *nearby = radius.within_rank(widths, placed, errors := np.full(300, 0.1))
+    assert (sharp.mean < widths.mean - 0.3).all() and 0.1 < radius.spent(*nearby, errors) <= 0.2
 
 
 def test_a_parameters_interval_allows_for_a_covariance_that_is_from_few_members():
@@ -254,7 +262,8 @@ def test_a_parameters_interval_allows_for_a_covariance_that_is_from_few_members(
     effect, misses = np.full(10, 0.35), []
     for push in rng.standard_normal(300):
         columns = np.column_stack([push * effect + rng.standard_normal(10), -effect])
-        seen = blocks.conditionals(rng.standard_normal((10, 23)) / np.sqrt(23), columns, np.full(10, 0.01))
+        modes, errors = rng.standard_normal((10, 23)) / np.sqrt(23), np.full(10, 0.01)
+        seen = blocks.conditionals(Table.of(modes, columns, errors), errors)
         analysis.parameters.update(state := copy.deepcopy(first), prior, seen, 10 / 23, {}, rng)
         misses.append((state.parameters[0, 0] - push) / state.parameters[1, 0])
     assert 0.85 < np.std(misses) < 1.12

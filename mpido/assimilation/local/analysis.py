@@ -20,6 +20,7 @@ from mpido.assimilation.local.observed import Seen, errors_given, errors_of_mean
 from mpido.assimilation.local.outliers import find_outliers
 from mpido.assimilation.local.parameters import GlobalParameters, log_density
 from mpido.assimilation.local.radius import Radius
+from mpido.assimilation.local.regions import Table
 from mpido.assimilation.local.spreads import ERRORS, INFLATION
 from mpido.assimilation.local.transform import local_transforms
 from mpido.assimilation.local.tuning import Tuning
@@ -116,7 +117,8 @@ class LocalAnalysis(Analysis):
 
         errors = errors_at(before.mean)
         widths = self.radius.fitted(widths, state.fields[state.fixed :], placed, rng)
-        widths, spent, nearby, seen = self.radius.within_rank(widths, placed, errors)
+        widths, nearby, seen = self.radius.within_rank(widths, placed, errors)
+        spent = self.radius.spent(nearby, seen, errors) if state.fixed > 1 else 0.0
         judged, rate = nearby.numbers[nearby.is_own], self.options.outlier_rate
         outliers, log_outliers = find_outliers(
             nearby.nearest, innovations, np.hypot(spread, errors), rate, judged
@@ -130,12 +132,16 @@ class LocalAnalysis(Analysis):
             nearby, seen = nearby.without(outliers), seen.only(~outliers[nearby.numbers])
         numbers, blocks, mixture = nearby.numbers, nearby.blocks, self.parameters.mixture(state)
 
-        def errors_nearby(settings: Array) -> Array:
-            return (errors_at(settings) if fitted else errors)[numbers]
+        stated = Table.of(seen.modes, seen.misses, errors[numbers]), errors[numbers]
+
+        def table_at(settings: Array) -> tuple[Table, Array]:
+            """Return the errors of its readings too."""
+            if not fitted:
+                return stated
+            return Table.of(seen.modes, seen.misses, own := errors_at(settings)[numbers]), own
 
         def predict(settings: Array) -> Conditionals:
-            modes = np.exp(settings[INFLATION]) * seen.modes
-            return blocks.conditionals(modes, seen.misses, errors_nearby(settings))
+            return blocks.conditionals(*table_at(settings), np.exp(settings[INFLATION]))
 
         first, each = predict(before.mean), np.empty((2, len(errors)))
         each[:, self.ranks.gather(numbers[blocks.own])] = self.ranks.gather(
@@ -147,10 +153,8 @@ class LocalAnalysis(Analysis):
 
         after = spreads.taught(before, predict, first)
         inflation, (nodes, weights) = np.exp(after.mean[INFLATION]), nearby.lattice
-        modes, misses = (part / errors_nearby(after.mean)[:, None] for part in (seen.modes, seen.misses))
-        transforms = local_transforms(
-            nearby.around_nodes(), len(nodes), modes, misses, inflation, self.options.process_noise
-        )
+        table, guards = table_at(after.mean)[0], self.options.process_noise
+        transforms = local_transforms(nearby.around_nodes(), len(nodes), table, inflation, guards)
         fields = self.entries.transformed(state.fields, transforms, weights)
         new = Expansion(fields, state.parameters.copy(), state.coefficients.copy(), state.samples)
         left, mixing = self._variance(new), np.eye(1)
@@ -217,9 +221,9 @@ class LocalAnalysis(Analysis):
         def read(sensors: SensorGroup) -> Array:
             inputs = sensors.inputs(state.fields, state.parameters)
             if sensors.is_linear:  # a mode then needs no members
-                rows = sensors.read(inputs)
-                rows[1:] -= sensors.read(0 * inputs[:1])
-                return rows
+                rows = sensors.read(np.vstack([inputs, 0 * inputs[0]]))
+                rows[1:-1] -= rows[-1]
+                return rows[:-1]
             members, first = design.spread @ inputs, inputs.shape[1] - state.parameters.shape[1]
             members[:, first:] = within_bounds(self.model, members[:, first:])
             return design.collect @ sensors.read(members)

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.assimilation.local.neighbourhoods import NODE_SPACING, ReadingPlaces, distinct_rows, table_of
-from mpido.assimilation.local.regions import Room, predict_blocks
+from mpido.assimilation.local.neighbourhoods import NODE_SPACING, ReadingPlaces, distinct_rows
+from mpido.assimilation.local.regions import Room, Table, predict_blocks
 from mpido.mixture.update import Condensed, Observed, condense
 from mpido.parallel.communicator import Communicator
 
@@ -66,14 +66,15 @@ class Blocks:
             is_earlier = numbers[near.readings] < mine[near.places, None]
             self.earlier.append((near.places, near.readings, near.taper * is_earlier))
 
-    def conditionals(self, modes: Array, misses: Array, errors: Array) -> Conditionals:
-        """Take the forecast's `modes` (reading, mode) and `misses` (reading, column). Collective."""
-        table, most = table_of(modes, misses), self.members.shape[1]
-        table /= errors[:, None]
-        out = np.zeros((len(errors), misses.shape[1] + 1))
+    def conditionals(self, table: Table, errors: Array, inflation: float = 1.0) -> Conditionals:
+        """Take the forecast's table, for readings with these errors. Collective."""
+        out, size = (
+            np.zeros((len(errors), table.misses + 1)),
+            table.modes + self.members.shape[1] + table.misses,
+        )
         for blocks, earlier, taper in self.earlier:
-            room = Room.of(table, earlier.shape[1], modes.shape[1] + most + misses.shape[1], 2)
-            predict_blocks(table, self.members[blocks], earlier, taper, room, out)
+            room = Room.of(table, earlier.shape[1], size, 2)
+            predict_blocks(table, inflation, self.members[blocks], earlier, taper, room, out)
         out, errors = out.take(self.own, axis=0), errors[self.own]
         if self.ranks.max(float(not np.isfinite(out).all())):
             raise np.linalg.LinAlgError("the readings' density is not finite")

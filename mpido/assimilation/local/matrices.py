@@ -15,7 +15,7 @@ from mpido.arrays import Array
 from mpido.assimilation.local.compiling import compiled
 from mpido.kernels.compiling import inlined
 from mpido.kernels.simd import TILE, aligned_zeros, load, splat, store, whole_tiles
-from mpido.kernels.thin import multiply_tile, pitch
+from mpido.kernels.thin import pitch
 
 ROOT_ERROR, RANGES = 1e-13, 26
 
@@ -50,13 +50,6 @@ def scale_row(factor: float, source: Array, row: int, columns: int, out: Array, 
     for column in range(0, columns, TILE):
         scaled = splat(factor) * load(source, row * pitch(source) + column)
         store(out, out_row * pitch(out) + column, scaled)
-
-
-@compiled
-def multiply(left: Array, right: Array, columns: int, out: Array) -> None:
-    """Set out = left @ right, for plain matrices. `left` is a view of just its own numbers."""
-    for column in range(0, columns, TILE):
-        multiply_tile(left, right, column, out, column)
 
 
 @compiled

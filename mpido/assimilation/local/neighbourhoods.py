@@ -10,7 +10,6 @@ import scipy  # which loads each part on first use, and so shortens the start-up
 from scipy import sparse
 
 from mpido.arrays import Array
-from mpido.assimilation.local.matrices import room
 from mpido.assimilation.local.search import (
     Cells,
     along_three_axes,
@@ -33,13 +32,6 @@ class Neighbours(NamedTuple):
     readings: Array  # (place, neighbour)
     offsets: Array  # (place, neighbour, axis)
     taper: Array  # (place, neighbour)
-
-
-def table_of(modes: Array, misses: Array) -> Array:
-    """Return each reading's modes and then its misses, as the compiled loops take them."""
-    out, size = room(len(modes), modes.shape[1] + misses.shape[1]), modes.shape[1]
-    out[:, :size], out[:, size : size + misses.shape[1]] = modes, misses
-    return out
 
 
 class ReadingPlaces:

@@ -13,7 +13,7 @@ from mpido.assimilation.local.entries import Entries
 from mpido.assimilation.local.nearby import Nearby, PlacedReadings
 from mpido.assimilation.local.neighbourhoods import ReadingPlaces
 from mpido.assimilation.local.observed import Seen
-from mpido.assimilation.local.regions import add_taper_misfit
+from mpido.assimilation.local.regions import Table, add_taper_misfit
 from mpido.assimilation.local.transform import local_transforms
 from mpido.assimilation.local.tuning import Tuning
 from mpido.models.method import FilterSettings
@@ -92,25 +92,42 @@ class Radius:
 
     def within_rank(
         self, tuning: Tuning, placed: PlacedReadings, errors: Array
-    ) -> tuple[Tuning, float, Nearby, Seen]:
+    ) -> tuple[Tuning, Nearby, Seen]:
         """Shorten the half-widths until a region's readings spend few of the modes.
 
-        Otherwise the spread would vanish, with the errors that the modes cannot hold still there. Return that
-        share too, and the readings that this rank then needs.
+        Otherwise the spread would vanish, with the errors that the modes cannot hold still there. Return the
+        readings that this rank then needs too.
         """
-        logs, modes = tuning.mean, placed.seen.modes.shape[1]
-        for turns_left in range(SHORTENINGS, -1, -1):
-            nearby, seen = placed.nearby(np.exp(logs))
-            regions, white = nearby.sampled_regions, seen.modes / errors[nearby.numbers, None]
-            count = sum(len(near.taper) for near in regions)
-            left = local_transforms(regions, count, white, white[:, :1], 1.0, False).roots
-            kept, whole = self.entries.ranks.sum(np.array([np.square(left).sum(), count * modes]))
-            share = float(1 - kept / whole)
-            if share <= MOST_SPENT or not (turns_left and self.is_learned.any()):
+        logs = tuning.mean
+        nearby, seen = placed.nearby(np.exp(logs))
+        for _ in range(SHORTENINGS if self.is_learned.any() else 0):
+            if self._most_spent(nearby, seen, errors) <= MOST_SPENT:
+                break
+            if (share := self.spent(nearby, seen, errors)) <= MOST_SPENT:
                 break
             logs = logs - (np.log(share / MOST_SPENT) + 0.05) * self.is_learned / self.is_learned.sum()
             logs = np.maximum(logs, self.limits[0])
-        return tuning._replace(mean=logs), share, nearby, seen
+            nearby, seen = placed.nearby(np.exp(logs))
+        return tuning._replace(mean=logs), nearby, seen
+
+    def spent(self, nearby: Nearby, seen: Seen, errors: Array) -> float:
+        """Return the share of the modes that a region's readings use up. `errors` are all the readings'."""
+        regions, table = (
+            nearby.sampled_regions,
+            Table.of(seen.modes, seen.misses[:, :1], errors[nearby.numbers]),
+        )
+        left = local_transforms(regions, sum(len(near.taper) for near in regions), table, 1.0, False).roots
+        return 1 - self._mean(np.square(left).sum(axis=(1, 2))) / table.modes
+
+    def _most_spent(self, nearby: Nearby, seen: Seen, errors: Array) -> float:
+        """Return a quick bound on that: what they would use up if they bore on all the modes alike."""
+        signals = np.vecdot(seen.modes, seen.modes) / errors[nearby.numbers] ** 2
+        parts = [np.vecdot(near.taper, signals[near.readings]) for near in nearby.sampled_regions]
+        sums = np.concatenate([[], *parts])
+        return self._mean(sums / (sums + seen.modes.shape[1]))
+
+    def _mean(self, own: Array) -> float:
+        return float(np.divide(*self.entries.ranks.sum(np.array([own.sum(), len(own)]))))
 
     def by_name(self, tuning: Tuning) -> Mapping[str, tuple[float, float]]:
         return tuning.by_name([f"radius.{axis}" for axis in self.axes] if len(self.axes) > 1 else ["radius"])

@@ -13,7 +13,6 @@ from mpido.assimilation.local.matrices import (
     eliminate,
     entry,
     inverse_root,
-    multiply,
     reflect,
     room,
     scale_row,
@@ -22,6 +21,7 @@ from mpido.assimilation.local.matrices import (
 )
 from mpido.assimilation.local.search import taper_at
 from mpido.kernels.simd import TILE
+from mpido.kernels.thin import multiply_tile
 
 FURTHER = np.geomspace(1, 30, 25)  # the factors on a region's variance that are tried
 # Their prior is the inverse chi-squared of the finite-size filter (Bocquet 2011). This is for one mode.
@@ -29,45 +29,61 @@ LOG_PRIOR = -np.log(FURTHER) - 1 / FURTHER
 SHARPNESS = 20  # a plain maximum would let rounding choose among them
 
 
+class Table(NamedTuple):
+    """Some readings as these loops take them: rows of so many modes and then misses, over their errors."""
+
+    rows: Array
+    modes: int
+    misses: int
+
+    @classmethod
+    def of(cls, modes: Array, misses: Array, errors: Array) -> "Table":
+        out = cls(room(len(modes), modes.shape[1] + misses.shape[1]), modes.shape[1], misses.shape[1])
+        out.rows[:, : out.modes], out.rows[:, out.modes : out.modes + out.misses] = modes, misses
+        np.multiply(out.rows, 1 / errors[:, None], out=out.rows)
+        return out
+
+
 class Room(NamedTuple):
     """For a tile of regions."""
 
-    rows: Array  # (neighbour, column) of one region's
-    information: Array  # (mode, column) of one region's
+    rows: Array  # of a table, tapered for one region
+    products: Array  # of their columns, below the diagonal
     matrix: Array
     vectors: Array  # (vector, entry, lane)
 
     @classmethod
-    def of(cls, table: Array, neighbours: int, size: int, vectors: int) -> "Room":
+    def of(cls, table: Table, neighbours: int, size: int, vectors: int) -> "Room":
         """The matrices and the vectors are of this `size`."""
-        plain = room(neighbours + size, table.shape[1])
+        plain = room(neighbours + table.modes + table.misses, table.rows.shape[1])
         return cls(plain[:neighbours], plain[neighbours:], triangle(size), room(vectors, size, TILE))
 
 
 @compiled
-def _inform(table: Array, readings: Array, taper: Array, size: int, own: Room, lane: int) -> None:
-    """Set the information [modes.T @ modes | modes.T @ misses], tapered, from a table's [modes | misses].
+def _inform(table: Table, readings: Array, taper: Array, inflation: float, own: Room, lane: int) -> None:
+    """Set the products of the tapered rows, times an inflation. The modes' go into a lane of the matrix too.
 
-    Its first part also goes into a lane of the matrix.
+    Those are the information, and the misses' products with the modes are their pulls.
     """
-    count = 0
+    count, columns = 0, len(own.products)
     for j in range(len(readings)):
         if taper[j] > 0:
-            scale_row(math.sqrt(taper[j]), table, readings[j], table.shape[1], own.rows, count)
+            scale_row(inflation * math.sqrt(taper[j]), table.rows, readings[j], columns, own.rows, count)
             count += 1
-    multiply(own.rows[:count, :size].T, own.rows, table.shape[1], own.information)
-    for i in range(size):
+    for first in range(0, table.modes, TILE):
+        multiply_tile(own.rows[:count, first:columns].T, own.rows, first, own.products[first:], first)
+    for i in range(table.modes):
         for j in range(i + 1):
-            own.matrix[np.uint64(entry(i, j)), lane] = own.information[i, j]
+            own.matrix[np.uint64(entry(i, j)), lane] = own.products[i, j]
 
 
 @compiled
 def predict_blocks(
-    table: Array, members: Array, readings: Array, taper: Array, own: Room, out: Array
+    table: Table, inflation: float, members: Array, readings: Array, taper: Array, own: Room, out: Array
 ) -> None:
     """Set out (reading, [misses | variance]) for each block's members, given its tapered readings.
 
-    A member of -1 is none. The matrix has rows for the modes, the members and the misses:
+    A member of -1 is none. The matrix has rows for the inflated modes, the members and the misses:
 
         I + information
         members' modes     -I
@@ -75,36 +91,38 @@ def predict_blocks(
 
     Eliminating leaves each member's misses, and the negative of its variance, given all before it.
     """
-    matrix, most, width = own.matrix, members.shape[1], out.shape[1] - 1
-    size = own.vectors.shape[1] - most - width
+    matrix, (rows, size, width) = own.matrix, table
     for first in range(0, len(members), TILE):
         count = 0
         for block in range(first, min(first + TILE, len(members))):
-            while count < most and members[block, count] >= 0:
+            while count < members.shape[1] and members[block, count] >= 0:
                 count += 1
         for lane in range(TILE):
             block = min(first + lane, len(members) - 1)
-            _inform(table, readings[block], taper[block], size, own, lane)
+            _inform(table, readings[block], taper[block], inflation, own, lane)
             for k in range(size):
-                matrix[entry(k, k), lane] += 1
-                for j in range(width):
-                    matrix[entry(size + count + j, k), lane] = own.information[k, size + j]
-            for i in range(count):
-                member, is_any = max(members[block, i], 0), members[block, i] >= 0
+                matrix[np.uint64(entry(k, k)), lane] += 1
+            for j in range(width):
                 for k in range(size):
-                    matrix[np.uint64(entry(size + i, k)), lane] = is_any * table[member, k]
+                    matrix[np.uint64(entry(size + count + j, k)), lane] = (
+                        own.products[size + j, k] / inflation
+                    )
+            for i in range(count):
+                member, factor = rows[max(members[block, i], 0)], inflation * (members[block, i] >= 0)
+                for k in range(size):
+                    matrix[np.uint64(entry(size + i, k)), lane] = factor * member[k]
                 for j in range(i + 1):
                     matrix[entry(size + i, size + j), lane] = -1.0 * (i == j)
                 for j in range(width):
-                    matrix[entry(size + count + j, size + i), lane] = table[member, size + j]
+                    matrix[entry(size + count + j, size + i), lane] = member[size + j]
         eliminate(matrix, size, size + count, size + count + width, own.vectors)
         for lane in range(min(TILE, len(members) - first)):
             for i in range(count):
-                member = members[first + lane, i]
-                if member >= 0:
-                    out[member, width] = -matrix[entry(size + i, size + i), lane]
+                number = members[first + lane, i]
+                if number >= 0:
+                    out[number, width] = -matrix[entry(size + i, size + i), lane]
                     for j in range(width):
-                        out[member, j] = matrix[entry(size + count + j, size + i), lane]
+                        out[number, j] = matrix[entry(size + count + j, size + i), lane]
 
 
 @compiled
@@ -139,7 +157,7 @@ def _further(diagonal: Array, beside: Array, factor: float, vectors: Array) -> f
 
 @compiled
 def fill_transforms(
-    table: Array,
+    table: Table,
     readings: Array,
     taper: Array,
     poles: Poles,
@@ -153,17 +171,17 @@ def fill_transforms(
     Given room for `tries`, the factors are first raised further. The room's vectors are six, and one for each
     row of a place's result.
     """
-    matrix, size, width = own.matrix, out.shape[2], out.shape[1] - out.shape[2]
+    matrix, size, width = own.matrix, table.modes, table.misses
     bands, spare, whole = own.vectors[:2], own.vectors[2:5], own.vectors[5, 0]
     pulls, normals = own.vectors[6 : 6 + width], own.vectors[6 + width :]
     for first in range(0, len(out), TILE):
         for lane in range(TILE):
             place = min(first + lane, len(out) - 1)
-            _inform(table, readings[place], taper[place], size, own, lane)
+            _inform(table, readings[place], taper[place], 1.0, own, lane)
             whole[lane] = factors[place]
             for j in range(width):
                 for k in range(size):
-                    pulls[j, k, lane] = own.information[k, size + j]
+                    pulls[j, k, lane] = own.products[size + j, k]
         tridiagonalise(matrix, pulls[0], normals, bands, spare[0])
         for lane in range(TILE if len(tries) else 0):
             whole[lane] *= _further(bands[0, :, lane], bands[1, :, lane], whole[lane], tries)
@@ -220,7 +238,8 @@ def add_transformed(
             for k in range(size):
                 for j in range(length):
                     before[k, j] = shares[j] * rows[count - size + k, np.uint64(own[j])]
-            multiply(matrices[node, :count, :size], before, length, after)
+            for first in range(0, length, TILE):
+                multiply_tile(matrices[node], before, first, after, first)
             for k in range(count):
                 for j in range(length):
                     out[k, np.uint64(own[j])] += after[k, j]

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from mpido.arrays import Array
 from mpido.assimilation.local.matrices import poles, room
-from mpido.assimilation.local.neighbourhoods import Neighbours, table_of
-from mpido.assimilation.local.regions import FURTHER, Room, add_transformed, fill_transforms
+from mpido.assimilation.local.neighbourhoods import Neighbours
+from mpido.assimilation.local.regions import FURTHER, Room, Table, add_transformed, fill_transforms
 
 PLACES_AT_ONCE = 64
 
@@ -47,16 +47,15 @@ class Transforms(NamedTuple):
 
 
 def local_transforms(
-    nodes: Iterable[Neighbours], count: int, modes: Array, misses: Array, inflation: float, guards: bool
+    nodes: Iterable[Neighbours], count: int, table: Table, inflation: float, guards: bool
 ) -> Transforms:
     """Return the transforms of so many nodes.
 
-    `modes` (reading, free mode) and `misses` (reading, first row) are in units of the errors. The misses are
-    the innovations, and then what each parameter's mode adds to them. A node without readings changes
-    nothing. If it `guards`, one whose readings lie far outside the spread is inflated further.
+    The table's misses are the innovations, and then what each parameter's mode adds to them. A node without
+    readings changes nothing. If it `guards`, one whose readings lie far outside the spread is inflated more.
     """
-    size, table, tries = modes.shape[1], table_of(modes, misses), np.empty((3 * guards, len(FURTHER)))
-    matrices, factors = np.empty((count, misses.shape[1] + size, size)), np.empty(count)
+    size, tries = table.modes, np.empty((3 * guards, len(FURTHER)))
+    matrices, factors = np.empty((count, table.misses + size, size)), np.empty(count)
     for near in nodes:
         factors[near.places] = inflation ** (2 * np.minimum(near.taper.sum(axis=1), 1))
         own = Room.of(table, near.taper.shape[1], size, 6 + matrices.shape[1])
