@@ -149,7 +149,7 @@ class VectorSpace(StateSpace):
         return self.positions[self._indices(points.get("x", np.zeros(1)))]
 
     def _indices(self, x: Array) -> Array:
-        return np.clip(np.nan_to_num(x).round(), 0, self.length - 1).astype(int)
+        return np.minimum(np.fmax(x.round(), 0), self.length - 1).astype(int)
 
     def entries(self, variable: str) -> tuple[Array, Points]:
         along = np.arange(self.length)

@@ -17,11 +17,11 @@ from mpido import System, run
 from mpido.arrays import LastResult
 from mpido.assimilation.local.evidence import Blocks
 from mpido.assimilation.local.nearby import PlacedReadings
-from mpido.assimilation.local.neighbourhoods import MOST_NEIGHBOURS, ReadingPlaces, lattice, tapered_factor
+from mpido.assimilation.local.neighbourhoods import ReadingPlaces, lattice, tapered_factor
 from mpido.assimilation.local.observed import Seen
 from mpido.assimilation.local.outliers import find_outliers
 from mpido.assimilation.local.regions import FURTHER, Table
-from mpido.assimilation.local.search import gaspari_cohn
+from mpido.assimilation.local.search import MOST_NEIGHBOURS, gaspari_cohn
 from mpido.assimilation.local.smoother import LaggedStates
 from mpido.assimilation.local.transform import local_transforms
 from mpido.case.case import Case
@@ -133,12 +133,52 @@ def test_the_evidence_is_a_proper_density(seed, axes, period):
     modes, errors = rng.normal(size=(count, 5)), rng.uniform(0.2, 2, count)
     jacobian = (
         Blocks(places, np.ones(count, bool), SOLO)
-        .conditionals(Table.of(modes, np.eye(count), errors), errors)
+        .conditionals(Table.of(modes, np.eye(count), errors), errors, np.ones(1))[0]
         .misses
     )
     np.testing.assert_allclose(jacobian.diagonal(), 1)
     assert np.abs(jacobian - np.eye(count)).max() > 0.1
     assert not np.linalg.matrix_power(np.abs(jacobian - np.eye(count)) > 1e-12, count).any()
+
+
+@scattered
+def test_a_block_is_predicted_from_the_tapered_readings_before_it(seed, axes, period):
+    rng, count, inflations = np.random.default_rng(seed), 80, np.array([1.0, 1.7])
+    places = ReadingPlaces(rng.uniform(0, 9 / axes**2, (count, axes)), np.full(axes, period / axes))
+    modes, misses, errors = (
+        rng.normal(size=(count, 9)),
+        rng.normal(size=(count, 2)),
+        rng.uniform(0.2, 2, count),
+    )
+    blocks, earlier = Blocks(places, np.ones(count, bool), SOLO), np.zeros(count)
+    found = blocks.conditionals(Table.of(modes, misses, errors), errors, inflations)
+    for own in (members[members >= 0] for members in blocks.members):
+        offsets = places.shortest(places.positions - places.positions[own].mean(axis=0))
+        weighted = modes.T * earlier * gaspari_cohn(np.linalg.norm(offsets, axis=1)) / errors**2
+        for inflation, seen in zip(inflations, found, strict=True):
+            left = np.linalg.inv(np.eye(9) / inflation**2 + weighted @ modes)
+            factor = np.linalg.cholesky(modes[own] @ left @ modes[own].T + np.diag(errors[own] ** 2))
+            white = np.linalg.solve(factor, misses[own] - modes[own] @ left @ weighted @ misses)
+            np.testing.assert_allclose(seen.variances[own], factor.diagonal() ** 2, rtol=1e-8)
+            np.testing.assert_allclose(seen.white[own], white, atol=1e-8)
+        earlier[own] = 1
+
+
+def test_sensors_that_move_or_stay_give_what_a_new_filter_does():
+    """A filter remembers who is near whom, and must notice when that changes."""
+    case, rng = {"system": ring(60, noise=0.1), "parameters": {"push": 0}}, np.random.default_rng(0)
+    x = np.concatenate([np.arange(shift, 60.0, 2) for shift in (0, 0, 0, 1, 1, 0, 0, 0)])
+    table = {"time": np.repeat(0.05 * np.arange(1, 9), 30), "x": x, "variable": "X", "error": ERROR}
+    old = assimilator_of(case)
+    estimate, table["value"] = old.prior(0.0), ERROR * rng.normal(size=len(x))
+    observations, radii = observations_of(old, **table), []
+    for cycle in range(8):
+        new = assimilator_of(case)
+        expected = new.cycle(estimate, observations_of(new, **table), cycle)[1]
+        estimate, record, _ = old.cycle(estimate, observations, cycle)
+        assert record == expected
+        radii.append(record.learned["radius"][0])
+    assert radii[2] == radii[3]
 
 
 @given(
@@ -263,7 +303,7 @@ def test_a_parameters_interval_allows_for_a_covariance_that_is_from_few_members(
     for push in rng.standard_normal(300):
         columns = np.column_stack([push * effect + rng.standard_normal(10), -effect])
         modes, errors = rng.standard_normal((10, 23)) / np.sqrt(23), np.full(10, 0.01)
-        seen = blocks.conditionals(Table.of(modes, columns, errors), errors)
+        seen = blocks.conditionals(Table.of(modes, columns, errors), errors, np.ones(1))[0]
         analysis.parameters.update(state := copy.deepcopy(first), prior, seen, 10 / 23, {}, rng)
         misses.append((state.parameters[0, 0] - push) / state.parameters[1, 0])
     assert 0.85 < np.std(misses) < 1.12

@@ -140,10 +140,11 @@ class LocalAnalysis(Analysis):
                 return stated
             return Table.of(seen.modes, seen.misses, own := errors_at(settings)[numbers]), own
 
-        def predict(settings: Array) -> Conditionals:
-            return blocks.conditionals(*table_at(settings), np.exp(settings[INFLATION]))
+        def predict(settings: Array, steps: list[float]) -> list[Conditionals]:
+            return blocks.conditionals(*table_at(settings), np.exp(settings[INFLATION] + np.array(steps)))
 
-        first, each = predict(before.mean), np.empty((2, len(errors)))
+        trial = spreads.Trial.of(before, predict, before.mean)
+        first, each = trial.seen, np.empty((2, len(errors)))
         each[:, self.ranks.gather(numbers[blocks.own])] = self.ranks.gather(
             np.array([first.unexplained, first.variances])
         )
@@ -151,7 +152,7 @@ class LocalAnalysis(Analysis):
         of_state = np.clip(1 - errors[~outliers] ** 2 / variances, 0, 1)
         evidence = self._evidence(first, white, of_state, mixture, before)
 
-        after = spreads.taught(before, predict, first)
+        after = spreads.taught(before, predict, trial)
         inflation, (nodes, weights) = np.exp(after.mean[INFLATION]), nearby.lattice
         table, guards = table_at(after.mean)[0], self.options.process_noise
         transforms = local_transforms(nearby.around_nodes(), len(nodes), table, inflation, guards)
@@ -164,13 +165,13 @@ class LocalAnalysis(Analysis):
         )
         evidence = evidence._replace(
             log_likelihood=evidence.log_likelihood + log_outliers,
-            numerical_noise=noise.of_cycle(white, of_state, self.model.ensemble_size),
+            numerical_noise=noise.of_cycle(white, of_state, len(state.fields)),
             outliers=outliers,
         )
         if new.fixed > 1:
             pairs = zip(after.mean[ERRORS], after.deviations[ERRORS], strict=True)
             logs = dict(zip(fitted, pairs, strict=True))
-            mixing = self.parameters.update(new, mixture, predict(after.mean), spent, logs, rng)
+            mixing = self.parameters.update(new, mixture, predict(after.mean, [0])[0], spent, logs, rng)
 
         def revise(earlier: EarlierState) -> EarlierState | None:
             widened, turnovers = earlier.ties if len(earlier.ties) else (1.0, 0.0)

@@ -66,16 +66,13 @@ class Blocks:
             is_earlier = numbers[near.readings] < mine[near.places, None]
             self.earlier.append((near.places, near.readings, near.taper * is_earlier))
 
-    def conditionals(self, table: Table, errors: Array, inflation: float = 1.0) -> Conditionals:
-        """Take the forecast's table, for readings with these errors. Collective."""
-        out, size = (
-            np.zeros((len(errors), table.misses + 1)),
-            table.modes + self.members.shape[1] + table.misses,
-        )
+    def conditionals(self, table: Table, errors: Array, inflations: Array) -> list[Conditionals]:
+        """Take the table of readings with these errors, and return what each inflation gives. Collective."""
+        out = np.zeros((len(inflations), table.misses + 1, len(errors)))
+        room = Room.of(table, table.modes + BLOCK_READINGS + table.misses, 2)
         for blocks, earlier, taper in self.earlier:
-            room = Room.of(table, earlier.shape[1], size, 2)
-            predict_blocks(table, inflation, self.members[blocks], earlier, taper, room, out)
-        out, errors = out.take(self.own, axis=0), errors[self.own]
+            predict_blocks(table, inflations, self.members[blocks], earlier, taper, room, out)
+        out, errors = (out * errors).take(self.own, axis=2), errors[self.own]
         if self.ranks.max(float(not np.isfinite(out).all())):
             raise np.linalg.LinAlgError("the readings' density is not finite")
-        return Conditionals(out[:, :-1] * errors[:, None], out[:, -1] * errors**2, self.ranks)
+        return [Conditionals(own[:-1].T, own[-1] * errors, self.ranks) for own in out]

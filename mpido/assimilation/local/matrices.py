@@ -53,28 +53,30 @@ def scale_row(factor: float, source: Array, row: int, columns: int, out: Array, 
 
 
 @compiled
-def eliminate(matrix: Array, positive: int, pivots: int, size: int, vectors: Array) -> None:
-    """Take Gauss's steps on the first `pivots` columns, each of which is left as its own step found it.
+def eliminate(
+    matrix: Array, ridge: float, positive: int, pivots: int, size: int, vectors: Array, out: Array
+) -> None:
+    """Take Gauss's steps on the first `pivots` columns, and set out to each as its own step found it.
 
-    The first pivots are `positive` and the rest negative, and only rounding could make one less than 1 in
-    size. It takes two `vectors`.
+    The first pivots are `positive`: they gain a `ridge`, and only rounding could make them less than that.
+    The rest are -1 or less. It takes two `vectors`.
     """
     inverses, ratios = vectors[0], vectors[1]
     for j in range(pivots):
         for k in range(j):
-            set_lanes(ratios, k, lanes(matrix, entry(j, k)) * lanes(inverses, k))
+            set_lanes(ratios, k, lanes(out, entry(j, k)) * lanes(inverses, k))
         for i in range(j, size, 2):
             first, second = entry(i, 0), entry(min(i + 1, size - 1), 0)
             a, b = lanes(matrix, first + j), lanes(matrix, second + j)
             for k in range(j):
-                a -= lanes(matrix, first + k) * lanes(ratios, k)
-                b -= lanes(matrix, second + k) * lanes(ratios, k)
-            set_lanes(matrix, first + j, a)
-            set_lanes(matrix, second + j, b)
-        sign = 1.0 if j < positive else -1.0
+                a -= lanes(out, first + k) * lanes(ratios, k)
+                b -= lanes(out, second + k) * lanes(ratios, k)
+            set_lanes(out, first + j, a)
+            set_lanes(out, second + j, b)
         for lane in range(TILE):
-            matrix[entry(j, j), lane] = pivot = sign * max(sign * matrix[entry(j, j), lane], 1.0)
-            inverses[j, lane] = 1 / pivot
+            own = out[entry(j, j), lane]
+            pivot = max(own + ridge, ridge) if j < positive else min(own, -1.0)
+            out[entry(j, j), lane], inverses[j, lane] = pivot, 1 / pivot
 
 
 @compiled

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from mpido.arrays import Array
 from mpido.assimilation.local.search import (
+    MOST_NEIGHBOURS,
     Cells,
     along_three_axes,
     find_neighbours,
@@ -20,7 +21,7 @@ from mpido.assimilation.local.search import (
 from mpido.kernels.simd import whole_tiles
 
 NODE_SPACING = 0.5
-MOST_NEIGHBOURS, TIE_BREAK = 1000, 1e-6
+TIE_BREAK = 1e-6  # by which the search for the nearest moves each reading
 PAIRS_AT_ONCE = 20_000  # of a place and a reading, whose work stays in cache
 MOST_COLUMNS, LEAST_SHARE = 1000, 1e-3  # of a factor; and of a variance, that is worth a column
 

@@ -14,7 +14,7 @@ from mpido.mixture.scores import Scores, mean_magnitude
 def places_of(readings: CycleReadings, space: StateSpace) -> Array:
     """Return (reading, axis). A footprint or a section lies at its centre."""
     own = readings.operator.collect(lambda sensors: space.locate(sensors.centres).T, len(space.periods)).T
-    return readings.operator.portion.whole(np.nan_to_num(own))
+    return readings.operator.portion.whole(np.where(np.isnan(own), 0, own))
 
 
 def errors_given(readings: CycleReadings, parameters: Array) -> Array:

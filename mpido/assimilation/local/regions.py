@@ -1,6 +1,7 @@
 """The local analysis's compiled loops over its regions. They allocate nothing, and are handed their room."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from mpido.assimilation.local.matrices import (
     triangle,
     tridiagonalise,
 )
-from mpido.assimilation.local.search import taper_at
+from mpido.assimilation.local.search import MOST_NEIGHBOURS, taper_at
 from mpido.kernels.simd import TILE
 from mpido.kernels.thin import multiply_tile
 
@@ -45,30 +46,36 @@ class Table(NamedTuple):
 
 
 class Room(NamedTuple):
-    """For a tile of regions."""
+    """For a tile of regions. Nothing in it is read before it is set."""
 
     rows: Array  # of a table, tapered for one region
     products: Array  # of their columns, below the diagonal
     matrix: Array
+    copy: Array
     vectors: Array  # (vector, entry, lane)
 
     @classmethod
-    def of(cls, table: Table, neighbours: int, size: int, vectors: int) -> "Room":
+    def of(cls, table: Table, size: int, vectors: int) -> "Room":
         """The matrices and the vectors are of this `size`."""
-        plain = room(neighbours + table.modes + table.misses, table.rows.shape[1])
-        return cls(plain[:neighbours], plain[neighbours:], triangle(size), room(vectors, size, TILE))
+        return _room(table.modes + table.misses, size, vectors)
+
+
+@lru_cache(8)
+def _room(columns: int, size: int, vectors: int) -> Room:
+    plain = room(MOST_NEIGHBOURS, columns), room(columns, columns)
+    return Room(*plain, triangle(size), triangle(size), room(vectors, size, TILE))
 
 
 @compiled
-def _inform(table: Table, readings: Array, taper: Array, inflation: float, own: Room, lane: int) -> None:
-    """Set the products of the tapered rows, times an inflation. The modes' go into a lane of the matrix too.
+def _inform(table: Table, readings: Array, taper: Array, own: Room, lane: int) -> None:
+    """Set the products of the tapered rows. The modes' own, the information, go into a lane of the matrix.
 
-    Those are the information, and the misses' products with the modes are their pulls.
+    The misses' products with the modes are their pulls.
     """
     count, columns = 0, len(own.products)
     for j in range(len(readings)):
         if taper[j] > 0:
-            scale_row(inflation * math.sqrt(taper[j]), table.rows, readings[j], columns, own.rows, count)
+            scale_row(math.sqrt(taper[j]), table.rows, readings[j], columns, own.rows, count)
             count += 1
     for first in range(0, table.modes, TILE):
         multiply_tile(own.rows[:count, first:columns].T, own.rows, first, own.products[first:], first)
@@ -78,20 +85,35 @@ def _inform(table: Table, readings: Array, taper: Array, inflation: float, own: 
 
 
 @compiled
-def predict_blocks(
-    table: Table, inflation: float, members: Array, readings: Array, taper: Array, own: Room, out: Array
-) -> None:
-    """Set out (reading, [misses | variance]) for each block's members, given its tapered readings.
+def _border(table: Table, members: Array, own: Room, lane: int) -> None:
+    """Put rows for a block's members and for the misses below the information. A member of -1 is none.
 
-    A member of -1 is none. The matrix has rows for the inflated modes, the members and the misses:
-
-        I + information
-        members' modes     -I
-        pulls              misses
-
-    Eliminating leaves each member's misses, and the negative of its variance, given all before it.
+    The matrix is then [information], [members' modes, -I] and [pulls, members' misses].
     """
-    matrix, (rows, size, width) = own.matrix, table
+    matrix, size, last = own.matrix, table.modes, table.modes + len(members)
+    for j in range(table.misses):
+        for k in range(size):
+            matrix[np.uint64(entry(last + j, k)), lane] = own.products[size + j, k]
+    for i in range(len(members)):
+        member, is_any = table.rows[max(members[i], 0)], members[i] >= 0
+        for k in range(size):
+            matrix[np.uint64(entry(size + i, k)), lane] = is_any * member[k]
+        for j in range(i + 1):
+            matrix[np.uint64(entry(size + i, size + j)), lane] = -1.0 * (i == j)
+        for j in range(table.misses):
+            matrix[np.uint64(entry(last + j, size + i)), lane] = member[size + j]
+
+
+@compiled
+def predict_blocks(
+    table: Table, inflations: Array, members: Array, readings: Array, taper: Array, own: Room, out: Array
+) -> None:
+    """Set out (inflation, [misses | variance], reading) for each block's members, given its tapered readings.
+
+    Eliminating the modes and then the members leaves each member's misses, and the negative of its variance,
+    given all before it.
+    """
+    size, width, left = table.modes, table.misses, own.copy
     for first in range(0, len(members), TILE):
         count = 0
         for block in range(first, min(first + TILE, len(members))):
@@ -99,30 +121,25 @@ def predict_blocks(
                 count += 1
         for lane in range(TILE):
             block = min(first + lane, len(members) - 1)
-            _inform(table, readings[block], taper[block], inflation, own, lane)
-            for k in range(size):
-                matrix[np.uint64(entry(k, k)), lane] += 1
-            for j in range(width):
-                for k in range(size):
-                    matrix[np.uint64(entry(size + count + j, k)), lane] = (
-                        own.products[size + j, k] / inflation
-                    )
-            for i in range(count):
-                member, factor = rows[max(members[block, i], 0)], inflation * (members[block, i] >= 0)
-                for k in range(size):
-                    matrix[np.uint64(entry(size + i, k)), lane] = factor * member[k]
-                for j in range(i + 1):
-                    matrix[entry(size + i, size + j), lane] = -1.0 * (i == j)
-                for j in range(width):
-                    matrix[entry(size + count + j, size + i), lane] = member[size + j]
-        eliminate(matrix, size, size + count, size + count + width, own.vectors)
-        for lane in range(min(TILE, len(members) - first)):
-            for i in range(count):
-                number = members[first + lane, i]
-                if number >= 0:
-                    out[number, width] = -matrix[entry(size + i, size + i), lane]
-                    for j in range(width):
-                        out[number, j] = matrix[entry(size + count + j, size + i), lane]
+            _inform(table, readings[block], taper[block], own, lane)
+            _border(table, members[block, :count], own, lane)
+        for turn in range(len(inflations)):
+            eliminate(
+                own.matrix,
+                inflations[turn] ** -2,
+                size,
+                size + count,
+                size + count + width,
+                own.vectors,
+                left,
+            )
+            for lane in range(min(TILE, len(members) - first)):
+                for i in range(count):
+                    reading = members[first + lane, i]
+                    if reading >= 0:
+                        out[turn, width, reading] = -left[entry(size + i, size + i), lane]
+                        for j in range(width):
+                            out[turn, j, reading] = left[entry(size + count + j, size + i), lane]
 
 
 @compiled
@@ -177,7 +194,7 @@ def fill_transforms(
     for first in range(0, len(out), TILE):
         for lane in range(TILE):
             place = min(first + lane, len(out) - 1)
-            _inform(table, readings[place], taper[place], 1.0, own, lane)
+            _inform(table, readings[place], taper[place], own, lane)
             whole[lane] = factors[place]
             for j in range(width):
                 for k in range(size):

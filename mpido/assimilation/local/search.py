@@ -10,6 +10,7 @@ from mpido.assimilation.local.compiling import compiled
 from mpido.kernels.compiling import inlined
 
 SUPPORT = 2.0  # beyond which a reading counts for nothing
+MOST_NEIGHBOURS = 1000
 FAR = 100 * SUPPORT
 
 

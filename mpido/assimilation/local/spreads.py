@@ -4,6 +4,7 @@ A cycle's readings are scored before they teach it, so none both chooses a setti
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads each part on first use, and so shortens the start-up
@@ -39,20 +40,38 @@ def later(tuning: Tuning, turnovers: float, errors: Tuning) -> Tuning:
     onward[INFLATION, [INFLATION, RATE]] = 1 - turnovers, turnovers
     mean[RATE] = max(mean[RATE], LEAST_RATE * is_learned[RATE])
     mean[INFLATION] = turnovers * mean[RATE]
-    drifts = np.r_[INFLATION_DRIFT, RATE_DRIFT, np.full(len(errors.mean), ERROR_DRIFT)] * is_learned
+    drifts = is_learned * np.array([INFLATION_DRIFT, RATE_DRIFT, *[ERROR_DRIFT] * len(errors.mean)])
     return Tuning(mean, onward @ tuning.covariance @ onward.T + turnovers * np.diag(drifts**2))
 
 
-def taught(prior: Tuning, predict: Callable[[Array], Conditionals], seen: Conditionals) -> Tuning:
-    """Return the posterior. `predict` takes settings, and `seen` is what it gives for the prior's mean."""
+# It takes settings, and gives the readings' predictions for each of some steps in the inflation's logarithm.
+Predict = Callable[[Array, list[float]], list[Conditionals]]
+
+
+class Trial(NamedTuple):
+    """The predictions with some settings, and with each that is learned nudged in turn."""
+
+    seen: Conditionals
+    nudged: dict[int, Conditionals]
+
+    @classmethod
+    def of(cls, prior: Tuning, predict: Predict, settings: Array) -> "Trial":
+        # The rate bears only on later cycles, and is learned through its tie to the inflation.
+        is_learned, unit = prior.deviations > 0, np.eye(len(settings))
+        seen, *inflated = predict(settings, [0, NUDGE] if is_learned[INFLATION] else [0])
+        errors = ERRORS.start + np.flatnonzero(is_learned[ERRORS])
+        nudged = {row: predict(settings + NUDGE * unit[row], [0])[0] for row in errors.tolist()}
+        return cls(seen, dict(enumerate(inflated, INFLATION)) | nudged)
+
+
+def taught(prior: Tuning, predict: Predict, first: Trial) -> Tuning:
+    """Return the posterior. The `first` trial is of the prior's mean."""
 
     def score(settings: Array) -> tuple[Array, Array]:
-        now = seen if np.array_equal(settings, prior.mean) else predict(settings)
+        now, others = first if (settings == prior.mean).all() else Trial.of(prior, predict, settings)
         white, deviations = now.unexplained, np.sqrt(now.variances)
         of_misses, of_variances = np.zeros((2, len(settings), len(white)))
-        # The rate bears only on later cycles, and is learned through its tie to the inflation.
-        for row in sorted({*np.flatnonzero(prior.deviations)} - {RATE}):
-            nudged = predict(settings + NUDGE * (np.arange(len(settings)) == row))
+        for row, nudged in others.items():
             of_misses[row] = (nudged.unexplained * np.sqrt(nudged.variances) / deviations - white) / NUDGE
             of_variances[row] = np.log(nudged.variances / now.variances) / NUDGE
         slope = of_variances @ (white**2 - 1) / 2 - of_misses @ white

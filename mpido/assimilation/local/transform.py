@@ -56,9 +56,9 @@ def local_transforms(
     """
     size, tries = table.modes, np.empty((3 * guards, len(FURTHER)))
     matrices, factors = np.empty((count, table.misses + size, size)), np.empty(count)
+    own = Room.of(table, size, 6 + matrices.shape[1])
     for near in nodes:
         factors[near.places] = inflation ** (2 * np.minimum(near.taper.sum(axis=1), 1))
-        own = Room.of(table, near.taper.shape[1], size, 6 + matrices.shape[1])
         fill_transforms(
             table, near.readings, near.taper, poles(), own, tries, factors[near.places], matrices[near.places]
         )
