@@ -111,16 +111,18 @@ def eddies(dynamics, rng):
     return row
 
 
-def rigid_lid(spacing, count, communicator=MPI.COMM_SELF):
+def rigid_lid(spacing, count, steps, communicator=MPI.COMM_SELF):
     """Return the Mediterranean's filter, a prior of 20 modes, and readings of another draw from it.
 
-    The readings' errors are independent, or they would be pooled into a few dozen means.
+    The readings' errors are independent, or they would be pooled into a few dozen means. They come
+    after one step and, at other places, after so many more. A short step is as much work as a long one.
     """
-    rng, dates = np.random.default_rng(0), ["2024-06-01T00:00:01Z", "2024-06-01T00:00:02Z"]
-    lon, lat = rng.uniform([-6, 30], [36.5, 46], (4 * count, 2)).T  # most of which lie on land
+    rng, start = np.random.default_rng(0), pd.Timestamp("2024-06-01T00:00:00Z")
+    lon, lat = rng.uniform([-6, 30], [36.5, 46], (8 * count, 2)).T  # most of which lie on land
     table = pd.DataFrame({"lon": lon, "lat": lat, "variable": np.resize(["u", "v"], len(lon)), "value": 0.1})
     tables = {
-        "time": {"start": "2024-06-01T00:00:00Z"},
+        "time": {"start": start.isoformat()},
+        "max_step": 1,
         "mesh": {"box": [-6, 36.5, 30, 46]},
         "grid": {"spacing": spacing},
         "parameters": {"stress": {"uniform": [0.02, 0.1]}},
@@ -130,8 +132,10 @@ def rigid_lid(spacing, count, communicator=MPI.COMM_SELF):
         "observations": {"files": "readings.csv", "mapped": [], "correlation": 0},
     }
     with tempfile.TemporaryDirectory() as scratch:
-        table = pd.concat(table.assign(time=date, error=0.05) for date in dates)
-        table.to_csv(Path(scratch) / "readings.csv", index=False)
+        dates = [(start + pd.Timedelta(seconds=second)).isoformat() for second in (1, 1 + steps)]
+        table.assign(time=np.repeat(dates, 4 * count), error=0.05).to_csv(
+            Path(scratch) / "readings.csv", index=False
+        )
         schedule = plan_schedule(case := Case.from_tables(tables, folder=Path(scratch)))
     schedule = schedule.only((schedule.starts[:2, None] + np.arange(count)).ravel())
     assimilator = assimilator_of(case, communicator)
@@ -139,30 +143,36 @@ def rigid_lid(spacing, count, communicator=MPI.COMM_SELF):
     for mode in state.fields[state.fixed :]:
         mode[:] = eddies(dynamics, rng) / np.sqrt(19)
     truth, prior = state.fields[:1] + eddies(dynamics, rng), FilterState(state, 0.0, NoiseLevels.start(False))
-    exact = assimilator.observation_model(schedule).operator(0).apply(truth, state.parameters[:1])[0]
-    values = np.tile(exact, 2) + 0.05 * rng.standard_normal(2 * count)
+    operators = map(assimilator.observation_model(schedule).operator, range(2))
+    exact = [operator.apply(truth, state.parameters[:1])[0] for operator in operators]
+    values = np.concatenate(exact) + 0.05 * rng.standard_normal(2 * count)
     return assimilator, prior, assimilator.observation_model(schedule.with_values(values))
 
 
 def share_of_a_cycle(spacing=1900, count=100_000, steps=20):
-    """Return the time of an analysis and of a step, and the first's share of a cycle of so many steps.
+    """Return the times of two analyses and of the forecast between them, and the slower one's share."""
+    assimilator, estimate, observations = rigid_lid(spacing, count, steps)
+    seconds, stepper, taken = [assimilator.watch.read()], assimilator.stepper, []
 
-    The cycles are a second apart, and so take one step each. The slower of two analyses counts, and the
-    faster of two steps.
-    """
-    assimilator, estimate, observations = rigid_lid(spacing, count)
-    seconds = [assimilator.watch.read()]
+    def counted(batch, start, end, step=stepper.step):
+        taken.append(end)
+        step(batch, start, end)
+
+    stepper.step = counted
     for cycle in range(2):
         estimate = assimilator.cycle(estimate, observations, cycle)[0]
         seconds.append(assimilator.watch.read())
-    analyses, forecasts = (np.diff([own[phase] for own in seconds]) for phase in ("filter", "evolve"))
-    analysis, step = float(analyses.max()), float(forecasts.min())
+    assert len(taken) == 1 + steps
+    analyses, (_, forecast) = (
+        np.diff([own[phase] for own in seconds]).tolist() for phase in ("filter", "evolve")
+    )
     return {
         "unknowns": assimilator.dynamics.space.dimension,
         "readings": count,
-        "analysis": analysis,
-        "step": step,
-        "share": analysis / (analysis + steps * step),
+        "analyses": analyses,
+        "steps": steps,
+        "forecast": forecast,
+        "share": max(analyses) / (max(analyses) + forecast),
     }
 
 

@@ -14,7 +14,7 @@ from scipy.special import ellipj, ellipkm1
 from mpido.arrays import Array
 from mpido.assimilation.local.compiling import compiled
 from mpido.kernels.compiling import inlined
-from mpido.kernels.simd import TILE, aligned_zeros, load, splat, store, whole_tiles
+from mpido.kernels.simd import TILE, aligned_zeros, load, splat, splat_at, store, whole_tiles
 from mpido.kernels.thin import pitch
 
 ROOT_ERROR, RANGES = 1e-13, 26
@@ -50,6 +50,23 @@ def scale_row(factor: float, source: Array, row: int, columns: int, out: Array, 
     for column in range(0, columns, TILE):
         scaled = splat(factor) * load(source, row * pitch(source) + column)
         store(out, out_row * pitch(out) + column, scaled)
+
+
+@inlined
+def lower_products(rows: Array, count: int, columns: int, out: Array) -> None:
+    """Set the lower triangle of out = rows.T @ rows, for plain matrices whose sides are whole tiles."""
+    for first in range(0, columns, TILE):
+        for i in range(first, columns, 4):
+            a = b = c = d = splat(0.0)
+            for row in range(count):
+                at = row * pitch(rows)
+                tile = load(rows, at + first)
+                a += splat_at(rows, at + i) * tile
+                b += splat_at(rows, at + i + 1) * tile
+                c += splat_at(rows, at + i + 2) * tile
+                d += splat_at(rows, at + i + 3) * tile
+            for k, sums in enumerate((a, b, c, d)):
+                store(out, (i + k) * pitch(out) + first, sums)
 
 
 @compiled

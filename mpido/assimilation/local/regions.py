@@ -14,6 +14,7 @@ from mpido.assimilation.local.matrices import (
     eliminate,
     entry,
     inverse_root,
+    lower_products,
     reflect,
     room,
     scale_row,
@@ -57,7 +58,7 @@ class Room(NamedTuple):
     @classmethod
     def of(cls, table: Table, size: int, vectors: int) -> "Room":
         """The matrices and the vectors are of this `size`."""
-        return _room(table.modes + table.misses, size, vectors)
+        return _room(table.rows.shape[1], size, vectors)
 
 
 @lru_cache(8)
@@ -72,13 +73,12 @@ def _inform(table: Table, readings: Array, taper: Array, own: Room, lane: int) -
 
     The misses' products with the modes are their pulls.
     """
-    count, columns = 0, len(own.products)
+    count, columns = 0, table.modes + table.misses
     for j in range(len(readings)):
         if taper[j] > 0:
             scale_row(math.sqrt(taper[j]), table.rows, readings[j], columns, own.rows, count)
             count += 1
-    for first in range(0, table.modes, TILE):
-        multiply_tile(own.rows[:count, first:columns].T, own.rows, first, own.products[first:], first)
+    lower_products(own.rows, count, columns, own.products)
     for i in range(table.modes):
         for j in range(i + 1):
             own.matrix[np.uint64(entry(i, j)), lane] = own.products[i, j]
