@@ -241,7 +241,7 @@ def _fill(rows: Array, targets: Array, sources: Array, factors: Array, values: A
     for i in range(len(rows)):
         for k in range(len(targets)):
             prefetch_line(rows, (i + 1) * pitch(rows) + targets[k])
-            rows[i, targets[k]] = factors[k] * rows[i, sources[k]] + values[i, k]
+            rows[i, np.uint64(targets[k])] = factors[k] * rows[i, np.uint64(sources[k])] + values[i, k]
 
 
 class EdgeRules:
