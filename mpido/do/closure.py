@@ -58,7 +58,7 @@ def skew(state: Expansion, variances: Array, ranks: Communicator) -> float:
 def bend(stepper: Stepper, state: Expansion, time: float, end: float) -> float:
     """Return the share of the spread by which products would move samples by `end`, or in a time scale.
 
-    It is measured by one step of the mean, and of opposite samples that are one deviation out on every mode.
+    A trial step measures it, of the mean and of opposite samples that are one deviation out on every mode.
     """
     dynamics = stepper.dynamics
     signs = np.sign(np.cos(np.outer(np.arange(1, 1 + PROBES), np.arange(1, 1 + state.rank) ** 2)))
@@ -66,9 +66,8 @@ def bend(stepper: Stepper, state: Expansion, time: float, end: float) -> float:
     members = Batch(multiply(samples, state.fields), samples @ state.parameters)
     dynamics.constrain(members, time)
     start, stop = next(stepper.plan(gaussian_rows(state), time, end))
-    stepper.step(members, start, stop)
-    mean, ahead, behind = np.split(members.fields, [1, 1 + PROBES])
-    bent, spread = (
-        dynamics.space.inner(own, own).trace() for own in (ahead + behind - 2 * mean, ahead - behind)
-    )
+    ahead, behind = np.split(np.eye(len(samples))[1:], 2)
+    contrasts = np.vstack([ahead + behind - 2 * np.eye(1, len(samples)), ahead - behind])
+    moved = stepper.trial_step(members, start, stop)
+    bent, spread = dynamics.space.squares(multiply(contrasts, moved, moved[1:])).reshape(2, -1).sum(axis=1)
     return float(np.sqrt(bent / spread) * max(end - time, dynamics.time_scale) / (stop - start))

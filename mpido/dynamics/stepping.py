@@ -131,6 +131,16 @@ class Stepper:
         for at in range(0, len(batch.fields), few):
             self._step(Batch(batch.fields[at : at + few], batch.parameters[at : at + few]), time, end)
 
+    def trial_step(self, batch: Batch, time: float, end: float) -> Array:
+        """Return the rows after a rough step, which shows their rates. The batch's own may be spoilt."""
+        if self.dynamics.split:
+            self._step(batch, time, end)
+            return batch.fields
+        out = Batch(self.dynamics.zeros(len(batch.fields)), *batch[1:])
+        self.dynamics.euler_step(batch.fields, batch, time, end - time, out.fields)
+        self.dynamics.constrain(out, end)
+        return out.fields
+
     def _step(self, batch: Batch, time: float, end: float) -> None:
         rows = len(batch.fields)
         if self.dynamics.split:
