@@ -18,6 +18,7 @@ from mpido.assimilation.evidence_noise import (
     replicates,
     watched_modes,
 )
+from mpido.assimilation.gaussian_draws import MARK, are_as_drawn, mark_of
 from mpido.assimilation.linearisation import Linearisation, linearise_readings
 from mpido.assimilation.prior import rank_rule
 from mpido.assimilation.process_noise import AdditiveInflation, NoiseDirections, TruncatedNoise
@@ -50,6 +51,14 @@ class ForecastFit(NamedTuple):
     for_update: Mixture | None = None  # a wider mixture to update in its place
 
 
+class Rebuilt(NamedTuple):
+    state: Expansion
+    lost: float  # the share of the variance that was left out
+    truncated: TruncatedNoise
+    descent: Callable[[], Mixture]  # as in an `Update`
+    marks: dict[str, Array]  # by which to know Gaussian samples again
+
+
 class MixtureAnalysis(Analysis):
     """Fit a Gaussian mixture to the coefficients' samples, update each component, and draw new samples."""
 
@@ -60,8 +69,7 @@ class MixtureAnalysis(Analysis):
         self.priors = list(priors.values())
         # Among opposite pairs of members, a model's curvature cannot pass for the effect of a coefficient.
         self.draws_pairs = model.method == "members" and model.filter.max_components == 1
-        has_ridge = any(prior.mixes for prior in priors.values())
-        self.fit_mixture = self._fit_ridge if has_ridge else self._fit_plainly
+        self.has_ridge = any(prior.mixes for prior in priors.values())
 
     @cached_property
     def noise(self) -> NoiseDirections:
@@ -92,7 +100,7 @@ class MixtureAnalysis(Analysis):
         if readings.error_formulas:
             errors, scores = self._fit_errors(forecast, inflation, levels, readings)
             readings = readings.with_errors_times(errors.factors)
-        linear, gram, fit, wider = self.fit_forecast(state, inflation, readings)
+        linear, gram, fit, wider = self.fit_forecast(forecast, inflation, readings)
         scores = scores or _scores(fit.mixture, linear, levels.level)
         fits = [fit.mixture, *([] if forecast.sums.count or wider else self._refits(linear, gram, fit))]
         linear = readings.superobs.seen(linear) if readings.superobs else linear
@@ -123,14 +131,14 @@ class MixtureAnalysis(Analysis):
         size, shapes = posterior.means.shape[1], len(self.noise.rows)
         posterior = posterior.marginal(np.r_[: state.rank, size - shapes : size])
         prior = fit.mixture.marginal(np.arange(state.rank))
-        new, lost, truncated, descent = self._rebuild(
+        new, lost, truncated, descent, marks = self._rebuild(
             state, gram, prior, posterior, inflation, after.level, rng
         )
         if errors:
             mixtures = (_of_parameters(state, own) for own in (pooled(fits), posterior))
             moved = errors.moved(self.ranks.gather(new.parameter_samples()), *mixtures)
             descent = _with_parameters_moved(new, moved, descent, self.ranks)
-        learned = {MEAN_NOISE: np.array([noise.of_posterior])}
+        learned = {MEAN_NOISE: np.array([noise.of_posterior]), **marks}
         renewed = replace(
             forecast, state=new, levels=after, truncated=truncated, learned=learned, departures=None
         )
@@ -145,14 +153,16 @@ class MixtureAnalysis(Analysis):
         inflation = self.inflation(forecast, elapsed)
         if readings.error_formulas:
             readings = readings.with_errors_times(readings.factors(state.parameters[:1])[0])
-        linear, gram, fit, _ = self.fit_forecast(state, inflation, readings)
+        linear, gram, fit, _ = self.fit_forecast(forecast, inflation, readings)
         prior, scores = fit.mixture.marginal(np.arange(state.rank)), _scores(fit.mixture, linear, level)
         if not elapsed or not (level or self.noise.forced):
             truncated = TruncatedNoise(inflation.factor @ inflation.factor.T, inflation.life)
             return Update(replace(forecast, truncated=truncated), scores, level, forecast=prior)
         inflated = prior.with_normals(len(self.noise.rows))
-        new, lost, truncated, descent = self._rebuild(state, gram, prior, inflated, inflation, level, rng)
-        renewed = replace(forecast, state=new, truncated=truncated)
+        new, lost, truncated, descent, marks = self._rebuild(
+            state, gram, prior, inflated, inflation, level, rng
+        )
+        renewed = replace(forecast, state=new, truncated=truncated, learned={**forecast.learned, **marks})
         return Update(renewed, scores, level, Evidence(), lost, prior, descent)
 
     def _fit_errors(
@@ -166,7 +176,7 @@ class MixtureAnalysis(Analysis):
         state, level = forecast.state, levels.level if forecast.sums.count else 0.0
         usual = readings.factors(state.parameters[:1])[0]
         typical = readings.with_errors_times(usual)
-        linear, _, fit, _ = self.fit_forecast(state, inflation, typical)
+        linear, _, fit, _ = self.fit_forecast(forecast, inflation, typical)
         gaussian, shared = fit.mixture.collapsed(), readings.operator.shared.shape[1]
 
         def log_likelihood(factors: Array) -> float:
@@ -185,14 +195,18 @@ class MixtureAnalysis(Analysis):
         return errors, _scores(fit.mixture, linear, level)
 
     def fit_forecast(
-        self, state: Expansion, inflation: AdditiveInflation, readings: CycleReadings
+        self, forecast: FilterState, inflation: AdditiveInflation, readings: CycleReadings
     ) -> ForecastFit:
         """Linearise the readings about a forecast, and fit a mixture to the samples of their coordinates."""
+        state = forecast.state
         linear = linearise_readings(
             state, self.noise, inflation.factor, readings.operator, readings.values, readings.errors
         )
         gram = self.dynamics.space.inner(state.fields[1:], state.fields[1:])
-        return ForecastFit(linear, gram, *self.fit_mixture(state, linear.samples, _sizes(linear, gram)))
+        if not self.has_ridge and are_as_drawn(linear.samples, forecast.learned, self.ranks):
+            return ForecastFit(linear, gram, fit_mixture(linear.samples, 1, total=self.ranks.sum))
+        fit = self._fit_ridge if self.has_ridge else self._fit_plainly
+        return ForecastFit(linear, gram, *fit(state, linear.samples, _sizes(linear, gram)))
 
     def _refits(self, linear: Linearisation, gram: Array, fit: MixtureFit) -> list[Mixture]:
         """Return other fits to a prior, which cut it elsewhere. Where one fit cuts a ring is mere chance."""
@@ -237,7 +251,7 @@ class MixtureAnalysis(Analysis):
         inflation: AdditiveInflation,
         level: float,
         rng: np.random.Generator,
-    ) -> tuple[Expansion, float, TruncatedNoise, Callable[[], Mixture]]:
+    ) -> Rebuilt:
         """Return new samples of a mixture over the coefficients and the noise, and what was cut off."""
         space, noise, covariance = self.dynamics.space, self.noise, mixture.covariance
         across = space.inner(state.fields[1:], noise.rows)
@@ -256,6 +270,7 @@ class MixtureAnalysis(Analysis):
         cut *= np.clip(whole / apparent, 0, 1) if apparent > 0 else 1
         draws = self._draws(mixture.mapped(reduced.coordinates), state.samples, rng)
         new = expand(reduced, draws, state.samples, self.ranks)
+        marks = {MARK: mark_of(new.coefficients[1:], self.ranks)} if len(mixture.weights) == 1 else {}
         moved = self._confine(new, state, forecast, mixture)
 
         def descent() -> Mixture:
@@ -263,7 +278,7 @@ class MixtureAnalysis(Analysis):
             shift = np.pad(moved[1:, 0] - to_new @ mixture.mean, (0, state.rank))
             return mixture.mapped(np.vstack([to_new, np.eye(state.rank, len(covariance))]), shift)
 
-        return new, reduced.lost, TruncatedNoise(cut, inflation.life), descent
+        return Rebuilt(new, reduced.lost, TruncatedNoise(cut, inflation.life), descent, marks)
 
     def _draws(self, mixture: Mixture, count: int, rng: np.random.Generator) -> Array:
         """Return this rank's share of so many samples."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engines import REACTING, assimilator_of
+from engines import REACTING, assimilator_of, observations_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mpido.assimilation.failure import growth_of_modes
@@ -116,3 +116,24 @@ def test_modes_grow_as_fast_on_average_with_third_moments_as_without():
         after = assimilator.forecast.advance(assimilator.stepper, prior := assimilator.prior(0.0), 3.0)
         found.append(growth_of_modes(assimilator.dynamics, RankRule(8, 8), prior, after))
     assert found[0] == pytest.approx(found[1], abs=1e-3)
+
+
+def test_gaussian_draws_are_fitted_again_only_once_they_have_moved():
+    case = TRACER | {"parameters": {}, "tracers": {}, "flow": {"viscosity": 0.05}}
+    assimilator = assimilator_of(case | {"prior": {"kind": "kl", "spread": 0.001}})
+    observations = observations_of(
+        assimilator, time=[1.0, 2.0], variable="u", value=0.0, error=0.01, x=1.0, y=2.0
+    )
+    estimate, analysis = assimilator.cycle(assimilator.prior(0.0), observations, 0)[0], assimilator.analysis
+
+    def fit(forecast):
+        readings = observations.against(forecast.state, 1)
+        return analysis.fit_forecast(forecast, analysis.inflation(forecast, 1.0), readings).fit
+
+    forecast = assimilator.forecast.advance(assimilator.stepper, estimate, 2.0)
+    known, sought = fit(forecast), fit(replace(forecast, learned={}))
+    assert len(known.rival.weights) == 1 < len(sought.rival.weights)
+    for ours, theirs in zip(known.mixture, sought.mixture, strict=True):
+        assert_allclose(ours, theirs, atol=1e-12)
+    forecast.state.coefficients[1] = 0.95 * np.sign(first := forecast.state.coefficients[1]) + 0.06 * first
+    assert len(fit(forecast).mixture.weights) > 1

@@ -41,7 +41,7 @@ def expectation(
         return rival
     if not isinstance(analysis, MixtureAnalysis):
         analysis = MixtureAnalysis(assimilator.model, assimilator.dynamics, assimilator.seed)
-    linear, _, fit, _ = analysis.fit_forecast(state, analysis.inflation(estimate, 0.0), readings)
+    linear, _, fit, _ = analysis.fit_forecast(estimate, analysis.inflation(estimate, 0.0), readings)
     seen = Observed(*map(linear.portion.whole, linear.observed))
     own = state.parameters[:, numbers]
     # The noise that was cut off with the smaller modes is of small scale, and counts as error.
