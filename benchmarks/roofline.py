@@ -6,7 +6,7 @@ from speed_steps import aligned_copy, best_of
 
 from mpido.kernels.pairs import monomial_sums, pair_count
 from mpido.kernels.simd import TILE, aligned_zeros, load, store
-from mpido.mixture.fit import search, whiten
+from mpido.mixture.fit import FEW_COMPONENTS, search, whiten
 
 ROUNDS = 2_000_000
 
@@ -45,7 +45,7 @@ def measure(assimilator, prior):
     cells, modes, state_bytes = nx * ny, rows - 1, 8 * out.size
     pairs, monomials = pair_count(modes), pair_count(rows)
     cloud = whiten(state.coefficients[1:], lambda x: x)[0]
-    mixture = search(cloud, np.eye(rows - 1), 20).mixture
+    mixture = search(cloud, np.eye(rows - 1), FEW_COMPONENTS).mixture  # so that it skips none
     jobs = {
         "tendency of mean and modes": (
             lambda: dynamics.euler_step(start, batch, 0.0, 0.01, out),
@@ -59,7 +59,7 @@ def measure(assimilator, prior):
         ),
         "pressure projection": (
             lambda: dynamics.projection.project(out),
-            cells * rows * (ny + 27),
+            cells * rows * (ny // 2 + 39),
             3 * state_bytes,
         ),
         "third moments": (
