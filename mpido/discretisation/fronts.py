@@ -79,9 +79,8 @@ def _rim_basis(group: Group, weights: Array) -> Array:
 
     basis = group.row.allreduce(spanning(weights), op=spanning)
     each = -(-group.whole.allreduce(basis.shape[1], op=MPI.MAX) // group.row.size)
-    return np.pad(
-        basis / np.linalg.norm(basis, axis=0), ((0, 0), (0, each * group.row.size - basis.shape[1]))
-    )
+    padding = each * group.row.size - basis.shape[1]
+    return np.pad(basis / np.linalg.norm(basis, axis=0), ((0, 0), (0, padding)))
 
 
 def _transposed(group: Group, block: Array) -> Array:
@@ -185,10 +184,9 @@ class Front:
     def counts(self) -> Counter[str]:
         """Return a solve's messages, and its bytes and products for a row. Collectives double recursively."""
         whole, row, column = self.group
-        share = self.share
-        pieces = [(column, self.inner), (row, self.inner)] + [(column, share), *3 * [(row, share)]] * (
-            share > 0
-        )
+        pieces = [(column, self.inner), (row, self.inner)]
+        if self.share:  # an Allreduce is a Reduce_scatter and an Allgather
+            pieces += [(comm, self.share) for comm in (row, row, row, column)]
         parcels = [len(own) for k, own in (*self.sent.items(), *self.received.items()) if k != whole.rank]
         return Counter(
             messages=len(parcels) + sum((comm.size - 1).bit_length() for comm, _ in pieces),
