@@ -108,6 +108,9 @@ class Analysis(ABC):
         """Whether it adds the model's random forcing, and so must meet the state once a time scale."""
         return False
 
+    def make_room(self) -> None:  # noqa: B027
+        """Give up what memory it can, since a forecast is about to need it."""
+
     def maps(self, estimate: FilterState) -> dict[str, Array] | None:
         """Return the variables' means and standard deviations, if they are not the expansion's."""
         return None

@@ -152,6 +152,7 @@ class Assimilator:
         with self.watch("filter"):
             end = float(schedule.times[cycle])
             *legs, last = pairwise(forcing_times(self.dynamics, begin, end, self.analysis.adds_forcing))
+            self.analysis.make_room()
         for leg, (start, stop) in enumerate(legs, 1):
             if stop > estimate.time:  # or it was done before the checkpoint
                 with self.watch("evolve"):
@@ -160,6 +161,7 @@ class Assimilator:
                     rng = generator(self.seed, f"forcing {leg}", cycle)
                     update = self.analysis.forecast_only(estimate, stop - start, CycleReadings(), rng)
                     witness(estimate.state, update)
+                    self.analysis.make_room()
                 self.stepper.checkpointer.keep(self.dynamics, estimate := update.posterior)
         with self.watch("evolve"):
             forecast = self._forecast(estimate, last[1])

@@ -80,6 +80,9 @@ class MixtureAnalysis(Analysis):
     def adds_forcing(self) -> bool:
         return self.noise.forced > 0
 
+    def make_room(self) -> None:
+        self.noise.store.pack()
+
     def inflation(self, forecast: FilterState, elapsed: float) -> AdditiveInflation:
         """Turn the noise's directions to suit a forecast, and return what has built up along them."""
         shapes = self.options.noise_shapes * self.options.process_noise

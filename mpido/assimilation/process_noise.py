@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.dynamics.idle_rows import IdleRows
 from mpido.dynamics.interface import Dynamics
 
 
@@ -33,24 +34,28 @@ class AdditiveInflation(NamedTuple):
 class NoiseDirections(NamedTuple):
     """The directions in which the state is inflated: the model's own forcing, then the process noise."""
 
-    rows: Array
+    store: IdleRows
     gram: Array
     forced: int  # how many are the model's own
     time_scale: float
+
+    @property
+    def rows(self) -> Array:
+        return self.store.whole()
 
     @classmethod
     def of(cls, dynamics: Dynamics, shapes: int) -> "NoiseDirections":
         forcing = dynamics.random_forcing()
         rows = dynamics.noise_basis(shapes) if shapes else dynamics.zeros(0)
         rows = np.vstack([forcing, rows]) if len(forcing) else rows
-        return cls(rows, dynamics.space.inner(rows, rows), len(forcing), dynamics.time_scale)
+        return cls(IdleRows(rows), dynamics.space.inner(rows, rows), len(forcing), dynamics.time_scale)
 
     def around(self, dynamics: Dynamics, state: Array, shapes: int) -> "NoiseDirections":
         """Return the directions for a forecast with this mean."""
         if not shapes or (own := dynamics.noise_around(state, shapes)) is None:
             return self
         rows = np.vstack([self.rows[: self.forced], own])
-        return self._replace(rows=rows, gram=dynamics.space.inner(rows, rows))
+        return self._replace(store=IdleRows(rows), gram=dynamics.space.inner(rows, rows))
 
     def after(self, elapsed: float, truncated: TruncatedNoise) -> AdditiveInflation:
         """Return what has built up over some time."""

@@ -86,13 +86,18 @@ def kl_prior(dynamics: Dynamics, request: PriorRequest, spread: float) -> Expans
     """Return the first guess, with the leading Karhunen-Loeve modes of smooth perturbations around it."""
     values = stratified(request.parameters, 2 * len(request.parameters) + 1, request.seed, "member").T.copy()
     guesses = dynamics.first_guess(values, request.time)
+    return ensemble_prior(
+        dynamics, request, guesses[None], values, _leading_shapes(dynamics, request, spread)
+    )
+
+
+def _leading_shapes(dynamics: Dynamics, request: PriorRequest, spread: float) -> Array:
     shapes = dynamics.perturbations()
     gram = dynamics.space.inner(shapes, shapes)
     # The slight tilt separates equal eigenvalues, whose vectors rounding errors would otherwise choose.
     variances, axes = principal_axes(gram * (1 - 1e-4 * np.diag(np.linspace(0, 1, len(gram)))))
     count = request.rule.bounds(len(request.parameters), dynamics.space)[0]
-    modes = multiply(spread * np.sqrt(variances.sum() / variances[:count].sum()) * axes[:, :count].T, shapes)
-    return ensemble_prior(dynamics, request, guesses[None], values, modes)
+    return multiply(spread * np.sqrt(variances.sum() / variances[:count].sum()) * axes[:, :count].T, shapes)
 
 
 def ensemble_prior(

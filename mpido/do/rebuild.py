@@ -12,6 +12,8 @@ from mpido.dynamics.interface import Dynamics
 from mpido.kernels.thin import multiply
 from mpido.parallel.communicator import Communicator
 
+STRIP = 2**17  # entries whose products are added at once, so that large rows take no further copy
+
 
 class Span(NamedTuple):
     """States `origin + (factor @ z) @ directions`. The first z, one a parameter, carry them all."""
@@ -44,7 +46,8 @@ def reduce_span(dynamics: Dynamics, span: Span, mean: Array, covariance: Array, 
     fields, at = multiply(mixing[:, : len(span.directions[0])], span.directions[0]), len(span.directions[0])
     for block in span.directions[1:]:
         if (part := mixing[:, at : at + len(block)]).any():
-            fields += multiply(part, block)
+            for columns in (np.s_[:, k : k + STRIP] for k in range(0, block.shape[1], STRIP)):
+                fields[columns] += multiply(part, block[columns])
         at += len(block)
     fields[0] += span.origin
     parameters = np.zeros((len(fields), count))

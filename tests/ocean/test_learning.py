@@ -7,8 +7,14 @@ import pandas as pd
 import pytest
 import tomli_w
 import xarray as xr
+from engines import assimilator_of
 from scipy import stats
 from support import SHARED, mpido, needs_shared
+
+from mpido.assimilation.schedule import plan_schedule
+from mpido.case.case import Case
+from mpido.do import rebuild
+from mpido.dynamics import idle_rows
 
 
 def run(folder, case, *words, ranks=1):
@@ -113,3 +119,31 @@ def test_a_small_washington_feels_the_rotation(tmp_path):
     summary, _ = run(tmp_path, "washington", "--observations", file, *(f"--set={c}" for c in changes))
     assert summary["models"]["rotating"]["probability"][-1] > 0.99
     assert summary["forecast"]["rmse"][1] < summary["forecast"]["persistence"][1]
+
+
+def test_noise_that_waits_without_its_land_changes_no_digit(monkeypatch):
+    tables = {
+        "time": {"end": 1200, "every": 600},
+        "grid": {"size": [2e4, 2e4], "spacing": 1e3},
+        "ocean": {"layer": "slab", "depth": "x / 100 - 99", "coriolis": 1e-4, "viscosity": 50},
+        "prior": {"kind": "kl"},
+        "do": {"modes": 4, "samples": 100},
+        "truth": {"sensors": [{"variables": ["u"], "x": [1.5e4], "y": [1e4], "error": 0.05}]},
+    }
+    case = Case.from_tables(tables)
+    schedule = plan_schedule(case).with_values(np.array([0.1, -0.1]))
+
+    def analysed():
+        assimilator = assimilator_of(tables)
+        estimate, observations = assimilator.prior(0.0), assimilator.observation_model(schedule)
+        for cycle in range(2):
+            estimate = assimilator.cycle(estimate, observations, cycle)[0]
+        assimilator.analysis.make_room()
+        return estimate.state.fields, assimilator.analysis.noise.store._values.nbytes
+
+    expected, whole = analysed()
+    monkeypatch.setattr(idle_rows, "KEPT_BYTES", 0)
+    monkeypatch.setattr(rebuild, "STRIP", 256)
+    found, packed = analysed()
+    assert packed < whole / 2
+    np.testing.assert_array_equal(found, expected)
