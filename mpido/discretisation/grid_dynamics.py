@@ -59,9 +59,9 @@ class GridDynamics(Dynamics):
 
         inverse_mass = layout.inverse_mass
         weights = [np.broadcast_to(field.weight / field.scale**2, grid.size) for field in equations.fields]
-        self.rate_weights = ((inverse_mass > 0) * np.array(weights) / np.prod(grid.cells)).ravel()
+        rate_weights = ((inverse_mass > 0) * np.array(weights) / np.prod(grid.cells)).ravel()
         # With the points' masses in the inner product, the projection is orthogonal.
-        state_weights = self.rate_weights / np.where(inverse_mass > 0, inverse_mass, 1).ravel()
+        state_weights = rate_weights / np.where(inverse_mass > 0, inverse_mass, 1).ravel()
         self.space: GridSpace = self._space(state_weights, wet)
         damping = dict.fromkeys(layout.fields, Stencil(grid, {}))
         for term in equations.terms:
@@ -97,7 +97,8 @@ class GridDynamics(Dynamics):
 
     def galerkin_projection(self, batch: Batch, tests: Array, time: float) -> Array:
         room = self._tests if self._tests.shape == tests.shape else self.zeros(len(tests))
-        self._tests, tests = kept_if_small(room), np.multiply(tests, self.rate_weights, out=room)
+        rate_weights = self.space.weights * self.layout.inverse_mass.ravel()
+        self._tests, tests = kept_if_small(room), np.multiply(tests, rate_weights, out=room)
         out = self.polynomial.galerkin_projection(batch.fields, tests)
         out = sum((patch.galerkin_projection(batch.fields, tests) for patch in self.patches), out)
         return sum((term.galerkin_projection(batch, tests, time) for term in self.pointwise), out)

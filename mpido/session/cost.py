@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 START_UP_BYTES = 300e6  # of a rank: Python, MPI and the libraries
 GRID_BYTES = 900.0  # a cell: masks, stencils and the pressure solver
-COPIES, LARGE_COPIES = 8, 5  # of the rows during a step, and of rows so large that no scratch is kept
+COPIES, LARGE_COPIES = 8, 4  # of the rows during a step, and of rows so large that no scratch is kept
 ROW_SECONDS, PAIR_SECONDS, SAMPLE_SECONDS = 2.5e-8, 1.5e-9, 2e-10  # a step, for each value
 TRANSFORM_SECONDS, DISSECTION_SECONDS, TRANSFORM_CELLS = 1e-8, 3e-8, 1_000_000  # a cell and pressure solve
 STEP_SECONDS = 1e-3
