@@ -1,6 +1,6 @@
 """The local filter's speed: against DAPPER's LETKF, and as a share of an ocean's cycle.
 
-    python benchmarks/local_speed.py [--dapper PYTHON] [--spacing METRES --readings COUNT]
+    python benchmarks/local_speed.py [--dapper PYTHON] [--spacing METRES --readings COUNT --steps COUNT]
 
 `speed.py` calls `against_dapper` and `share_of_a_cycle`. Times are CPU seconds.
 """
@@ -151,6 +151,8 @@ def rigid_lid(spacing, count, steps, communicator=MPI.COMM_SELF):
 
 def share_of_a_cycle(spacing=1900, count=100_000, steps=20):
     """Return the times of two analyses and of the forecast between them, and the slower one's share."""
+    small, *first_cycle = rigid_lid(40_000, 100, 1)
+    small.cycle(*first_cycle, 0)  # loads the kernels
     assimilator, estimate, observations = rigid_lid(spacing, count, steps)
     seconds, stepper, taken = [assimilator.watch.read()], assimilator.stepper, []
 
@@ -181,8 +183,9 @@ if __name__ == "__main__":
     parser.add_argument("--dapper", metavar="PYTHON", help="a Python that has dapper")
     parser.add_argument("--spacing", type=float, default=1900)
     parser.add_argument("--readings", type=int, default=100_000)
+    parser.add_argument("--steps", type=int, default=20)
     arguments = parser.parse_args()
     threadpool_limits(1)
     if arguments.dapper:
         print(json.dumps(against_dapper(arguments.dapper)), flush=True)
-    print(json.dumps(share_of_a_cycle(arguments.spacing, arguments.readings)))
+    print(json.dumps(share_of_a_cycle(arguments.spacing, arguments.readings, arguments.steps)))
