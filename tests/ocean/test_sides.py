@@ -1,9 +1,14 @@
 """A level that is given without its current is the level that a side has, and free waves still leave."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from ocean.member import Sea
+from support import SHARED, needs_shared
 
+from mpido.models.ocean.holding import Hold
 from mpido.models.ocean.series import ForcingSeries
 from mpido.models.ocean.spectral_lines import spectral_lines
 
@@ -108,13 +113,52 @@ def surges(times):
     )
 
 
-def test_a_measured_level_is_delivered_and_lets_a_much_shorter_pulse_leave(tmp_path):
-    hours = 3600.0 * np.arange(120)
-    west = gauge(tmp_path, "a.csv", hours, given := surges(hours))
-    missed = levels(channel(west, "open"), hours[6:]) - given[6:]
-    assert np.linalg.norm(missed) < 0.05 * np.linalg.norm(given[6:] - given.mean())
-    before, after = left_of_a_pulse(west, 330, 5500)
+def noisy_gauge(interval):
+    times = np.arange(0, 4 * 86400.0, interval)
+    return times, (surges(times) + np.random.default_rng(1).normal(0, 0.01, len(times))).round(2)
+
+
+def real_gauge(name, start):
+    """Return four days of a gauge's record, which is hourly or half-hourly."""
+    record = pd.read_csv(SHARED / f"data/sealevel/oresund/{name}_wl.csv.gz", index_col=0, parse_dates=True)
+    days = record.iloc[:, 0][start : pd.Timestamp(start) + pd.Timedelta(days=4)]
+    return (days.index - days.index[0]).total_seconds().to_numpy(), days.to_numpy() - days.mean()
+
+
+GAUGES = [
+    pytest.param(partial(noisy_gauge, 1800), id="half-hourly"),
+    pytest.param(partial(real_gauge, "Helsingborg", "2022-10-01"), id="Helsingborg", marks=needs_shared),
+]
+
+
+@pytest.mark.parametrize("record", GAUGES)
+@pytest.mark.parametrize(
+    ("east", "length", "drag"), [("open", 1e5, 0), ("open", 4e4, 1e-3), ("wall", 4e4, 1e-4)]
+)
+def test_a_measured_level_is_delivered_whatever_the_basin_takes(tmp_path, record, east, length, drag):
+    times, given = record()
+    sea = channel(gauge(tmp_path, "a.csv", times, given), east, length, drag={"rate": drag})
+    times, given = times[times > 2e4], given[times > 2e4]
+    missed = levels(sea, times) - given
+    size, error = (np.abs(np.fft.rfft(np.hanning(len(own)) * own)) for own in (given - given.mean(), missed))
+    frequencies = 2 * np.pi * np.fft.rfftfreq(len(times), times[1] - times[0])
+    for band in (frequencies < K1 / 2, abs(frequencies / K1 - 1) < 0.5, abs(frequencies / M2 - 1) < 0.2):
+        assert np.linalg.norm(error[band]) < 0.05 * np.linalg.norm(size[band])
+    assert np.linalg.norm(error) < 0.05 * np.linalg.norm(size)
+
+
+@pytest.mark.parametrize("record", GAUGES)
+def test_a_pulse_of_three_minutes_leaves_through_a_gauges_side(tmp_path, record):
+    width = 180 * SPEED / np.sqrt(np.pi)  # so that its area over its height is that
+    before, after = left_of_a_pulse(gauge(tmp_path, "a.csv", *record()), width, 51 * width / 3)
     assert before > 0.9 and after < 0.1
+
+
+@pytest.mark.parametrize("frequency", [0, M2])
+def test_a_held_side_takes_energy_from_waves_of_any_frequency(frequency):
+    hold, waves = Hold(frequency, 1e-3), 1j * np.geomspace(1e-6, 1, 200)[:, None, None]
+    taken_up = np.linalg.solve(waves * np.eye(2) - hold.turning, hold.intake)[:, 0]
+    assert ((1 / (1 + taken_up)).real > -1e-12).all()
 
 
 def test_the_level_slopes_from_a_straits_gauges_as_the_current_asks(tmp_path):

@@ -183,7 +183,9 @@ class OceanBuilder:
         side = self.model.sides[name]
         parts = {constituent: tide.parts[variable] for constituent, tide in side.tides.items()}
         tides = tuple(self.tide(*item) for item in parts.items() if item[1].amplitude.constant != 0)
-        return Signal(getattr(side, variable), tides, self.model.series.get(name, {}).get(variable))
+        series = self.model.series.get(name, {}).get(variable)
+        lead = sum(hold.lead for own in self.held.sides if own.name == name for hold in own.holds)
+        return Signal(getattr(side, variable), tides, series and series.ahead(lead))
 
     def tide(self, name: str, harmonic: Harmonic) -> Constituent:
         mesh, amplitude = self.model.map_projection, harmonic.amplitude

@@ -11,6 +11,7 @@ from mpido.discretisation.grid import X, Y
 from mpido.discretisation.pressure import PressureProjection
 from mpido.models.ocean.basin import Basin, reciprocal
 from mpido.models.ocean.held_sides import HeldSide, HeldSides
+from mpido.models.ocean.holding import Hold
 from mpido.models.ocean.settings import GRAVITY
 
 KEPT_SOLVERS = 3
@@ -81,20 +82,18 @@ class GravityWaves:
         fields[:, : Y + 1] *= self.per_depth
         for side, own in zip(self.held.sides, kept, strict=True):
             excess = (fields[:, SIDES[side.name].axis, side.faces] - own) / (1 + _uptake(side, step))
-            for hold, name, lag in side.fields():
-                turn = step * hold.frequency
-                named[name][:, side.cells] += step * hold.rate / (1 + turn**2) * excess
-                if lag:
-                    named[lag][:, side.cells] += turn * named[name][:, side.cells]
+            for hold, names in side.fields():
+                for name, gain in zip(names, _gains(hold, step), strict=True):
+                    named[name][:, side.cells] += gain * excess
 
     def _pull(self, side: HeldSide, named: dict[str, Array], step: float) -> Array:
         """Turn a side's holds as if nothing fed them, let them pull on its faces, and return their sum."""
         kept, axis = np.zeros((len(named["u"]), len(side.cells))), SIDES[side.name].axis
-        for hold, name, lag in side.fields():
-            if lag:
-                turn, own = step * hold.frequency, named[name]
-                own[:, side.cells] = (own[:, side.cells] - turn * named[lag][:, side.cells]) / (1 + turn**2)
-            kept += named[name][:, side.cells]
+        for hold, (first, second) in side.fields():
+            pair = np.array([named[first][:, side.cells], named[second][:, side.cells]])
+            pair = np.tensordot(_unfed(hold, step), pair, 1)
+            named[first][:, side.cells], named[second][:, side.cells] = pair
+            kept += pair[0]
         share = step * self.impedance[axis, side.faces] / (1 + _uptake(side, step))
         named["u" if axis == X else "v"][:, side.faces] += share * kept
         return kept
@@ -102,4 +101,13 @@ class GravityWaves:
 
 def _uptake(side: HeldSide, step: float) -> float:
     """Return what a side's holds gain in a step, for a unit of current that they do not yet have."""
-    return sum(step * hold.rate / (1 + (step * hold.frequency) ** 2) for hold in side.holds)
+    return sum(_gains(hold, step)[0] for hold in side.holds)
+
+
+def _unfed(hold: Hold, step: float) -> Array:
+    """Return the matrix of a hold's implicit step."""
+    return np.linalg.inv(np.eye(2) - step * hold.turning)
+
+
+def _gains(hold: Hold, step: float) -> Array:
+    return step * _unfed(hold, step) @ hold.intake

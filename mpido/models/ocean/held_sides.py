@@ -24,11 +24,10 @@ class HeldSide(NamedTuple):
     cells: Array
     holds: Sequence[Hold]
 
-    def fields(self) -> Iterator[tuple[Hold, str, str | None]]:
-        """Yield each hold with the field of its current, and for a resonator that of its lag."""
-        names = (f"held {n}" for n in range(2 * len(self.holds)))
-        for hold in self.holds:
-            yield hold, next(names), next(names) if hold.frequency else None
+    def fields(self) -> Iterator[tuple[Hold, tuple[str, str]]]:
+        """Yield each hold with the fields of its two numbers."""
+        for k, hold in enumerate(self.holds):
+            yield hold, (f"held {2 * k}", f"held {2 * k + 1}")
 
 
 class HeldSides:
@@ -55,19 +54,20 @@ class HeldSides:
         for side in self.sides:
             axis, outward = SIDES[side.name]
             cells, ahead = self._marked(side.cells), int(outward > 0)
-            kept = sum((Stencil.of(grid, name) for _, name, _ in side.fields()), Stencil(grid, {}))
+            kept = sum((Stencil.of(grid, name) for _, (name, _) in side.fields()), Stencil(grid, {}))
             pull = impedance[axis] * self._marked(side.faces) * kept.shifted(axis, -ahead)
             for flow in flows:
                 out.terms += scaled(root, flow[axis], pull, oscillates=True)
             excess = cells * (current[axis].shifted(axis, ahead) - kept)
-            for hold, name, lag in side.fields():
-                out.terms.append(Linear(name, hold.rate * excess))
-                if lag:
-                    turn = hold.frequency * cells
-                    out.terms.append(Linear(name, -turn * Stencil.of(grid, lag), oscillates=True))
-                    out.terms.append(Linear(lag, turn * Stencil.of(grid, name), oscillates=True))
-                for own in filter(None, (name, lag)):
-                    free[own] = free.get(own, 0) + cells
+            for hold, names in side.fields():
+                for name, intake, turning in zip(names, hold.intake, hold.turning, strict=True):
+                    if intake:
+                        out.terms.append(Linear(name, intake * excess))
+                    for other, rate in zip(names, turning, strict=True):
+                        if rate:
+                            turn = rate * cells * Stencil.of(grid, other)
+                            out.terms.append(Linear(name, turn, oscillates=other != name))
+                    free[name] = free.get(name, 0) + cells
         for name, cells in free.items():
             field = self.basin.field(name, Stagger.CENTRE, cells, flows[0][X].scale)
             out.fields.append(field._replace(hidden=True))

@@ -2,12 +2,14 @@
 
 Flather's condition needs the current outside. A held side takes its own for that, as far as that has the
 level's frequencies. So the level is imposed at those, and waves of all others still leave. Each `Hold` is a
-filter that follows the side's current: about zero frequency it is that of Blumberg and Kantha (1985), and
-about any other a resonator. Both only store energy, so they are stable in any basin.
+filter that follows the side's current. About zero frequency it is that of Blumberg and Kantha (1985) with a
+second stage, and about any other a resonator. With them a side never gives back more energy than it has
+taken, so it is stable in any basin.
 
-A pulse that lasts a time T is reflected in the share T * (the sum of the holds' rates) / 2. The rates are
-therefore the least that deliver the level. A measured level has all periods down to some, which takes a high
-rate, so only very short pulses leave then.
+A pulse that lasts a time T is reflected in the share T * rate / 3 by the first, and T * rate / 2 by a
+resonator. The rates are therefore the least that deliver the level. A measured level has all periods down
+to some, which takes the first kind at a high rate. The side then lags by the basin's admittance over that
+rate, so its file is read ahead by the middle of what that lag may be.
 """
 
 import math
@@ -15,6 +17,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from mpido.arrays import Array
+from mpido.models.ocean.admittance import admittances
 from mpido.models.ocean.rhythms import Rhythm, Spectrum, probes, series_frequency, values_at
 from mpido.models.ocean.settings import DAY
 from mpido.models.ocean.tides import astronomy
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
     from mpido.models.ocean.model import OceanModel
 
 LEVEL_ERROR = 0.035  # at any of the level's frequencies, as a share of its amplitude there
+LAG_ERROR = 0.045  # the same at a measured level's highest, where the basin's admittance is bounded
 SLIGHT = 0.02  # of the greatest amplitude: what is less is not held
 SLOW = 2 * math.pi / (3 * DAY)  # frequencies below it are held with the steady level
 SUBTIDAL = 2 * math.pi / (30 * 3600)  # the same for a file, which gives no spin-up to a slow resonator
@@ -34,8 +39,23 @@ SEMIDIURNAL = 2 * math.pi / (12 * 3600)  # which any gauge may come to show
 
 
 class Hold(NamedTuple):
+    """Two numbers. The first stands for the current outside, and the excess over it feeds them."""
+
     frequency: float  # radians a second
     rate: float  # at which it takes up the side's current
+    lead: float = 0.0  # the seconds by which the side's file is read ahead
+
+    @property
+    def turning(self) -> Array:
+        """The matrix of their rates of change while nothing feeds them."""
+        if self.frequency:
+            return self.frequency * np.array([[0, -1], [1, 0]])
+        return self.rate * np.array([[-1, 1], [0, 0]])
+
+    @property
+    def intake(self) -> Array:
+        """Their rates of change for a unit of excess."""
+        return self.rate * np.array([1, 0] if self.frequency else [0, 1])
 
 
 def holds(model: "OceanModel") -> dict[str, list[Hold]]:
@@ -91,7 +111,8 @@ def _tuned(model: "OceanModel", name: str, crossing: float) -> list[Hold]:
     series = model.series.get(name, {}).get("eta")
     frequencies, amplitudes = _spectrum(model, name, lines := model.lines_of_level(name))
     if series and not lines:
-        return [steady(max(series_frequency(series), SEMIDIURNAL, *frequencies))]
+        top = max(series_frequency(series), SEMIDIURNAL, *frequencies)
+        return [steady(top) if crossing or frequencies.any() else _measured(model, name, top)]
     is_slow = frequencies < (SUBTIDAL if lines else SLOW)
     found = [steady(frequencies[is_slow].max(initial=0))] if is_slow.any() or model.ocean.has_surge else []
     left = ~is_slow
@@ -105,3 +126,17 @@ def _tuned(model: "OceanModel", name: str, crossing: float) -> list[Hold]:
             left &= ~band
     whole = steady(frequencies.max())
     return [whole] if left.any() or whole.rate <= sum(hold.rate for hold in found) else found
+
+
+def _measured(model: "OceanModel", name: str, top: float) -> Hold:
+    """Return the hold of the one held side, whose file has all frequencies up to `top`.
+
+    Drag and narrows move the admittance from its steady value towards zero, within the circle through both.
+    """
+    frequencies = np.linspace(0, 8 * top, 400)
+    found = admittances(model, name, frequencies)
+    middle = found[0].real / 2
+    loads = np.clip(np.abs(found - middle), max(middle, 0.5), MOST_LOAD)
+    loads /= np.maximum(frequencies / top, 1) ** 2  # the little that is faster may meet a seiche
+    rate = max(float((frequencies * loads).max()) / LAG_ERROR, 6 / model.typical_time.length)
+    return Hold(0.0, rate, middle / rate)

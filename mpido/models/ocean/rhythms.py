@@ -78,11 +78,17 @@ class Rhythm:
 
 
 def series_frequency(series: ForcingSeries) -> float:
-    """Return the root mean square frequency over the run's first days, up to a power of root two."""
+    """Return the root mean square frequency over the run's first days, up to a power of root two.
+
+    A gauge's noise is left out: it adds as much to the changes over two records as to those over one.
+    """
     first = max(np.searchsorted(series.times, 0.0, "right") - 1, 0)
     early = slice(first, np.searchsorted(series.times, FIRST_DAYS, "right"))
     times, values = series.times[early], series.values[early]
     if len(times) < 3 or not np.ptp(values, axis=0).any():
         return 0.0
-    slopes = np.diff(values, axis=0) / np.diff(times)[:, None]
-    return float(2 ** (np.ceil(np.log2(np.mean(slopes**2) / values.var(axis=0).mean())) / 2))
+    one, two = (
+        np.mean(((values[k:] - values[:-k]) / (times[k:] - times[:-k])[:, None]) ** 2) for k in (1, 2)
+    )
+    slope = max((4 * two - one) / 3, one / 4)  # squared; a swing from one record to the next looks like noise
+    return float(2 ** (np.ceil(np.log2(slope / values.var(axis=0).mean())) / 2))

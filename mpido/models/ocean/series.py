@@ -9,6 +9,8 @@ from scipy import sparse
 
 from mpido.arrays import Array
 
+TREND = 10  # leads, over which a slope is taken: a shorter time would magnify noise
+
 
 class ForcingSeries(NamedTuple):
     """One variable of a file."""
@@ -28,6 +30,13 @@ class ForcingSeries(NamedTuple):
             return weights @ ((1 - share) * self.values[early] + share * self.values[late])
 
         return values
+
+    def ahead(self, lead: float) -> "ForcingSeries":
+        """Return it some time early, along its recent trend, so that no value depends on a later record."""
+        if not lead:
+            return self
+        before = [np.interp(self.times - TREND * lead, self.times, station) for station in self.values.T]
+        return self._replace(values=self.values + (self.values - np.transpose(before)) / TREND)
 
 
 def scattered(stations: Array, targets: Array) -> sparse.csr_array:
