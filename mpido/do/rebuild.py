@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpido.arrays import Array
+from mpido.arrays import KEPT_BYTES, Array, release_heap
 from mpido.do.expansion import Expansion, cholesky, mean_products
 from mpido.do.rank import RankRule, truncate
 from mpido.dynamics.interface import Dynamics
@@ -43,6 +43,8 @@ def reduce_span(dynamics: Dynamics, span: Span, mean: Array, covariance: Array, 
     sized = span.factor @ factor
     kept, lost = truncate(sized.T @ span.gram @ sized, count, rule, dynamics.space)
     mixing = np.vstack([span.factor @ mean, kept @ sized.T])
+    if span.directions[0].nbytes > KEPT_BYTES:
+        release_heap()
     fields, at = multiply(mixing[:, : len(span.directions[0])], span.directions[0]), len(span.directions[0])
     for block in span.directions[1:]:
         if (part := mixing[:, at : at + len(block)]).any():

@@ -4,7 +4,7 @@ from itertools import chain
 
 import numpy as np
 
-from mpido.arrays import Array
+from mpido.arrays import KEPT_BYTES, Array, release_heap
 from mpido.dynamics.interface import Dynamics
 
 AT_ONCE = 4  # rows, since turning one into a map takes several times its memory
@@ -12,14 +12,17 @@ AT_ONCE = 4  # rows, since turning one into a map takes several times its memory
 
 def output_maps(dynamics: Dynamics, rows: Array) -> dict[str, Array]:
     """Return each variable's mean, and its standard deviation if there are modes."""
-    maps = {}
+    maps, count = {}, AT_ONCE
+    if rows.nbytes > KEPT_BYTES:
+        count = 1
+        release_heap()
     for name in dynamics.variables:
         parts = (
-            dynamics.space.to_output(rows[at : at + AT_ONCE], name) for at in range(0, len(rows), AT_ONCE)
+            dynamics.space.to_output(rows[at : at + count], name) for at in range(0, len(rows), count)
         )
         mean, *modes = next(parts)
         maps[f"{name}_mean"] = np.maximum(mean, 0) if name in dynamics.non_negative else mean
-        if modes:
+        if len(rows) > 1:
             maps[f"{name}_std"] = np.sqrt(
                 sum(mode * mode for mode in chain(modes, chain.from_iterable(parts)))
             )
