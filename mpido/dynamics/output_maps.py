@@ -17,9 +17,7 @@ def output_maps(dynamics: Dynamics, rows: Array) -> dict[str, Array]:
         count = 1
         release_heap()
     for name in dynamics.variables:
-        parts = (
-            dynamics.space.to_output(rows[at : at + count], name) for at in range(0, len(rows), count)
-        )
+        parts = (dynamics.space.to_output(rows[at : at + count], name) for at in range(0, len(rows), count))
         mean, *modes = next(parts)
         maps[f"{name}_mean"] = np.maximum(mean, 0) if name in dynamics.non_negative else mean
         if len(rows) > 1:

@@ -30,7 +30,7 @@ class Speeds(NamedTuple):
 
     repeated: float = 0.1  # seconds a cycle, on a grid of no size
     front: float = 5e-5  # seconds of Python for each front of a solve
-    product: float = 6e-11  # seconds a multiplication in a front
+    product: float = 7e-11  # seconds a multiplication in a front
     rim: float = 3e-9  # seconds a cell and row, by which the shared cells slow a rank's own factor
 
 
