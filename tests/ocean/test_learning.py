@@ -14,7 +14,7 @@ from support import SHARED, mpido, needs_shared
 from mpido.assimilation.schedule import plan_schedule
 from mpido.case.case import Case
 from mpido.do import rebuild
-from mpido.dynamics import idle_rows
+from mpido.dynamics import idle_rows, output_maps
 
 
 def run(folder, case, *words, ranks=1):
@@ -121,7 +121,7 @@ def test_a_small_washington_feels_the_rotation(tmp_path):
     assert summary["forecast"]["rmse"][1] < summary["forecast"]["persistence"][1]
 
 
-def test_noise_that_waits_without_its_land_changes_no_digit(monkeypatch):
+def test_the_ways_in_which_large_rows_save_memory_change_no_digit(monkeypatch):
     tables = {
         "time": {"end": 1200, "every": 600},
         "grid": {"size": [2e4, 2e4], "spacing": 1e3},
@@ -139,11 +139,13 @@ def test_noise_that_waits_without_its_land_changes_no_digit(monkeypatch):
         for cycle in range(2):
             estimate = assimilator.cycle(estimate, observations, cycle)[0]
         assimilator.analysis.make_room()
-        return estimate.state.fields, assimilator.analysis.noise.store._values.nbytes
+        maps = output_maps.output_maps(assimilator.dynamics, estimate.state.fields)
+        return {"rows": estimate.state.fields, **maps}, assimilator.analysis.noise.store._values.nbytes
 
     expected, whole = analysed()
-    monkeypatch.setattr(idle_rows, "KEPT_BYTES", 0)
+    for module in (idle_rows, output_maps, rebuild):
+        monkeypatch.setattr(module, "KEPT_BYTES", 0)
     monkeypatch.setattr(rebuild, "STRIP", 256)
     found, packed = analysed()
     assert packed < whole / 2
-    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_equal(found, expected)
