@@ -16,9 +16,9 @@ from mpido.assimilation.records import CycleDetails, CycleRecord
 from mpido.assimilation.schedule import Schedule, plan_schedule
 from mpido.assimilation.stopwatch import Stopwatch
 from mpido.case.case import Case
-from mpido.dynamics.interface import Batch, Dynamics
+from mpido.dynamics.interface import Batch
 from mpido.dynamics.output_maps import output_maps
-from mpido.dynamics.stepping import Checkpointer, Stepper
+from mpido.dynamics.stepping import Checkpointer
 from mpido.errors import MpidoError
 from mpido.parallel.machine import peak_memory
 from mpido.parallel.mpi import MPI
@@ -55,23 +55,6 @@ class Meter(Stopwatch, Checkpointer):
         self.traffic[phase] += TRAFFIC - before
 
 
-class MeteredStepper(Stepper):
-    """A trial step, from a time at which another starts too, adds to the cost and not to the count."""
-
-    def __init__(self, dynamics: Dynamics, max_step: float, meter: Meter) -> None:
-        super().__init__(dynamics, max_step=max_step, checkpointer=meter)
-        self.meter, self.starts = meter, set[float]()
-
-    def start_counting(self) -> None:
-        self.meter.steps = 0
-        self.starts.clear()
-
-    def step(self, batch: Batch, time: float, end: float) -> None:
-        super().step(batch, time, end)
-        self.meter.steps -= time in self.starts
-        self.starts.add(time)
-
-
 def _cycle(
     assimilator: Assimilator, estimate: FilterState, schedule: Schedule, steps: int
 ) -> tuple[FilterState, CycleRecord, CycleDetails]:
@@ -106,13 +89,10 @@ def measure(
     model = model.model_copy(update={k: getattr(model, k).model_copy(update=v) for k, v in STEADY.items()})
     with watch("prior"):  # with a first cycle, in which everything is set up
         assimilator = Assimilator(model, model.build(world), case.settings.seed)
-        assimilator.stepper = stepper = MeteredStepper(
-            assimilator.dynamics, assimilator.stepper.max_step, watch
-        )
+        assimilator.stepper.checkpointer = watch
         prior = assimilator.prior(case.settings.time.start)
         _cycle(assimilator, prior, schedule, 1)
-    assimilator.watch = watch
-    stepper.start_counting()
+    assimilator.watch, watch.steps = watch, 0
     world.Barrier()
     estimate, record, details = _cycle(assimilator, prior, schedule, steps)
     with watch("maps"):
