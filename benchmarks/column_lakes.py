@@ -115,5 +115,5 @@ if __name__ == "__main__":
         results = mpido.run(lake_case(site, folder), report=False, quiet=True)
         names = [name for name in results if name.startswith("forecast_")]
         print(site, results[names].to_dataframe().round(3).to_string(), sep="\n")
-        for name in ("probability", "learned_value", "parameter_mean"):
+        for name in ("probability", "parameter_mean"):
             print(results[name].isel(time=-1).to_pandas().round(2).to_string(), flush=True)

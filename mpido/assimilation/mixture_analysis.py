@@ -22,7 +22,6 @@ from mpido.assimilation.gaussian_draws import MARK, are_as_drawn, mark_of
 from mpido.assimilation.linearisation import Linearisation, linearise_readings
 from mpido.assimilation.prior import rank_rule
 from mpido.assimilation.process_noise import AdditiveInflation, NoiseDirections, TruncatedNoise
-from mpido.assimilation.process_sizes import ProcessSizes
 from mpido.assimilation.unknown_errors import ErrorFit, fit_errors
 from mpido.do.expansion import Expansion
 from mpido.do.rebuild import Span, expand, move_parameters, reduce_span
@@ -70,7 +69,6 @@ class MixtureAnalysis(Analysis):
         self.priors = list(priors.values())
         # Among opposite pairs of members, a model's curvature cannot pass for the effect of a coefficient.
         self.draws_pairs = model.method == "members" and model.filter.max_components == 1
-        self.process_sizes = ProcessSizes(dynamics.random_processes if model.filter.process_noise else None)
         self.has_ridge = any(prior.mixes for prior in priors.values())
 
     @cached_property
@@ -89,7 +87,7 @@ class MixtureAnalysis(Analysis):
         """Turn the noise's directions to suit a forecast, and return what has built up along them."""
         shapes = self.options.noise_shapes * self.options.process_noise
         self.noise = self.noise.around(self.dynamics, forecast.state.fields[0], shapes)
-        return self.noise.after(elapsed, forecast.truncated, self.process_sizes.variances(forecast))
+        return self.noise.after(elapsed, forecast.truncated)
 
     def assimilate(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
@@ -144,12 +142,10 @@ class MixtureAnalysis(Analysis):
             moved = errors.moved(self.ranks.gather(new.parameter_samples()), *mixtures)
             descent = _with_parameters_moved(new, moved, descent, self.ranks)
         learned = {MEAN_NOISE: np.array([noise.of_posterior]), **marks}
-        learned |= self.process_sizes.revised(forecast, self.noise.rows, inflation.factor, posterior)
         renewed = replace(
             forecast, state=new, levels=after, truncated=truncated, learned=learned, departures=None
         )
-        sizes = self.process_sizes.by_name(renewed)
-        return Update(renewed, scores, after.level, evidence, lost, prior, descent, learned=sizes)
+        return Update(renewed, scores, after.level, evidence, lost, prior, descent)
 
     def forecast_only(
         self, forecast: FilterState, elapsed: float, readings: CycleReadings, rng: np.random.Generator
@@ -162,18 +158,15 @@ class MixtureAnalysis(Analysis):
             readings = readings.with_errors_times(readings.factors(state.parameters[:1])[0])
         linear, gram, fit, _ = self.fit_forecast(forecast, inflation, readings)
         prior, scores = fit.mixture.marginal(np.arange(state.rank)), _scores(fit.mixture, linear, level)
-        sizes = self.process_sizes.by_name(forecast)
         if not elapsed or not (level or self.noise.forced):
             truncated = TruncatedNoise(inflation.factor @ inflation.factor.T, inflation.life)
-            return Update(
-                replace(forecast, truncated=truncated), scores, level, forecast=prior, learned=sizes
-            )
+            return Update(replace(forecast, truncated=truncated), scores, level, forecast=prior)
         inflated = prior.with_normals(len(self.noise.rows))
         new, lost, truncated, descent, marks = self._rebuild(
             state, gram, prior, inflated, inflation, level, rng
         )
         renewed = replace(forecast, state=new, truncated=truncated, learned={**forecast.learned, **marks})
-        return Update(renewed, scores, level, Evidence(), lost, prior, descent, learned=sizes)
+        return Update(renewed, scores, level, Evidence(), lost, prior, descent)
 
     def _fit_errors(
         self,

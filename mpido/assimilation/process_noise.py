@@ -57,13 +57,10 @@ class NoiseDirections(NamedTuple):
         rows = np.vstack([self.rows[: self.forced], own])
         return self._replace(store=IdleRows(rows), gram=dynamics.space.inner(rows, rows))
 
-    def after(
-        self, elapsed: float, truncated: TruncatedNoise, strengths: Array | float = 1.0
-    ) -> AdditiveInflation:
-        """Return what has built up over some time. `strengths` multiply the model's own variances."""
+    def after(self, elapsed: float, truncated: TruncatedNoise) -> AdditiveInflation:
+        """Return what has built up over some time."""
         own = np.arange(len(self.rows)) < self.forced
         variances = elapsed / np.where(own, 1.0, self.time_scale)
-        variances[own] *= strengths
         life = max(min(elapsed, self.time_scale), truncated.life - elapsed)
         if not life:  # readings at the very start must meet what the prior's few modes leave out
             variances, life = np.where(own, 0.0, 1.0), self.time_scale

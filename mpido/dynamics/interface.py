@@ -49,15 +49,6 @@ class Batch(NamedTuple):
         return np.abs(rows[0]) + self.reach * np.sqrt(np.einsum("ij,ij->j", rows[1:], rows[1:]))
 
 
-class RandomProcesses(NamedTuple):
-    """Entries of the state that wander about zero. Every rank has them all."""
-
-    names: tuple[str, ...]
-    entries: slice
-    sizes: Array  # the first guesses of their standard deviations
-    memories: Array
-
-
 class Dynamics(ABC):
     """A model's equations, on the ranks that share it. Every method is collective over `space.communicator`.
 
@@ -157,11 +148,6 @@ class Dynamics(ABC):
     def random_forcing(self) -> Array:
         """Return the rows that multiply independent Wiener processes in the model's own equations."""
         return self.zeros(0)
-
-    @property
-    def random_processes(self) -> RandomProcesses | None:
-        """What each row of `random_forcing` drives, if the readings are to teach its size."""
-        return None
 
     def perturb(self, size: float, count: int, rng: np.random.Generator) -> Array:
         """Return so many random errors of a first guess, of this size as a share of the scales."""

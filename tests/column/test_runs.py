@@ -4,11 +4,9 @@ import json
 import tomllib
 
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 from columns import case_of
-from scipy.signal import lfilter
 from support import ROOT, SHARED, needs_shared
 from support import mpido as command
 
@@ -38,39 +36,6 @@ def test_a_random_process_keeps_its_size_from_the_start():
     column = {"levels": 4, "random": {"q": {"size": 40, "memory": "10 d"}}, "surface": {"heat_bias": "q"}}
     case = case_of(column, time={"start": "2020-06-01", "end": "20 d", "every": "2 d"})
     np.testing.assert_allclose(mpido.run(case, report=False, quiet=True)["q_std"], 40, rtol=0.15)
-
-
-def wandering_flux(folder, guess, days, **tables):
-    """Return a case of a mixed layer whose true flux has a size of 60, and of a process that does nothing."""
-    rng, kept = np.random.default_rng(0), np.exp(-1 / 48)  # in an hour
-    flux = lfilter([1], [1, -kept], rng.normal(size=24 * days))
-    warming = (60 * flux / flux.std()).cumsum()[23::24] * 3600 / (4.09e6 * 10)
-    table = {"time": pd.date_range("2020-06-02", periods=days, tz="UTC"), "depth (m)": 5}
-    table["temperature (degC)"] = 20 + warming + rng.normal(0, 0.03, days)
-    pd.DataFrame(table).to_csv(folder / "layer.csv", index=False)
-    column = {"depth": 10, "levels": 3, "mixing": {"scheme": "none", "diffusivity": 1}}
-    column["random"] = {"q": {"size": guess, "memory": "2 d"}, "idle": {"size": 1, "memory": "4 d"}}
-    observations = {"files": [{"path": str(folder / "layer.csv"), "error": 0.03}]}
-    return case_of(
-        column | {"surface": {"heat_flux": "q"}}, max_step="6 h", observations=observations, **tables
-    )
-
-
-@pytest.mark.parametrize("guess", [20, 180])
-def test_readings_teach_the_size_of_a_process_that_they_see(tmp_path, guess):
-    last = mpido.run(wandering_flux(tmp_path, guess, 100), report=False, quiet=True).isel(time=-1, model=0)
-    sizes, errors = (last[f"learned_{name}"].to_series() for name in ("value", "error"))
-    assert abs(sizes["size of q"] - 60) < errors["size of q"] < 20
-    assert sizes["size of idle"] == pytest.approx(1, abs=0.05) and errors["size of idle"] > 0.65
-
-
-def test_a_run_that_goes_on_keeps_what_it_has_learned_of_a_size(tmp_path):
-    def sizes(folder, end, **options):
-        case = wandering_flux(tmp_path, 20, 8, time={"end": f"{end} d"})
-        return mpido.run(case, out=tmp_path / folder, report=False, quiet=True, **options)["learned_value"]
-
-    sizes("twice", 4)
-    np.testing.assert_allclose(sizes("twice", 8, resume=True), sizes("once", 8), rtol=1e-6)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.dynamics.interface import Batch, Dynamics, RandomProcesses
+from mpido.dynamics.interface import Batch, Dynamics
 from mpido.models.column.bulk import BulkFluxes
 from mpido.models.column.forcing import FACES, Forcing, each_step
 from mpido.models.column.model import ColumnModel
@@ -161,11 +161,6 @@ class ColumnDynamics(Dynamics):
         rows = self.zeros(len(self.sizes))
         rows[:, self.space.random] = np.diag(self.sizes) * np.sqrt(2 / self.memories)
         return rows
-
-    @property
-    def random_processes(self) -> RandomProcesses | None:
-        names = tuple(self.model.column.random)
-        return RandomProcesses(names, self.space.random, self.sizes, self.memories[:, 0]) if names else None
 
     def stable_step(self, batch: Batch, time: float) -> float:
         return math.inf

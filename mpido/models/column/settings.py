@@ -33,9 +33,7 @@ class Surface(Section):
 class ColumnProcess(Section):
     """A number that wanders at random about zero. Formulas may use it, and the filter follows it."""
 
-    size: PositiveFloat = setting(
-        ..., "Its standard deviation. With filter.process_noise, a first guess that the readings revise."
-    )
+    size: PositiveFloat = setting(..., "Its standard deviation.")
     memory: Duration = setting(..., "The time in which it forgets its value.")
     units: str = setting("", "For the results and figures.", max_length=40)
 
