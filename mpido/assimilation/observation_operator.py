@@ -71,8 +71,9 @@ class Probe:
         """Take what this rank has found (field and point, column) to the ranks that asked for it."""
         if not self.route:
             return self.ranks.sum(found)
-        by_point = found.reshape(self.shape[0], -1, found.shape[1]).swapaxes(0, 1)
-        return self.route.back(by_point).swapaxes(0, 1).reshape(-1, found.shape[1])
+        fields, columns = self.shape[0], found.shape[1]  # there may be no columns, so no size can be inferred
+        by_point = found.reshape(fields, len(found) // fields, columns).swapaxes(0, 1)
+        return self.route.back(by_point).swapaxes(0, 1).reshape(math.prod(self.shape), columns)
 
 
 class SensorGroup:

@@ -69,6 +69,7 @@ def cases(table):
     yield flow({"observations.correlation_length": 5, "observations.patch": 0.5}, table), ()
     yield flow(ALONE, table.assign(lognormal=table["variable"].eq("u").astype(int))), ("interpolation",)
     yield flow({}, table.drop(columns="error")), ()
+    yield flow(ALONE | {"filter.process_noise": False}, table), ()
     yield flow(ALONE | LOCAL | PERIODIC | {"filter.radius": 0.3}, table), ()
     yield (
         flow(ALONE | LOCAL, table.assign(error=0.5, x=8 + table["x"] / 4)),
