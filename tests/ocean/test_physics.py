@@ -10,6 +10,7 @@ from mpido.discretisation import compiled
 from mpido.discretisation.terms import Equations
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Batch
+from mpido.kernels.taps import GROUP
 from mpido.models.ocean import open_sides
 from mpido.parallel.communicator import SOLO
 
@@ -229,11 +230,12 @@ def test_the_loss_at_an_open_side_is_the_same_from_its_own_faces_as_from_the_who
 
 
 def test_passing_the_land_by_changes_no_rate(monkeypatch):
-    ocean = {"layer": "slab", "coriolis": 1e-4, "viscosity": 50, "depth": "99 * sin(x / 3e3 + y / 3e4) - 30"}
+    depth = f"99 * sin(x / 3e3 + y / {1e3 * GROUP}) - 30"  # the land is wider than a group on any processor
+    ocean = {"layer": "slab", "coriolis": 1e-4, "viscosity": 50, "depth": depth}
     rng, water = np.random.default_rng(0), compiled._water
 
     def rates():
-        dynamics = Sea([9e3, 6e5], 1e3, ocean).dynamics
+        dynamics = Sea([9e3, 2e4 * GROUP], 1e3, ocean).dynamics
         rows, out = dynamics.zeros(4), dynamics.zeros(4)
         rows[:] = np.sin(np.arange(rows.size)).reshape(rows.shape) * (dynamics.space.weights > 0)
         dynamics.euler_step(rows, batch := Batch(rows, np.zeros((4, 0)), True, moments), 0.0, 100.0, out)
