@@ -7,6 +7,7 @@ import pandas as pd
 from runs import OUT, run, verdict
 
 COARSE = {"grid.spacing": 0.2}
+NOISE_SEEDS = range(8)
 
 
 def coarse(name, *words, **changes):
@@ -16,6 +17,16 @@ def coarse(name, *words, **changes):
 def on_table(name, table, *words, **changes):
     table.to_csv(path := OUT / "robustness" / f"{name}.csv", index=False)
     return coarse(name, "--observations", path, *words, **changes)
+
+
+def numerical_noise(table):
+    """Compare the stated noise of the evidence with its scatter over seeds, on the same readings."""
+    words = ("--only", "circle,diamond")
+    runs = [on_table("noise", table, *words, seed=seed, **{"time.end": 10})["models"] for seed in NOISE_SEEDS]
+    for name in runs[0]:
+        scatter = np.std([found[name]["log_evidence"][-1] for found in runs], ddof=1)
+        stated = np.mean([found[name]["log_evidence_noise"][-1] for found in runs])
+        print(f"{name} at t = 10: stated noise {stated:.3f}, scatter over {len(runs)} seeds {scatter:.3f}")
 
 
 def main():
@@ -38,6 +49,7 @@ def main():
         "Twice the modes and samples:",
         verdict(coarse("doubled", **{"do.modes": 18, "do.max_modes": 28, "do.samples": 20_000})),
     )
+    numerical_noise(table)
 
 
 if __name__ == "__main__":

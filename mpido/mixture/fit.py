@@ -50,9 +50,7 @@ class Cloud:
     def __init__(self, rows: Array, total: Total) -> None:
         self.rows, self.total = padded(rows), total  # a row of ones, then the coordinates
         self.size, self._held = len(rows) - 1, rows.shape[1]
-        self._likeliest = np.zeros(
-            self.rows.shape[1], np.int64
-        )  # component of each sample, in the last sweep
+        self._likeliest = np.zeros(self.rows.shape[1], np.int64)  # each sample's component in the last sweep
         self.count = float(total(np.array([float(rows.shape[1])]))[0])
         self.penalty = pair_count(len(rows)) * np.log(self.count) / 2  # of a component, in log-likelihood
         self.gaussian_fit = -self.size * np.log(2 * np.pi * np.e) / 2  # its log-likelihood a sample

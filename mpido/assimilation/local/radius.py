@@ -22,9 +22,7 @@ from mpido.models.method import FilterSettings
 LONGER = 1.25
 # Of the half-widths' logarithms: at first, together and each by itself; and their drift in a turnover.
 WIDTH_DOUBT, SHAPE_DOUBT, DRIFT = 1.0, 0.2, 0.15
-KNOWN_WELL = (
-    0.2  # they are fitted again once they may have drifted so far: the error changes little within it
-)
+KNOWN_WELL = 0.2  # the drift after which they are fitted again: within it the error changes little
 MOST_SPENT, SHORTENINGS = 0.2, 12  # a share of the modes, on average over some regions
 NARROWEST, WIDEST = 1e-7, 10.0  # times the domain's extent
 PAIRS, FEWEST_ENTRIES, MOST_ENTRIES = 8000, 50, 20_000  # of an entry and a reading, that are tried in a cycle
