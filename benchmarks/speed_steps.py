@@ -82,7 +82,7 @@ def gaussian_steps(*ranks):
         estimate, stepper = assimilator.prior(0.0), assimilator.stepper
         estimate.state.fields[1] /= 50  # Re is known to 0.3
         estimate.state.parameters[1] /= 50
-        assert advance_gaussian(stepper, aligned_copy(assimilator, estimate.state), 0.0, 1.0)
+        assert advance_gaussian(stepper, estimate.state, 0.0, 1.0)
         return lambda: best_of(1, partial(assimilator.forecast.advance, stepper, estimate, 1.0)) / 20
 
     return in_turns(3, *map(timer, ranks))

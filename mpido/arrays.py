@@ -55,3 +55,9 @@ def release_heap() -> None:
     """Hand back the memory of freed arrays, which glibc keeps if they were under 32 MB each."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def release_heap_for(size: int) -> None:
+    """Before taking so many bytes, do that if it is worth the time."""
+    if size > KEPT_BYTES:
+        release_heap()

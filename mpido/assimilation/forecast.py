@@ -51,19 +51,12 @@ class DOForecast(Forecast):
 
     def advance(self, stepper: Stepper, estimate: FilterState, end: float) -> FilterState:
         state, time, dynamics = estimate.state, estimate.time, stepper.dynamics
-        new = replace(state, fields=dynamics.zeros(len(state.fields)), coefficients=state.coefficients.copy())
-        rows, stop = Batch(new.fields, state.parameters, is_expansion=True), None
-
-        def set_out() -> None:
-            new.fields[:] = state.fields
-            dynamics.constrain(rows, time)
-
-        if dynamics.may_drop_moments and not dynamics.linear and end > time:
-            set_out()
-            stop = advance_gaussian(stepper, new, time, end)
-        if stop is None:
-            set_out()
-            evolve(stepper, new, time, stop := stepper.stretch(rows, time, end), self.rule)
+        may_drop = dynamics.may_drop_moments and not dynamics.linear and end > time
+        if may_drop and (gaussian := advance_gaussian(stepper, state, time, end)):
+            return replace(estimate, state=gaussian[0], time=gaussian[1])
+        new = replace(state, fields=dynamics.copy_of(state.fields), coefficients=state.coefficients.copy())
+        dynamics.constrain(rows := Batch(new.fields, state.parameters, is_expansion=True), time)
+        evolve(stepper, new, time, stop := stepper.stretch(rows, time, end), self.rule)
         return replace(estimate, state=new, time=stop)
 
     def sturdier(self) -> Forecast:

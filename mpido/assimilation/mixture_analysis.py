@@ -261,8 +261,8 @@ class MixtureAnalysis(Analysis):
         factor = np.eye(len(covariance))
         factor[state.rank :, state.rank :] = noise.at_level(inflation, level)
         grams = np.block([[gram, across], [across.T, noise.gram]])
-        directions = [state.fields[1:], noise.rows]
-        span = Span(state.fields[0], directions, grams, factor, state.parameters[: state.fixed])
+        mean, modes = state.fields[0], state.fields[1:]
+        span = Span(mean, modes, grams, factor, state.parameters[: state.fixed], noise.rows)
         reduced = reduce_span(self.dynamics, span, mixture.mean, covariance, self.rule)
         kept, own = covariance @ reduced.coordinates.T, np.s_[state.rank :, state.rank :]
         rest = covariance - kept @ kept.T

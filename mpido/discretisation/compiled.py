@@ -1,6 +1,7 @@
 """Terms and edge rules, turned into tables for the kernels."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mpido.discretisation.terms import Edge, Field, Linear, Pointwise, Product, 
 from mpido.dynamics.interface import Batch
 from mpido.kernels import fluxes
 from mpido.kernels.compiling import Frequent, kernel
+from mpido.kernels.member_pass import MemberPass
 from mpido.kernels.pairs import pair_count, pair_scratch
 from mpido.kernels.palette import palette_of
 from mpido.kernels.quadratics import add_rates, copy_point
@@ -44,13 +46,24 @@ def _of_products(grid: Grid, products: Sequence[Product], name: str) -> Stencil:
     return Stencil(grid, {(k, i, j): w for k, into in feeding for (_, i, j), w in into.weights.items()})
 
 
-def _water(grid: Grid, is_fed: Array, run: slice, overlap: int) -> tuple[Array, Array, Array]:
-    """Return the points of the groups that hold any that is fed, and a program's `places` and `needed`."""
+def _places(stencils: Sequence[Stencil], is_fed: Array, run: slice) -> tuple[Array, Array]:
+    """Return the points whose weights are kept, and a program's `places`.
+
+    A group with no point that is fed keeps none, and one that is like the last shares that one's.
+    """
     has_water = is_fed[run].reshape(-1, GROUP).any(axis=1)
+    is_new = np.arange(has_water.sum()) == 0
+    for weights in (w for stencil in stencils for w in stencil.weights.values() if isinstance(w, np.ndarray)):
+        groups = weights[run].reshape(-1, GROUP)[has_water]
+        is_new[1:] |= (groups[1:] != groups[:-1]).any(axis=1)
+    places = np.full(len(has_water), -1)
+    places[has_water] = GROUP * (is_new.cumsum() - 1)
+    return (run.start + GROUP * np.flatnonzero(has_water)[is_new, None] + np.arange(GROUP)).ravel(), places
+
+
+def _needed(grid: Grid, is_fed: Array, run: slice, overlap: int) -> Array:
     is_felt = np.any([np.roll(is_fed, by) for by in (0, -1, 1, -grid.stride, grid.stride)], axis=0)
-    tiles = is_felt[run.start - grid.stride :][: run.stop - run.start + overlap].reshape(-1, TILE)
-    points = run.start + np.flatnonzero(has_water.repeat(GROUP))
-    return points, np.where(has_water, GROUP * (has_water.cumsum() - 1), -1), tiles.any(axis=1)
+    return is_felt[run.start - grid.stride :][: run.stop - run.start + overlap].reshape(-1, TILE).any(axis=1)
 
 
 class PolynomialTerms:
@@ -85,12 +98,14 @@ class PolynomialTerms:
             for p in products
         ]
         inverse_mass = fed * layout.inverse_mass[:count]
-        wet, places, needed = _water(grid, inverse_mass.any(axis=0), run, overlap)
+        kept, places = _places([*linear, *divergences], is_fed := inverse_mass.any(axis=0), run)
+        factors = pack([own for product in products for own in (product.left, product.right)], layout.starts)
         self.program = fluxes.Program(
-            pack([factor for product in products for factor in (product.left, product.right)], layout.starts),
+            factors,
             np.array([product.left is product.right for product in products], bool),
-            pack(linear, layout.starts, wet),
-            pack(divergences, {str(k): k * window for k in range(len(products))}, wet),
+            np.array([fluxes.form_of(factors, flux) for flux in range(len(products))], np.int64),
+            pack(linear, layout.starts, kept),
+            pack(divergences, {str(k): k * window for k in range(len(products))}, kept),
             pack(adjoints, layout.starts),
             palette_of(inverse_mass, run),
             grid.size,
@@ -100,21 +115,27 @@ class PolynomialTerms:
             window,
             overlap,
             places,
-            needed,
+            _needed(grid, is_fed, run, overlap),
         )
         self._room: dict[int, fluxes.FluxScratch] = {}
         self._euler_step = Frequent(fluxes.euler_step)
 
     def _room_for(self, rows: int) -> fluxes.FluxScratch:
         if rows not in self._room:
-            if len(self._room) > 1:  # two sizes serve members that go a few at a time
-                self._room.clear()
+            self._room.clear()
             left, right, tests = aligned_zeros(3, rows, fluxes.RUN + LANES)
             windows = aligned_zeros(rows, len(self.program.squares) * self.program.window + 3 * LANES)
             self._room[rows] = fluxes.FluxScratch(left, right, tests, windows)
         return self._room[rows]
 
+    @cached_property
+    def _member_pass(self) -> MemberPass:
+        return MemberPass(self.program)
+
     def euler_step(self, start: Array, batch: Batch, step: float, out: Array) -> None:
+        if not len(batch.moments):
+            self._member_pass.euler_step(start, batch.fields, step, out)
+            return
         room, pairs = self._room_for(len(start)), pair_scratch(len(batch.moments), TILE)
         self._euler_step(self.program, start, batch.fields, batch.moments, step, room, pairs, out)
 

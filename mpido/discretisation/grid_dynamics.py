@@ -1,5 +1,6 @@
 """Equations on a grid, behind the dynamics interface."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -25,6 +26,7 @@ from mpido.kernels.speeds import fastest
 PERTURBATION_SHAPES = 100
 LEAST_COARSE_CELLS = 60  # across a grid that is still worth spinning up on
 MOST_WHOLE_CELLS = 200_000  # of a grid that every rank may hold whole
+MOST_CACHED_CELLS = 20_000  # of a grid on which a mean and its modes stay in cache together
 TURN_PER_STEP = 0.25  # radians of a motion that must be followed accurately
 
 
@@ -76,6 +78,10 @@ class GridDynamics(Dynamics):
         self._redistributions: dict[int, Redistribution] = {}
         if self.projection and not (self.pointwise or self.forcings):
             self.members_at_once = self.projection.at_once
+            # Close members magnify an iterative solver's error, and any kink in a boundary's formula.
+            is_smooth = all(edge.value.is_linear_in(parameters) for edge in equations.edges)
+            is_exact = self.projection.direct and is_smooth and not self.imposed
+            self.prefers_members = is_exact and MOST_CACHED_CELLS < math.prod(grid.cells) <= MOST_WHOLE_CELLS
 
     def _space(self, weights: Array, wet: Array) -> GridSpace:
         return GridSpace(self.grid, self.layout, weights, wet)

@@ -5,9 +5,12 @@ follow the tangent at the mean, and the mean feels their covariance. That costs 
 where the third moments grow with the cube of the rank.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from mpido.arrays import Array
+from mpido.do.designs import NarrowSimplex
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Batch
 from mpido.dynamics.stepping import Stepper
@@ -27,12 +30,11 @@ def gaussian_rows(state: Expansion) -> Batch:
     return Batch(state.fields, state.parameters, True, np.zeros((len(state.fields), 0)))
 
 
-def advance_gaussian(stepper: Stepper, state: Expansion, time: float, end: float) -> float | None:
-    """Carry the rows a stretch on in place, and return its end. Collective.
-
-    None says that third moments are needed, and that the rows may be spoilt.
-    """
-    space, rows = stepper.dynamics.space, gaussian_rows(state)
+def advance_gaussian(
+    stepper: Stepper, state: Expansion, time: float, end: float
+) -> tuple[Expansion, float] | None:
+    """Return the state a stretch on, and the time there, or None if third moments are needed. Collective."""
+    space = stepper.dynamics.space
     with np.errstate(all="ignore"):
         before = space.squares(state.fields[1:])
         if not (
@@ -40,11 +42,26 @@ def advance_gaussian(stepper: Stepper, state: Expansion, time: float, end: float
             and bend(stepper, state, time, end) < MOST_BEND
         ):
             return None
-        stepper.advance(rows, time, stop := stepper.stretch(rows, time, end))
+        fields, stop = _carried(stepper, state, time, end)
+        new = replace(state, fields=fields, coefficients=state.coefficients.copy())
         # A spread that starts from nothing, as under an uncertain forcing, shows its bend once it has grown.
-        after = space.squares(state.fields[1:])
+        after = space.squares(fields[1:])
         has_grown = (after > GROWN * before + LARGE * after.sum()).any()
-        return None if has_grown and not bend(stepper, state, time, end) < MOST_BEND else stop
+        return None if has_grown and not bend(stepper, new, time, end) < MOST_BEND else (new, stop)
+
+
+def _carried(stepper: Stepper, state: Expansion, time: float, end: float) -> tuple[Array, float]:
+    """Return the rows a stretch on, and its end. Members can go one at a time, where rows go together."""
+    dynamics, design = stepper.dynamics, NarrowSimplex.of(state)
+    if dynamics.prefers_members:
+        batch = Batch(multiply(design.spread, state.fields), design.spread @ state.parameters)
+    else:
+        batch = gaussian_rows(state)._replace(fields=dynamics.copy_of(state.fields))
+    dynamics.constrain(batch, time)
+    stepper.advance(batch, time, stop := stepper.stretch(batch, time, end))
+    if batch.is_expansion:
+        return batch.fields, stop
+    return multiply(design.collect, batch.fields, batch.fields[:-1]), stop
 
 
 def skew(state: Expansion, variances: Array, ranks: Communicator) -> float:

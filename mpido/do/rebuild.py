@@ -1,28 +1,26 @@
 """From a distribution over many directions to an expansion over the few that matter."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from mpido.arrays import KEPT_BYTES, Array, release_heap
+from mpido.arrays import Array, release_heap_for
 from mpido.do.expansion import Expansion, cholesky, mean_products
 from mpido.do.rank import RankRule, truncate
 from mpido.dynamics.interface import Dynamics
 from mpido.kernels.thin import multiply
 from mpido.parallel.communicator import Communicator
 
-STRIP = 2**17  # entries whose products are added at once, so that large rows take no further copy
-
 
 class Span(NamedTuple):
     """States `origin + (factor @ z) @ directions`. The first z, one a parameter, carry them all."""
 
     origin: Array  # (entry,)
-    directions: Sequence[Array]  # blocks of rows
+    directions: Array
     gram: Array  # of the directions
     factor: Array
     parameters: Array  # (1 + parameter, parameter): at the origin, and for a unit of each of the first z
+    more: Array | None = None  # further directions, which are too large to be copied below the others
 
 
 class Reduced(NamedTuple):
@@ -43,14 +41,8 @@ def reduce_span(dynamics: Dynamics, span: Span, mean: Array, covariance: Array, 
     sized = span.factor @ factor
     kept, lost = truncate(sized.T @ span.gram @ sized, count, rule, dynamics.space)
     mixing = np.vstack([span.factor @ mean, kept @ sized.T])
-    if span.directions[0].nbytes > KEPT_BYTES:
-        release_heap()
-    fields, at = multiply(mixing[:, : len(span.directions[0])], span.directions[0]), len(span.directions[0])
-    for block in span.directions[1:]:
-        if (part := mixing[:, at : at + len(block)]).any():
-            for columns in (np.s_[:, k : k + STRIP] for k in range(0, block.shape[1], STRIP)):
-                fields[columns] += multiply(part, block[columns])
-        at += len(block)
+    release_heap_for(span.directions.nbytes)
+    fields = multiply(mixing, span.directions, more=span.more)
     fields[0] += span.origin
     parameters = np.zeros((len(fields), count))
     parameters[: 1 + count] = np.vstack([mean[:count], factor[:count, :count].T]) @ span.parameters[1:]
@@ -70,7 +62,7 @@ def expansion_in(
 ) -> Expansion:
     """Return the expansion of the states `origin + z.T @ directions`. `parameters` are as in a `Span`."""
     gram = dynamics.space.inner(directions, directions)
-    span, mean = Span(origin, [directions], gram, np.eye(len(z)), parameters), z.mean(axis=1)
+    span, mean = Span(origin, directions, gram, np.eye(len(z)), parameters), z.mean(axis=1)
     reduced = reduce_span(dynamics, span, mean, np.atleast_2d(np.cov(z, bias=True)), rule)
     ranks, samples = dynamics.space.communicator, z.shape[1]
     return expand(reduced, reduced.coordinates @ (z[:, ranks.share(samples)] - mean[:, None]), samples, ranks)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpido.arrays import KEPT_BYTES, Array, release_heap
+from mpido.arrays import Array, release_heap_for
 from mpido.dynamics.collocation_samples import CollocationSamples
 from mpido.dynamics.member_files import MemberFiles
 from mpido.dynamics.plane_waves import PlaneWaves
@@ -62,6 +62,7 @@ class Dynamics(ABC):
     non_negative: tuple[str, ...] = ()
     linear: bool = False  # in the state and the parameters together, so that the coefficients never move
     may_drop_moments: bool = False  # of an expansion whose spread is small, which saves much on a grid
+    prefers_members: bool = False  # to rows without third moments; the same on any number of ranks
     diffusion: float = 0.0  # the fastest rate of a uniform viscosity, if that alone damps every field
     carries_members: bool = False  # by `carry`, in place of steps of Runge-Kutta
     member_files: MemberFiles | None = None  # the rest of carried members' states, if rows are not all
@@ -181,8 +182,7 @@ class Dynamics(ABC):
         return self.time_scale / 6
 
     def zeros(self, rows: int) -> Array:
-        if 8 * rows * self.space.size > KEPT_BYTES:
-            release_heap()
+        release_heap_for(8 * rows * self.space.size)
         return aligned_zeros(rows, self.space.size)
 
     def copy_of(self, rows: Array) -> Array:

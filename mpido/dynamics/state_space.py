@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from mpido.arrays import Array
-from mpido.kernels.thin import weighted_dots
+from mpido.kernels.thin import weighted_dots, weighted_squares
 from mpido.parallel.communicator import SOLO, Communicator
 
 Points = Mapping[str, Array]  # by the name of a coordinate, such as x, y or depth
@@ -59,7 +59,7 @@ class StateSpace(ABC):
 
     def squares(self, rows: Array) -> Array:
         """Return the inner product of each row with itself."""
-        return self.communicator.sum(np.einsum("ij,ij,j->i", rows, rows, self.weights))
+        return self.communicator.sum(weighted_squares(rows, self.weights))
 
     @property
     def axes(self) -> tuple[str, ...]:

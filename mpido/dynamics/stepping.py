@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -51,6 +52,14 @@ class Checkpointer:
     def recall(self, dynamics: Dynamics, step_divisor: float, since: float = -math.inf) -> Snapshot | None:
         """Return the snapshot that an earlier run left, if it is of these dynamics and not before `since`."""
         return None
+
+
+def _a_few_at_a_time(batch: Batch, few: int | None) -> list[Batch]:
+    """Return the parts that each take several steps in turn, while they are in cache."""
+    if batch.is_expansion or few is None:
+        return [batch]
+    spans = (slice(at, at + few) for at in range(0, len(batch.fields), few))
+    return [Batch(batch.fields[span], batch.parameters[span]) for span in spans]
 
 
 class Stepper:
@@ -122,26 +131,18 @@ class Stepper:
         count = math.ceil((end - time) / (STEPS_PER_STRETCH * longest))
         return time + (end - time) / count if count > 1 else end
 
-    def step(self, batch: Batch, time: float, end: float) -> None:
-        self.checkpointer.check_stop()
-        few = None if batch.is_expansion else self.dynamics.members_at_once
-        if few is None:
-            self._step(batch, time, end)
-            return
-        for at in range(0, len(batch.fields), few):
-            self._step(Batch(batch.fields[at : at + few], batch.parameters[at : at + few]), time, end)
-
     def trial_step(self, batch: Batch, time: float, end: float) -> Array:
         """Return the rows after a rough step, which shows their rates. The batch's own may be spoilt."""
         if self.dynamics.split:
-            self._step(batch, time, end)
+            self.step(batch, time, end)
             return batch.fields
         out = Batch(self.dynamics.zeros(len(batch.fields)), *batch[1:])
         self.dynamics.euler_step(batch.fields, batch, time, end - time, out.fields)
         self.dynamics.constrain(out, end)
         return out.fields
 
-    def _step(self, batch: Batch, time: float, end: float) -> None:
+    def step(self, batch: Batch, time: float, end: float) -> None:
+        self.checkpointer.check_stop()
         rows = len(batch.fields)
         if self.dynamics.split:
             if len(self._stages) < ROOM * rows:
@@ -183,12 +184,12 @@ class Stepper:
                 carried[is_lost] = carried[~is_lost].mean(axis=0)
             members.fields[:] = carried
         with np.errstate(all="ignore"), self.dynamics.ensemble_parallel(members) as (dynamics, mine):
-            stepper = self._for(dynamics)
+            stepper, parts = self._for(dynamics), _a_few_at_a_time(mine, dynamics.members_at_once)
             while time < end:
                 if stepper is not self:  # ranks that work alone meet only to choose their steps
                     self.checkpointer.check_stop()
-                for start, stop in stepper.plan(mine, time, end):
-                    stepper.step(mine, start, stop)
+                for part, (start, stop) in product(parts, list(stepper.plan(mine, time, end))):
+                    stepper.step(part, start, stop)
                 time = stop
         if self.dynamics.space.communicator.max(float(not np.isfinite(members.fields).all())):
             raise Diverged(f"the state blew up at t = {time:g}")

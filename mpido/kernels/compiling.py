@@ -41,11 +41,18 @@ def kernel(function: Any, cache: Path = CACHE, **options: Any) -> Any:
         numba.config.CACHE_DIR = usual
 
 
+def check_contiguous(arrays: Iterable[np.ndarray]) -> None:
+    """Guard a kernel that counts from an array's first element, and knows no strides."""
+    for array in arrays:
+        if array.dtype != DOUBLE or not array.flags.c_contiguous:
+            raise TypeError("a kernel takes contiguous doubles, as Dynamics.zeros gives them")
+
+
 class Frequent:
     """A kernel for one caller, whose named tuples always have the types of the first call's.
 
     On a small grid, numba's look at their types takes as long as a good part of the work. Arrays come from
-    elsewhere, and are checked: these kernels count from an array's first element, and know no strides.
+    elsewhere, and are checked.
     """
 
     def __init__(self, compiled: Any) -> None:
@@ -54,11 +61,7 @@ class Frequent:
     def __call__(self, *arguments: Any) -> None:
         if not (entry := self._entry):
             self._arrays = [k for k, argument in enumerate(arguments) if isinstance(argument, np.ndarray)]
-        for k in self._arrays:
-            if arguments[k].dtype != DOUBLE or not arguments[k].flags.c_contiguous:
-                raise TypeError(
-                    f"{self._kernel.__name__} takes contiguous doubles, as Dynamics.zeros gives them"
-                )
+        check_contiguous([arguments[k] for k in self._arrays])
         if not entry:
             entry = self._entry = self._kernel.compile(tuple(map(numba.typeof, arguments)))
         entry(*arguments)

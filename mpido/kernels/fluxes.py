@@ -1,4 +1,4 @@
-"""The linear and bilinear terms of an equation, in one pass over memory."""
+"""The linear and bilinear terms of a mean and its modes, in one pass over memory."""
 
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from mpido.kernels.thin import add_dots, multiply_tile, pitch
 CHUNK = 2048  # points of a field that are updated at once, at least
 RUN = 256  # points whose factors are formed at once
 BUSY_ROWS = 7  # with more, a flux takes long enough to fetch one of the arrays that the update needs
+ANY, PLAIN, CONJUGATE = range(3)  # the last two are a b and (a - b)(a + b), with two uniform taps in each
 
 
 class Program(NamedTuple):
@@ -22,6 +23,7 @@ class Program(NamedTuple):
 
     factors: Taps  # the left and the right factor of each flux in turn
     squares: Array  # (flux,) whether its factors are the same
+    forms: Array  # (flux,) ANY, PLAIN or CONJUGATE
     linear: Taps
     divergence: Taps  # offsets point into the windows of fluxes
     adjoints: Taps  # for each flux, the transpose of its divergence
@@ -32,8 +34,22 @@ class Program(NamedTuple):
     reach: int  # how far a divergence looks behind
     window: int  # points kept of each flux, which stay in cache until they are differenced
     overlap: int  # those that the next window has too
-    places: Array  # (group,) of its weights in `linear` and `divergence`; negative on land, which has none
+    places: Array  # (group,) of its weights in `linear` and `divergence`, perhaps shared; negative on land
     needed: Array  # (tile,) from `reach` before the first point: whether any water feels its fluxes
+
+
+def form_of(factors: Taps, flux: int) -> int:
+    first, second, end = factors.starts[2 * flux : 2 * flux + 3]
+    left, right = np.s_[first:second], np.s_[second:end]
+    if list(factors.varying[2 * flux : 2 * flux + 2]) != [second, end] or second - first != end - second:
+        return ANY
+    if second - first == 4 and np.array_equal(factors.offsets[left], factors.offsets[right]):
+        return (
+            CONJUGATE
+            if np.array_equal(factors.weights[left] * [1, 1, -1, -1], factors.weights[right])
+            else ANY
+        )
+    return PLAIN if second - first == 2 else ANY
 
 
 class FluxScratch(NamedTuple):
@@ -62,7 +78,7 @@ def _weighed(two: tuple, rows: Array, point: int) -> Any:
 
 @inlined
 def _uniform_taps(taps: Taps, flux: int, conjugate: bool) -> tuple:
-    """Return the two uniform taps each of a and b. Most fluxes are a b, or else conjugate: (a - b)(a + b)."""
+    """Return the taps of a and b."""
     tap = taps.starts[2 * flux + conjugate]
     return _two_taps(taps, tap), _two_taps(taps, tap + 2)
 
@@ -71,17 +87,6 @@ def _uniform_taps(taps: Taps, flux: int, conjugate: bool) -> tuple:
 def _both_factors(uniform: tuple, rows: Array, point: int, conjugate: bool) -> tuple:
     a, b = _weighed(uniform[0], rows, point), _weighed(uniform[1], rows, point)
     return (a - b, a + b) if conjugate else (a, b)
-
-
-@inlined
-def _member_fluxes(
-    taps: Taps, flux: int, rows: Array, span: tuple, out: Array, at: int, conjugate: bool
-) -> None:
-    (first, count), uniform = span, _uniform_taps(taps, flux, conjugate)
-    for i in range(len(rows)):
-        for k in range(0, count, TILE):
-            left, right = _both_factors(uniform, rows, i * pitch(rows) + first + k, conjugate)
-            store(out, i * pitch(out) + at + k, left * right)
 
 
 @inlined
@@ -102,24 +107,6 @@ def _gaussian_fluxes(
                 a, b = _both_factors(uniform, rows, i * pitch(rows) + first + k, conjugate)
                 store(out, i * pitch(out) + mean + k, load(room.left, k) * b + a * load(room.right, k))
                 store(out, mean + k, load(out, mean + k) + a * b)
-
-
-@inlined
-def _have_uniform_taps(taps: Taps, flux: int, count: int) -> bool:
-    left, right = 2 * flux, 2 * flux + 1
-    return (
-        taps.varying[left] == taps.starts[right] == taps.starts[left] + count
-        and taps.varying[right] == taps.starts[right + 1] == taps.starts[right] + count
-    )
-
-
-@inlined
-def _are_conjugate(taps: Taps, flux: int) -> bool:
-    first, alike = taps.starts[2 * flux], _have_uniform_taps(taps, flux, 4)
-    for tap in range(first, first + 4 * alike):
-        alike &= taps.offsets[tap] == taps.offsets[tap + 4]
-        alike &= taps.weights[tap] == taps.weights[tap + 4] * (1 if tap < first + 2 else -1)
-    return alike
 
 
 @inlined
@@ -162,36 +149,24 @@ def _fill_window(
     left, right, fluxes = room.left, room.left if program.squares[flux] else room.right, room.fluxes
     start, factors = LANES + flux * program.window, program.factors
     points = first + span[0], span[1] - span[0]
-    if not moments.size and _have_uniform_taps(factors, flux, 2):
-        if len(moments):
-            _gaussian_fluxes(factors, flux, rows, points, room, start + span[0], False)
-        else:
-            _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], False)
+    if not moments.size and program.forms[flux] == PLAIN:
+        _gaussian_fluxes(factors, flux, rows, points, room, start + span[0], False)
         return
-    if not moments.size and _are_conjugate(factors, flux):
-        if len(moments):
-            _gaussian_fluxes(factors, flux, rows, points, room, start + span[0], True)
-        else:
-            _member_fluxes(factors, flux, rows, points, fluxes, start + span[0], True)
+    if not moments.size and program.forms[flux] == CONJUGATE:
+        _gaussian_fluxes(factors, flux, rows, points, room, start + span[0], True)
         return
     for done in range(span[0], span[1], RUN):
         count, at = min(RUN, span[1] - done), start + done
         _factors(program, flux, rows, first + done, count, room)
-        if len(moments):
-            for c in range(0, count, TILE):
-                soon = need[0], first + done + c + need[1], program.size, rows.size // program.size
-                skewed = (
-                    moments.size > 0
-                    and program.needed[(first + program.reach - program.first + done + c) // TILE]
-                )
-                _expanded_fluxes(
-                    (left, right, program.squares[flux]), c, moments, skewed, pairs, fluxes, at + c, soon
-                )
-        else:
-            for i in range(len(rows)):
-                for c in range(0, count, TILE):
-                    product = load(left, i * pitch(left) + c) * load(right, i * pitch(right) + c)
-                    store(fluxes, i * pitch(fluxes) + at + c, product)
+        for c in range(0, count, TILE):
+            soon = need[0], first + done + c + need[1], program.size, rows.size // program.size
+            skewed = (
+                moments.size > 0
+                and program.needed[(first + program.reach - program.first + done + c) // TILE]
+            )
+            _expanded_fluxes(
+                (left, right, program.squares[flux]), c, moments, skewed, pairs, fluxes, at + c, soon
+            )
 
 
 @inlined
@@ -246,12 +221,10 @@ def euler_step(
     pairs: Array,
     out: Array,
 ) -> None:
-    """out = start + step * rate(rows), for `moments` as in a `Batch`."""
+    """out = start + step * rate(rows), for an expansion's `moments` as in a `Batch`."""
     overlap, advance, fluxes = program.overlap, program.window - program.overlap, room.fluxes
     needs = (rows, advance + program.reach), (start, -program.reach), (out, -program.reach)
     fetched = len(program.squares) if moments.size and len(rows) > BUSY_ROWS else 0
-    if len(rows) == 1:  # the processor follows so few runs by itself
-        fetched = len(needs)
     for done in range(0, program.points, advance):
         count, first = min(advance, program.points - done), program.first + done
         known = overlap if done else 0  # from the window before

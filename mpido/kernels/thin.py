@@ -119,8 +119,10 @@ def _add_sums(out: Array, row: int, column: int, sums: tuple[float, ...]) -> Non
 
 
 @inlined
-def add_dots(left: Array, start: int, right: Array, right_start: int, count: int, out: Array) -> None:
-    """out += left @ right.T over `count` columns, a multiple of LANES."""
+def add_dots(
+    left: Array, start: int, right: Array, right_start: int, count: int, out: Array, ahead: int = 0
+) -> None:
+    """out += left @ right.T over `count` columns, a multiple of LANES. It fetches `right` so far `ahead`."""
     last = out.shape[0] - 1
     for k in range(0, out.shape[1], PARTS):
         for i in range(0, out.shape[0], 5):
@@ -130,6 +132,8 @@ def add_dots(left: Array, start: int, right: Array, right_start: int, count: int
             s0 = s1 = s2 = s3 = s4 = splat(0.0)
             for c in range(0, count, LANES):
                 x = load_parts(right, b + c, pitch(right), out.shape[1] - 1 - k)
+                for part in range(PARTS if ahead else 0):
+                    prefetch_line(right, b + part * pitch(right) + c + ahead)
                 s0 += load_parts(left, a0 + c, 0, 0) * x
                 s1 += load_parts(left, a1 + c, 0, 0) * x
                 s2 += load_parts(left, a2 + c, 0, 0) * x
@@ -151,7 +155,7 @@ def _add_weighted_dots(left: Array, weights: Array, right: Array, scratch: Array
             for c in range(0, count, TILE):
                 weighted = load(left, i * pitch(left) + start + c) * load(weights, start + c)
                 store(scratch, i * pitch(scratch) + c, weighted)
-        add_dots(scratch, 0, right, start, count, out)
+        add_dots(scratch, 0, right, start, count, out, BLOCK)
     for i in range(len(left)):
         for k in range(len(right)):
             for c in range(whole, left.shape[1]):
@@ -159,26 +163,48 @@ def _add_weighted_dots(left: Array, weights: Array, right: Array, scratch: Array
 
 
 @kernel
-def _multiply(left: Array, right: Array, scratch: Array, out: Array) -> None:
-    whole = right.shape[1] // TILE * TILE
+def _multiply(left: Array, first: Array, second: Array, scratch: Array, out: Array) -> None:
+    whole, larger = first.shape[1] // TILE * TILE, second if len(second) > len(first) else first
     for start in range(0, whole, BLOCK):
         count = min(BLOCK, whole - start)
-        for k in range(len(right)):  # runs along a row keep the prefetcher busy, and let `out` be `right`
+        for k in range(len(scratch)):  # runs along a row keep the prefetcher busy, and let `out` be a factor
+            row = first[k] if k < len(first) else second[k - len(first)]
             for c in range(0, count, TILE):
-                store(scratch, k * pitch(scratch) + c, load(right, k * pitch(right) + start + c))
+                store(scratch, k * pitch(scratch) + c, load(row, start + c))
         for c in range(0, count, TILE):
-            multiply_tile(left, scratch, c, out, start + c)
+            soon = larger, start + BLOCK + c, pitch(larger), len(larger)
+            multiply_tile(left, scratch, c, out, start + c, soon)
 
 
-def multiply(left: Array, right: Array, out: Array | None = None) -> Array:
-    """Return left @ right, in `out` if given, which may be `right` itself."""
+def multiply(left: Array, right: Array, out: Array | None = None, more: Array | None = None) -> Array:
+    """Return left @ right, in `out` if given, which may be `right` itself. `more` are its further rows."""
     if out is None:
         out = aligned_zeros(len(left), right.shape[1])
-    left, right = np.ascontiguousarray(left, float), np.ascontiguousarray(right, float)
+    more = right[:0] if more is None else more
+    left, right, more = (np.ascontiguousarray(own, float) for own in (left, right, more))
     if len(left):
-        _multiply(left, right, _scratch(len(right)), out)
+        _multiply(left, right, more, _scratch(len(right) + len(more)), out)
         if rest := right.shape[1] % TILE:
-            out[:, -rest:] = left @ right[:, -rest:]
+            out[:, -rest:] = left @ np.concatenate([right[:, -rest:], more[:, -rest:]])
+    return out
+
+
+@kernel
+def _add_weighted_squares(rows: Array, weights: Array, out: Array) -> None:
+    whole = rows.shape[1] // TILE * TILE
+    for i in range(len(rows)):
+        total = splat(0.0)
+        for c in range(0, whole, TILE):
+            values = load(rows[i], c)
+            total += values * load(weights, c) * values
+        out[i] += sum(part_sums(total))
+        for c in range(whole, rows.shape[1]):
+            out[i] += rows[i, c] * weights[c] * rows[i, c]
+
+
+def weighted_squares(rows: Array, weights: Array) -> Array:
+    """Return rows**2 @ weights."""
+    _add_weighted_squares(np.ascontiguousarray(rows, float), weights, out := np.zeros(len(rows)))
     return out
 
 

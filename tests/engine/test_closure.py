@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from mpido.assimilation.failure import growth_of_modes
 from mpido.case.case import Case
 from mpido.do.closure import MOST_BEND, advance_gaussian, bend, gaussian_rows
+from mpido.do.designs import NARROW, NarrowSimplex
 from mpido.do.rank import RankRule
 from mpido.dynamics.interface import Batch
 from mpido.kernels.pairs import pair_indices
@@ -25,7 +26,7 @@ SEA = {
 
 
 def stays_gaussian(stepper, state, time, end):
-    return advance_gaussian(stepper, state.copy(), time, end) is not None
+    return advance_gaussian(stepper, state, time, end) is not None
 
 
 def wake(size):
@@ -51,13 +52,14 @@ def test_the_rate_is_that_of_the_full_equations_with_gaussian_moments(case):
     assert_allclose(*rates, atol=1e-12 * np.abs(rates[1]).max())
 
 
-def test_a_small_spread_is_forecast_as_an_ensemble_has_it():
+@pytest.mark.parametrize("by_members", [False, True])
+def test_a_small_spread_is_forecast_as_an_ensemble_has_it(by_members):
     """The mean's error is of the third order in the spread. Along the tangent alone it is of the second."""
 
     def errors(size):
         assimilator, estimate = wake(size)
         state, dynamics, weights = estimate.state, assimilator.dynamics, assimilator.dynamics.space.weights
-        a = state.coefficients
+        a, dynamics.prefers_members = state.coefficients, by_members
         members = Batch(dynamics.copy_of(a.T @ state.fields), a.T @ state.parameters)
         assimilator.stepper.max_step = 0.1
         assimilator.stepper.advance(members, 0.0, 1.0)
@@ -69,6 +71,31 @@ def test_a_small_spread_is_forecast_as_an_ensemble_has_it():
     wide, narrow = errors(0.3), errors(0.075)
     assert wide[0] < 0.002 and wide[1:].max() < 0.01
     assert narrow[0] < wide[0] / 10
+
+
+@pytest.mark.parametrize(("fixed", "free"), [(1, 1), (2, 8), (4, 29)])
+def test_a_narrow_simplex_carries_a_quadratic_maps_mean_and_tangent(fixed, free):
+    rng, design = np.random.default_rng(free), NarrowSimplex(fixed, free)
+    rows, form = rng.standard_normal((fixed + free, 5)) / np.sqrt(free), rng.standard_normal((5, 5, 5)) / 10
+    members = design.spread @ rows
+    found = design.collect @ np.einsum("ijk,mj,mk->mi", form, members, members)
+    pairs = np.einsum("ijk,aj,bk->abi", form, rows, rows)
+    assert_allclose(found[0], np.trace(pairs), atol=1e-9)
+    assert_allclose(found[1:], pairs[0, 1:] + pairs[1:, 0], atol=2 * NARROW)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, True),
+        ({"grid.spacing": 0.1}, False),
+        ({"boundaries.west.u": "max(Re, 70) / 80"}, False),
+        ({"flow.viscosity": "1 / Re"}, False),
+    ],
+)
+def test_only_a_large_and_quadratic_flow_goes_by_close_members(changes, expected):
+    case = Case.load("obstacle", {"grid.spacing": 0.0625} | changes)
+    assert assimilator_of(case).dynamics.prefers_members is expected
 
 
 def test_the_bend_grows_with_the_spread_and_the_time_and_ends_the_closure():

@@ -13,7 +13,6 @@ from support import SHARED, mpido, needs_shared
 
 from mpido.assimilation.schedule import plan_schedule
 from mpido.case.case import Case
-from mpido.do import rebuild
 from mpido.dynamics import idle_rows, output_maps
 
 
@@ -143,9 +142,8 @@ def test_the_ways_in_which_large_rows_save_memory_change_no_digit(monkeypatch):
         return {"rows": estimate.state.fields, **maps}, assimilator.analysis.noise.store._values.nbytes
 
     expected, whole = analysed()
-    for module in (idle_rows, output_maps, rebuild):
+    for module in (idle_rows, output_maps):
         monkeypatch.setattr(module, "KEPT_BYTES", 0)
-    monkeypatch.setattr(rebuild, "STRIP", 256)
     found, packed = analysed()
     assert packed < whole / 2
     np.testing.assert_equal(found, expected)

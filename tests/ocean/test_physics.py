@@ -232,18 +232,20 @@ def test_the_loss_at_an_open_side_is_the_same_from_its_own_faces_as_from_the_who
 def test_passing_the_land_by_changes_no_rate(monkeypatch):
     depth = f"99 * sin(x / 3e3 + y / {1e3 * GROUP}) - 30"  # the land is wider than a group on any processor
     ocean = {"layer": "slab", "coriolis": 1e-4, "viscosity": 50, "depth": depth}
-    rng, water = np.random.default_rng(0), compiled._water
+    rng = np.random.default_rng(0)
 
     def rates():
         dynamics = Sea([9e3, 2e4 * GROUP], 1e3, ocean).dynamics
-        rows, out = dynamics.zeros(4), dynamics.zeros(4)
+        rows, out, members = dynamics.zeros(4), dynamics.zeros(4), dynamics.zeros(4)
         rows[:] = np.sin(np.arange(rows.size)).reshape(rows.shape) * (dynamics.space.weights > 0)
         dynamics.euler_step(rows, batch := Batch(rows, np.zeros((4, 0)), True, moments), 0.0, 100.0, out)
-        return dynamics.polynomial.program, out, dynamics.galerkin_projection(batch, rows, 0.0)
+        dynamics.euler_step(rows, Batch(*batch[:2]), 0.0, 100.0, members)
+        return dynamics.polynomial.program, out, members, dynamics.galerkin_projection(batch, rows, 0.0)
 
     moments = rng.standard_normal((4, 10))
     program, *found = rates()
     assert 0.2 < np.mean(program.places >= 0) < 0.6 and program.needed.mean() < 0.6
-    monkeypatch.setattr(compiled, "_water", lambda grid, is_fed, *rest: water(grid, is_fed | True, *rest))
+    monkeypatch.setattr(compiled, "_places", lambda _, __, run: (np.r_[run], np.r_[run][::GROUP] - run.start))
+    monkeypatch.setattr(compiled, "_needed", lambda *_: np.ones_like(program.needed))
     for mine, expected in zip(found, rates()[1:], strict=True):
         np.testing.assert_allclose(mine, expected, atol=1e-12 * np.abs(expected).max())

@@ -12,7 +12,6 @@ from mpido.assimilation.local import spreads
 from mpido.assimilation.local.entries import Entries
 from mpido.assimilation.local.evidence import Conditionals
 from mpido.assimilation.local.forecast import within_bounds
-from mpido.assimilation.local.members import Simplex
 from mpido.assimilation.local.nearby import Nearby, PlacedReadings
 from mpido.assimilation.local.neighbourhoods import tapered_factor
 from mpido.assimilation.local.noise import NumericalNoise
@@ -25,6 +24,7 @@ from mpido.assimilation.local.spreads import ERRORS, INFLATION
 from mpido.assimilation.local.transform import local_transforms
 from mpido.assimilation.local.tuning import Tuning
 from mpido.assimilation.observation_operator import SensorGroup
+from mpido.do.designs import Simplex
 from mpido.do.expansion import Expansion
 from mpido.dynamics.interface import Dynamics
 from mpido.errors import Diverged
@@ -212,8 +212,7 @@ class LocalAnalysis(Analysis):
         return Evidence(log_density(parameters, seen, doubt), white=white / np.sqrt(allowance))
 
     def _variance(self, state: Expansion) -> float:
-        free = state.fields[state.fixed :]
-        return float(self.ranks.sum(np.array([np.einsum("ij,ij->j", free, free) @ self.space.weights]))[0])
+        return float(self.space.squares(state.fields[state.fixed :]).sum())
 
     def _seen(self, state: Expansion, readings: CycleReadings) -> Seen:
         """Return what the rows read of this rank's portion of the readings."""

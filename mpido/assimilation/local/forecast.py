@@ -8,8 +8,8 @@ from mpido.arrays import Array
 from mpido.assimilation.analysis import FilterState
 from mpido.assimilation.bounds import Region
 from mpido.assimilation.forecast import Forecast
-from mpido.assimilation.local.members import CentralDifferences, Design, Simplex
 from mpido.assimilation.prior import HAIR, spin_up_plan
+from mpido.do.designs import CentralDifferences, Design, Simplex
 from mpido.do.expansion import Expansion
 from mpido.do.parameters import stratified
 from mpido.do.priors import spin_up

@@ -1,8 +1,4 @@
-"""The few members that stand for an expansion whose modes keep their support everywhere.
-
-Local analyses give each region its own combination of the modes, so these are never cut to the leading global
-ones, and their coefficients are taken as Gaussian. The cost is linear in the rank.
-"""
+"""The few members that stand for an expansion with Gaussian coefficients."""
 
 from abc import ABC, abstractmethod
 from functools import cache, cached_property
@@ -11,6 +7,10 @@ import numpy as np
 
 from mpido.arrays import Array
 from mpido.do.expansion import Expansion
+
+NARROW = (
+    0.003  # of a deviation. Modes err by that share of the bend, and the mean's rounding by 1 / its square.
+)
 
 
 class Design(ABC):
@@ -74,6 +74,26 @@ class CentralDifferences(Design):
         halves = np.eye(rank) / 2
         mean = np.r_[1 - rank, np.full(2 * rank, 0.5)]
         return np.vstack([mean, np.hstack([np.zeros((rank, 1)), halves, -halves])])
+
+
+class NarrowSimplex(Design):
+    """The mean, and a simplex so close around it that its members follow the tangent.
+
+    Their own mean still drifts from the first member by the modes' products, in miniature (the scaled
+    unscented transform of Julier, 2002). That takes one member more than there are rows.
+    """
+
+    @cached_property
+    def spread(self) -> Array:
+        rank = self.fixed + self.free - 1
+        corners = NARROW * np.sqrt(1 + 1 / rank) * _cosines(rank).T
+        return np.c_[np.ones(rank + 2), np.vstack([np.zeros(rank), corners])]
+
+    @cached_property
+    def collect(self) -> Array:
+        out = self.spread.T / (NARROW**2 * (len(self.spread) - 1))
+        out[0, 0] = 1 - out[0, 1:].sum()
+        return out
 
 
 @cache
