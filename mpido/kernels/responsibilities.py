@@ -11,6 +11,7 @@ from mpido.kernels.thin import add_dots, multiply_tile
 
 MAX_COMPONENTS = 200  # a block's product of sums must not overflow
 UNFELT = -40.0  # the logarithm of a share that is lost in rounding
+FAR = -100.0  # and of one that a few more sweeps will not lift out of it
 
 
 @inlined
@@ -28,12 +29,12 @@ def _exp(x: float) -> float:
 class SweepScratch(NamedTuple):
     pairs: Array  # (pair, column of a block)
     shares: Array  # (component + 2, column of a block)
-    present: Array  # (component,) the numbers of those with a share of a block
-    sums: Array  # (component, pair) theirs, of the block
+    present: Array  # (component,) the numbers of those that a block works with
+    rows: Array  # (component, pair) their forms, and then their sums
 
 
 @inlined
-def _soft_maximum(room: SweepScratch, count: int, likeliest: Array) -> int:
+def _soft_maximum(room: SweepScratch, tried: int, count: int, likeliest: Array, is_far: Array) -> int:
     """Turn a block's logarithms into shares, of the components that have any, and return how many do.
 
     The last two rows are left with each column's greatest logarithm, and with the sum of the rest over it.
@@ -41,15 +42,18 @@ def _soft_maximum(room: SweepScratch, count: int, likeliest: Array) -> int:
     shares, components, present = room.shares, len(room.present), 0
     top, norm = shares[components], shares[components + 1]
     for c in range(count):
-        top[c], norm[c], likeliest[c] = shares[0, c], 0.0, 0
-    for k in range(1, components):
+        top[c], norm[c], likeliest[c] = shares[0, c], 0.0, room.present[0]
+    for k in range(1, tried):
+        number = room.present[k]
         for c in range(count):
-            likeliest[c] = k if shares[k, c] > top[c] else likeliest[c]
+            likeliest[c] = number if shares[k, c] > top[c] else likeliest[c]
             top[c] = max(top[c], shares[k, c])
-    for k in range(components):
-        felt = 0
+    for k in range(tried):
+        felt = near = 0
         for c in range(count):
             felt += shares[k, c] - top[c] > UNFELT
+            near += shares[k, c] - top[c] > FAR
+        is_far[room.present[k]] = not near
         if felt:
             logarithms, own = shares[k], shares[present]
             for c in range(count):
@@ -57,26 +61,42 @@ def _soft_maximum(room: SweepScratch, count: int, likeliest: Array) -> int:
             for c in range(count):
                 own[c] = _exp(own[c])
                 norm[c] += own[c]
-            room.present[present] = k
+            room.present[present] = room.present[k]
             present += 1
     return present
 
 
+@inlined
+def _gather(table: Array, count: int, room: SweepScratch) -> None:
+    for k in range(count):
+        source, target = table[room.present[k]], room.rows[k]
+        for pair in range(len(source)):
+            target[pair] = source[pair]
+
+
 @kernel
-def em_sweep(forms: Array, rows: Array, room: SweepScratch, likeliest: Array, sums: Array) -> float:
+def em_sweep(
+    forms: Array, rows: Array, room: SweepScratch, likeliest: Array, is_far: Array, sums: Array
+) -> float:
     """Add each component's share of each sample's monomials to `sums`, and return the log-likelihood.
 
     forms[component, pair] give the log of weight times density. The rows are 1 and then the coordinates, or
     all 0 in columns of padding. It is quickest with the samples sorted by their `likeliest` component.
+    It passes over what is_far[block, component] marks, and marks more.
     """
     pairs, shares, total = room.pairs, room.shares, 0.0
     top, norm = shares[len(forms)], shares[len(forms) + 1]
-    for start in range(0, rows.shape[1], PAIR_BLOCK):
+    for block in range(len(is_far)):
+        start, tried = block * PAIR_BLOCK, 0
         count, real = min(PAIR_BLOCK, rows.shape[1] - start), rows[0, start:]
+        for k in range(len(forms)):
+            room.present[tried] = k
+            tried += not is_far[block, k]
+        _gather(forms, tried, room)
         for c in range(0, count, TILE):
             monomials_tile(rows, start + c, pairs, c)
-            multiply_tile(forms, pairs, c, shares, c)
-        present, product = _soft_maximum(room, count, likeliest[start:]), 1.0
+            multiply_tile(room.rows[:tried], pairs, c, shares, c)
+        present, product = _soft_maximum(room, tried, count, likeliest[start:], is_far[block]), 1.0
         for c in range(count):
             total += top[c]
             product *= 1 + real[c] * (norm[c] - 1)
@@ -86,10 +106,10 @@ def em_sweep(forms: Array, rows: Array, room: SweepScratch, likeliest: Array, su
         for k in range(present):
             for c in range(count):
                 shares[k, c] *= norm[c]
-            for pair in range(sums.shape[1]):
-                room.sums[k, pair] = sums[room.present[k], pair]
-        add_dots(shares, 0, pairs, 0, count, room.sums[:present])
+        _gather(sums, present, room)
+        add_dots(shares, 0, pairs, 0, count, room.rows[:present])
         for k in range(present):
-            for pair in range(sums.shape[1]):
-                sums[room.present[k], pair] = room.sums[k, pair]
+            source, target = room.rows[k], sums[room.present[k]]
+            for pair in range(len(source)):
+                target[pair] = source[pair]
     return total

@@ -24,6 +24,7 @@ MAX_SWEEPS = 20
 GROWING_SWEEPS = 10
 K_MEANS_ROUNDS = 5
 FEW_COMPONENTS = 8
+SPARSE_SWEEPS = 6  # that pass over what was far, before all is looked at again (Neal and Hinton 1998)
 MEMBERS_A_DIRECTION, CLUSTERED_DIRECTIONS, MOST_CLUSTERS = 10, 8, 30
 
 Total = Callable[[Array], Array]  # adds an array up over all who hold samples
@@ -51,17 +52,23 @@ class Cloud:
         self.rows, self.total = padded(rows), total  # a row of ones, then the coordinates
         self.size, self._held = len(rows) - 1, rows.shape[1]
         self._likeliest = np.zeros(self.rows.shape[1], np.int64)  # each sample's component in the last sweep
+        self._is_far = np.zeros((0, 0), bool)
         self.count = float(total(np.array([float(rows.shape[1])]))[0])
         self.penalty = pair_count(len(rows)) * np.log(self.count) / 2  # of a component, in log-likelihood
         self.gaussian_fit = -self.size * np.log(2 * np.pi * np.e) / 2  # its log-likelihood a sample
 
-    def sweep(self, mixture: Mixture) -> tuple[Mixture, float]:
-        """Return the next mixture of EM, and the log-likelihood of this one."""
+    def sweep(self, mixture: Mixture, is_sparse: bool = False) -> tuple[Mixture, float]:
+        """Return the next mixture of EM, and the log-likelihood of this one.
+
+        If this one came from the last sweep, a sparse sweep may skip what each block then found far away.
+        """
         forms = log_density_forms(mixture)
+        if not (is_sparse and self._is_far.shape[1] == len(forms) > FEW_COMPONENTS):
+            self._is_far = np.zeros((math.ceil(self.rows.shape[1] / PAIR_BLOCK), len(forms)), bool)
         sums = np.zeros((len(forms) + 1, forms.shape[1]))
         shares = aligned_zeros(len(forms) + 2, PAIR_BLOCK + LANES)
         room = SweepScratch(pair_scratch(len(self.rows)), shares, np.zeros(len(forms), np.int64), sums.copy())
-        sums[-1, 0] = em_sweep(forms, self.rows, room, self._likeliest, sums[:-1])
+        sums[-1, 0] = em_sweep(forms, self.rows, room, self._likeliest, self._is_far, sums[:-1])
         sums = self.total(sums)
         # A component with too few samples to span the space would collapse on them.
         supported = sums[:-1, 0] >= min(2 * (self.size + 1), sums[:-1, 0].max())
@@ -77,10 +84,10 @@ class Cloud:
     ) -> Scored:
         """Sweep until little is gained, or little hope is left of beating a score."""
         last = -np.inf
+        if len(mixture.weights) > FEW_COMPONENTS:
+            self._sort()
         for sweep in range(sweeps):
-            mixture, likelihood = self.sweep(mixture)
-            if not sweep and len(mixture.weights) > FEW_COMPONENTS:
-                self._sort()
+            mixture, likelihood = self.sweep(mixture, sweep % (1 + SPARSE_SWEEPS) > 0)
             gain, last = likelihood - last, likelihood
             score = likelihood - len(mixture.weights) * self.penalty
             if sweep >= 3 and (gain < enough * self.penalty or score + gain * (sweeps - sweep) < to_beat):

@@ -138,9 +138,10 @@ def test_a_sweep_of_em_equals_scikit_learns(components):
     ]
     start, white = random_mixture(rng, 3, 4, apart=0.5), cloud.rows[1:, :1001].T.copy()
     if components > 3:
-        start = cloud.settle(fit_mixture(white.T, components).mixture).mixture
+        start = cloud.settle(cloud.settle(fit_mixture(white.T, components).mixture).mixture).mixture
         assert len(start.weights) > 8 and not np.array_equal(white, cloud.rows[1:, :1001].T)
-    mixture, likelihood = cloud.sweep(start)
+        assert cloud._is_far.mean() > 0.2
+    mixture, likelihood = cloud.sweep(start, is_sparse=True)
     initial = {
         "weights_init": start.weights,
         "means_init": start.means,
