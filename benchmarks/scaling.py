@@ -35,7 +35,7 @@ LAYERS = {
 SIDE, LEAST_SIDE, SPACING, ROWS = 141, 8, 2000.0, 21  # a rank's square has 19,881 cells
 SAMPLES = 300  # many ranks share the samples' work, and repeat only the drawing of one block of the 10,000
 RANKS = (100, 1000, 10_000)
-SENT = ("messages", "bytes", "products")
+SENT = ("messages", "bytes", "entries", "products")
 
 
 def square_sea(layer, side):
@@ -88,29 +88,35 @@ def solver_speeds():
     """Return the `Speeds` of the pressure's shared cells: in a front, and in a rank's own factor."""
     from mpi4py import MPI
 
-    from mpido.discretisation import dissection, fronts, panels
+    from mpido.discretisation import dissection, panels, shared_cells
     from mpido.discretisation.grid import Grid, Stagger
 
-    blocks = [panels.in_panels(np.ones((SIDE, 2 * SIDE))) for _ in range(18)]  # as large as a rank's fronts
-    right, out = panels.narrow_zeros(2 * SIDE, ROWS), np.ones((SIDE, ROWS))
-    products = seconds_of(lambda: [panels.multiply_panels(block, right, out) for block in blocks])
-    small = fronts.lone_front(32)  # counted twice, since it has one route where a real one has several
-    front = 2 * seconds_of(lambda: small.solve(right[:32]), 200)
+    blocks = [panels.in_panels(np.ones((4 * SIDE, SIDE))) for _ in range(12)]  # more than any rank's fronts
+
+    def by_entry(width):
+        right, out = np.ones((width, 4 * SIDE)), np.ones((width, SIDE))
+        seconds = seconds_of(lambda: [panels.multiply_panels(right, *block, out) for block in blocks])
+        return seconds / (len(blocks) * 4 * SIDE**2)
+
+    narrow = by_entry(2)
+    product = (by_entry(ROWS) - narrow) / (ROWS - 2)
+    small, right = shared_cells.lone_front(32), [np.ones((2, 32))]
+    level = 2 * seconds_of(lambda: small.solve(right), 200)  # it has one route, and a real one has several
 
     grid = Grid(MPI.COMM_SELF, (SIDE + 1, SIDE + 1), 1.0)
     wet, ones, rows = grid.inside(Stagger.CENTRE), np.ones((2, grid.size)), np.ones((ROWS, 2 * grid.size))
     alone = dissection.DissectionSolver(grid, wet, ones, ones, ones[0])
-    with mock.patch.object(
-        dissection, "_touching_ranks", return_value=1 + np.isin(grid.index, (0, SIDE)).any(axis=0)
-    ):
+    ranks = np.arange(3)[:, None] * np.isin(grid.index, (0, SIDE)).any(axis=0)
+    with mock.patch.object(dissection, "_touching_ranks", return_value=ranks):
         among = dissection.DissectionSolver(grid, wet, ones, ones, ones[0])
     more = [
         seconds_of(lambda: among.project(rows), 3) - seconds_of(lambda: alone.project(rows), 3)
         for _ in range(9)
     ]
     return {
-        "front": front,
-        "product": products / (len(blocks) * SIDE * right.size),
+        "level": level,
+        "entry": narrow - 2 * product,
+        "product": product,
         "rim": float(np.median(more)) / (ROWS * SIDE**2),
     }
 
@@ -138,22 +144,20 @@ def efficiencies():
 
 
 def solve_counts(world):
-    """Return the busiest rank's counts for one solve at the full size, and the divergence that it leaves."""
+    """Return a full-size solve's counts, of each level's busiest rank, and the divergence that it leaves."""
     from mpido.discretisation.grid import Grid, Stagger, X, Y
     from mpido.discretisation.pressure import PressureProjection
-    from mpido.parallel.mpi_communicator import TRAFFIC
 
     grid = Grid(world, (SIDE * math.isqrt(world.size),) * 2, 1.0)
     depth = grid.inside(Stagger.CENTRE) * (1 + 4 * grid.index[X] / grid.cells[X])
     depth = np.array([np.minimum(depth, grid.shifted(depth, axis, -1)) for axis in (X, Y)])
     projection = PressureProjection(grid, 1.0 * (depth > 0), depth)
     flows = np.random.default_rng(world.rank).uniform(size=(ROWS, 2, grid.size))
-    before = TRAFFIC.copy()
     projection.project(flows.reshape(ROWS, -1))
-    counts = {name: grid.communicator.max(TRAFFIC[name] - before[name]) for name in SENT}
+    counts = projection.solver.shared.longest_path(ROWS)
     grid.exchange(fluxes := flows * depth)
     gains = sum(grid.shifted(fluxes[:, axis], axis, 1) - fluxes[:, axis] for axis in (X, Y))
-    return counts | {"divergence": grid.communicator.max(np.abs(grid.block(gains)).max())}
+    return dict(counts) | {"divergence": grid.communicator.max(np.abs(grid.block(gains)).max())}
 
 
 def check_counts(layers):

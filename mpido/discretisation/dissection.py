@@ -12,8 +12,8 @@ from scipy import sparse
 
 from mpido.arrays import Array
 from mpido.discretisation.factor import Factor, dissection_order, eliminate, factorise, substitute
-from mpido.discretisation.fronts import SharedCells, groups_of
 from mpido.discretisation.grid import FACES, Grid, X, Y
+from mpido.discretisation.shared_cells import SharedCells, channel_of
 from mpido.kernels.compiling import Frequent, inlined, kernel
 from mpido.kernels.simd import TILE, aligned_zeros, load, splat, store
 
@@ -92,13 +92,15 @@ def _finish(
 
 
 def _touching_ranks(grid: Grid, carries: Array) -> Array:
-    """Return the number of ranks whose faces touch each cell. `carries` (axis, point) marks this one's."""
-    grid.exchange(marks := carries.astype(float))
-    counts = np.ones(grid.size)
-    for axis in (X, Y):
-        counts += grid.shifted(marks[axis] * ~grid.owned, axis, 1) * (grid.split[axis] > 1)
-    grid.exchange(counts)
-    return counts
+    """Return each cell's owner, and the ranks of its eastern and northern faces, if they carry any flow.
+
+    `carries` (axis, point) marks this rank's faces.
+    """
+    rank = grid.comm.rank
+    grid.exchange(marks := carries * (rank + 1.0))
+    beyond = np.array([grid.shifted(marks[axis], axis, 1) for axis in (X, Y)]) - 1
+    grid.exchange(ranks := np.vstack([np.full(grid.size, rank), np.where(beyond < 0, rank, beyond)]))
+    return ranks.astype(np.int32)
 
 
 def _in_order(grid: Grid, numbers: Array, is_shared: Array) -> Array:
@@ -138,9 +140,10 @@ class DissectionSolver:
         touched = np.r_[own, behind[wet[behind] & ~grid.owned[behind]]]
         i, j = (grid.index[axis][touched] % grid.points[axis] for axis in (X, Y))
         numbers, firsts, cells = np.unique(i * grid.points[Y] + j, return_index=True, return_inverse=True)
-        ranks = _touching_ranks(grid, carries)[touched[firsts]]
+        ranks = _touching_ranks(grid, carries)[:, touched[firsts]]
+        is_shared = (ranks != ranks[0]).any(axis=0)
         unknowns = np.full(grid.size, size := len(numbers), np.uint32)
-        unknowns[touched] = _in_order(grid, numbers, is_shared := ranks > 1).argsort()[cells]
+        unknowns[touched] = _in_order(grid, numbers, is_shared).argsort()[cells]
 
         self.network = Network(
             entries=(axes * grid.size + ahead).astype(np.uint64),
@@ -152,8 +155,9 @@ class DissectionSolver:
             unknowns=unknowns[own],
         )
         self.rim = slice(size - int(is_shared.sum()), size)
-        self.factor, *complement = factorise(*_equations(self.network, ground, size), self.rim.start)
-        self.shared = SharedCells(groups_of(grid), numbers[is_shared], 1 / ranks[is_shared], *complement)
+        self.factor, matrix, sums = factorise(*_equations(self.network, ground, size), self.rim.start)
+        shared = grid.split, numbers[is_shared], ranks[:, is_shared], matrix, sums
+        self.shared = SharedCells(channel_of(grid.comm), *shared) if grid.comm.size > 1 else None
         self.grid, self._lanes, self._tiles = (
             grid,
             aligned_zeros(CHUNK, TILE),
@@ -165,7 +169,7 @@ class DissectionSolver:
         """Project in place. With a `source` (row, point), the `pressure` is set in this rank's wet cells."""
         parts = [slice(start, start + TILE) for start in range(0, len(rows), TILE)]
         tables = self.network, self.factor
-        if not self.shared.fronts:  # one tile at a time stays nearer the cache
+        if not self.shared:  # one tile at a time stays nearer the cache
             for part in parts:
                 self._begin(*tables, rows[part], source[part], self._lanes, self._tiles[0])
                 self._finish(*tables, rows[part], pressure[part], self._lanes, self._tiles[0])
@@ -174,9 +178,10 @@ class DissectionSolver:
             self._tiles = aligned_zeros(len(parts), *self._tiles.shape[1:])
         for part, tiles in zip(parts, self._tiles, strict=False):
             self._begin(*tables, rows[part], source[part], self._lanes, tiles)
-        solution = self.shared.solve(np.hstack([*self._tiles[: len(parts), self.rim]])[:, : len(rows)])
-        for part, tiles in zip(parts, self._tiles, strict=False):
-            tiles[self.rim, : len(rows[part])] = solution[:, part]
+        rims = [tiles[self.rim, : len(rows[part])].T for part, tiles in zip(parts, self._tiles, strict=False)]
+        solution = self.shared.solve(rims)
+        for part, tiles, rim in zip(parts, self._tiles, rims, strict=False):
+            rim[:] = solution[part]
             self._finish(*tables, rows[part], pressure[part], self._lanes, tiles)
 
     def apply(self, _: PETSc.PC, right: PETSc.Vec, out: PETSc.Vec) -> None:

@@ -38,6 +38,7 @@ def dissection_order(i: Array, j: Array) -> Array:
     if not len(i):
         return np.zeros(0, int)
     along, across = (diagonal - diagonal.min() + 1 for diagonal in (i + j, i - j))
+    across += (along[0] + across[0]) % 2  # lines of both kinds then meet in cells, which saves a tenth
     code = np.zeros(len(i), np.int64)  # their bits by turns, so that each part is a run of codes
     for bit in range(int(max(along.max(), across.max())).bit_length()):
         code |= (along >> bit & 1) << 2 * bit + 1 | (across >> bit & 1) << 2 * bit

@@ -1,229 +1,238 @@
-"""The equations of the cells that ranks share, solved exactly by nested dissection.
+"""The equations of the cells that ranks share, reduced level by level on ever larger boxes of ranks.
 
-The ranks are quartered again and again. Each group eliminates the cells between its quarters, and leaves
-those on its own rim to the group above it. Its dense matrix, a front, is spread over its ranks by rows and by
-columns, so that what a rank sends for one front does not grow with the group.
-
-Cells feel distant ones smoothly. So a block of a front is the product of two thin factors, to rounding, and
-a stretch of the rim is sent as its few coefficients in a basis.
+A box eliminates the cells between its quarters. On an edge between two boxes, the other edges' pressures can
+make only a few smooth shapes, to rounding. So a few of its cells, a skeleton, stand for all from then on, and
+a box's dense equations, its front, hardly grow with it. This is a hierarchical interpolative factorisation.
 """
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from mpi4py import MPI
+from scipy import linalg
 
 from mpido.arrays import Array
-from mpido.discretisation.front_matrix import FrontMatrix, Group, Places, Rim
-from mpido.discretisation.grid import Grid, X, Y
-from mpido.discretisation.panels import in_panels, multiply_panels, narrow_zeros
-from mpido.discretisation.splitting import Box, quarters
-from mpido.kernels.compiling import kernel
-from mpido.parallel.mpi_communicator import TRAFFIC
+from mpido.discretisation.splitting import levels_of, team_size
 
-NEGLIGIBLE = 1e-14  # of a block's largest singular value; weights sum to one at most
-KEPT_WIDTHS = 4  # of vectors, for which a front has room
+NEGLIGIBLE = 1e-14  # of an edge's coupling to other cells, which is about one at most
+SLOTS = 2**24  # for one task's outputs
+T = TypeVar("T")
+Edge = tuple[int, int]  # the leaders of the box that owns its cells, and of the box beyond
 
 
-def _free(comm: MPI.Comm, key: int, known: dict[tuple[int, int], list[Group]]) -> None:
-    for own in (own for groups in known.values() for group in groups for own in group):
-        own.Free()
+class Feed(NamedTuple):
+    """Parts of some cells' right-hand sides, among the outputs of a task of the level below."""
+
+    team: tuple[int, ...]
+    slots: Array
+    cells: Array
+
+    def of(self, cells: Array) -> "Feed":
+        wanted = np.isin(self.cells, cells)
+        return Feed(self.team, self.slots[wanted], self.cells[wanted])
 
 
-GROUPS = MPI.Comm.Create_keyval(delete_fn=_free)  # MPI has few communicators, so all solvers share these
+class Rim(NamedTuple):
+    """The cells that a box shares with others, and its part of their equations."""
+
+    cells: Array  # their numbers, rising
+    ranks: Array  # (3, cell): the owner, and those of the faces to its east and north
+    matrix: Array
+    ground: Array  # what each row sums to
+    feeds: list[Feed]
 
 
-def groups_of(grid: Grid) -> list[Group]:
-    """Return the groups that hold this rank, smallest first. Collective."""
-    known: Any = grid.comm.Get_attr(GROUPS)
-    if known is None:
-        grid.comm.Set_attr(GROUPS, known := {})
-    if grid.split not in known:
-        x, y = (grid.cuts[axis].index(grid.ranges[axis][0]) for axis in (X, Y))
-        box: Box = range(grid.split[X]), range(grid.split[Y])
-        whole, groups = grid.comm.Dup(), []
-        while whole.size > 1:
-            row, column = divmod(whole.rank, min(map(len, box)))
-            groups.append(Group(whole, whole.Split(row), whole.Split(column)))
-            part, box = next((k, own) for k, own in enumerate(quarters(box)) if x in own[X] and y in own[Y])
-            whole = whole.Split(part)
-        whole.Free()
-        known[grid.split] = groups[::-1]
-    return known[grid.split]
+class Task(NamedTuple):
+    """A part of a solve, whose rows a team divides. Blocks turn inputs into outputs, and transposed, back.
+
+    The level above replaces the first outputs, which are right-hand sides, by their solutions.
+    """
+
+    team: tuple[int, ...]
+    first_slot: int
+    cells: Array  # of the inputs
+    feeds: list[Feed]
+    blocks: list[Array]  # in the order in which they act
 
 
-@kernel
-def _sum_by_place(parts: Array, places: Array, out: Array) -> None:
-    for cell in range(len(out)):
-        for row in range(out.shape[1]):
-            out[cell, row] = 0.0
-    for part in range(len(parts)):
-        for row in range(out.shape[1]):
-            out[np.uint64(places[part]), row] += parts[part, row]
+class Side(NamedTuple):
+    """What a box knows of one of its edges, and of the corners whose right-hand sides go with it."""
+
+    leader: int
+    cells: Array
+    corners: Array
+    inner: Array
+    matrix: Array  # of the edge
+    coupling: Array  # to the rest of the rim
+    weights: tuple[Array, Array]  # thin factors: from the inner cells' right-hand sides to those of these
+    feeds: list[Feed]
 
 
-def _thin_factors(block: Array, scale: float | None = None) -> tuple[Array, Array]:
-    """Return factors of a block, to the rounding of `scale` or else its own. The second is orthonormal."""
-    left, sizes, right = np.linalg.svd(block, full_matrices=False)
-    kept = sizes > NEGLIGIBLE * (scale or sizes.max(initial=0))
-    return left[:, kept] * sizes[kept], right[kept]
+class Skeleton(NamedTuple):
+    cells: Array
+    basis: Array  # gives the whole edge from them
+    feeds: list[Feed]  # that are now this box's to hand on
 
 
-def _rim_basis(group: Group, weights: Array) -> Array:
-    """Return an orthonormal basis for the weights of a row of ranks, padded to an equal share for each."""
-
-    def spanning(*blocks: Array) -> Array:
-        return _thin_factors(np.hstack(blocks), 1.0)[0]
-
-    basis = group.row.allreduce(spanning(weights), op=spanning)
-    each = -(-group.whole.allreduce(basis.shape[1], op=MPI.MAX) // group.row.size)
-    padding = each * group.row.size - basis.shape[1]
-    return np.pad(basis / np.linalg.norm(basis, axis=0), ((0, 0), (0, padding)))
-
-
-def _transposed(group: Group, block: Array) -> Array:
-    """Return this rank's block of the transpose of a matrix that is spread as a front is."""
-    across, down = group.row.size, group.column.size
-    height, width = len(block) // across, block.shape[1] // down
-    sent = np.ascontiguousarray(block.reshape(across, height, down, width).transpose(2, 0, 1, 3))
-    group.whole.Alltoall(sent, received := np.empty_like(sent))
-    return received.transpose(1, 3, 0, 2).reshape(across * width, down * height)
+def post(comm: MPI.Comm, letters: Iterable[tuple[int, T]]) -> list[T]:
+    """Send each item to its rank, and return those that came, in the order of their senders. Collective."""
+    sent: list[list[T]] = [[] for _ in range(comm.size)]
+    for rank, item in letters:
+        sent[rank].append(item)
+    own, sent[comm.rank] = sent[comm.rank], []  # which need no copy
+    received = comm.alltoall(sent)
+    received[comm.rank] = own
+    return [item for items in received for item in items]
 
 
-class Parcels(NamedTuple):
-    """Rows of a vector, in the order of the ranks that they go to or come from."""
-
-    whole: Array
-    by_rank: list[tuple[Array, int]]
-
-    @classmethod
-    def of(cls, places: Places, width: int) -> "Parcels":
-        ends = np.cumsum([0, *map(len, places.values())])
-        whole = np.empty((ends[-1], width))
-        return cls(whole, list(zip(np.split(whole, ends)[1:-1], places, strict=True)))
+def _summing_to(ground: Array, matrix: Array) -> Array:
+    """Set a diagonal from what the rows must sum to, as `factorise` sets a pivot."""
+    matrix = (matrix + matrix.T) / 2
+    np.fill_diagonal(matrix, 0)
+    np.fill_diagonal(matrix, ground - matrix.sum(axis=1))
+    return matrix
 
 
-def _deliver(comm: MPI.Comm, outgoing: Parcels, incoming: Parcels) -> None:
-    requests = [comm.Irecv(*parcel) for parcel in incoming.by_rank]
-    MPI.Request.Waitall(requests + [comm.Isend(*parcel) for parcel in outgoing.by_rank])
+def _whitener(matrix: Array) -> Array:
+    """Return the inverse of a Cholesky factor."""
+    return linalg.lapack.dtrtri(np.linalg.cholesky(matrix), lower=1)[0] if len(matrix) else matrix
 
 
-class Room:
-    """The vectors (cell, row) of a solve in a front, which would take longer to make than to use."""
+def _thin_factors(weights: Array) -> tuple[Array, Array]:
+    left, sizes, right = np.linalg.svd(weights, full_matrices=False)
+    return (left * sizes)[:, sizes > NEGLIGIBLE], right[sizes > NEGLIGIBLE]
 
-    def __init__(self, front: "Front", width: int) -> None:
-        _, row, column = front.group
-        self.given, self.taken = Parcels.of(front.sent, width), Parcels.of(front.received, width)
-        self.piece, self.quarter = narrow_zeros(front.length, width), np.empty_like(self.given.whole)
-        self.inner, self.rim = self.piece[: front.inner], self.piece[front.inner :][: front.kept]
-        self.change = np.empty_like(self.rim)
-        self.in_column, self.in_row = (narrow_zeros(own.size * front.inner, width) for own in (column, row))
-        self.share, count, thin = np.empty((front.share, width)), row.size * front.share, front.thin
-        # The rim's coefficients in this row, those of the inner cells, and the rim's in this column.
-        short = narrow_zeros(count + thin + column.size * front.share, width)
-        self.coefficients, self.shares = short[:count], short[count + thin :]
-        self.upward, self.downward = short[: count + thin], short[count:]
+
+def _wanted(feeds: Iterable[Feed], *cells: Array) -> list[Feed]:
+    return [own for feed in feeds if len((own := feed.of(np.concatenate(cells))).cells)]
+
+
+class Level(NamedTuple):
+    """Boxes of up to `side` ranks each way. A box's first rank is its leader, which sets its equations up."""
+
+    split: tuple[int, int]
+    side: int
+
+    def leader(self, ranks: Array) -> Array:
+        x, y = (place - place % self.side for place in np.divmod(ranks, self.split[1]))
+        return x * self.split[1] + y
+
+    def team(self, leader: int, turn: int) -> tuple[int, ...]:
+        """Return the ranks of a box's task. In a small box, all the tasks have the same."""
+        x, y = divmod(leader, self.split[1])
+        across, up = min(self.side, self.split[0] - x), min(self.side, self.split[1] - y)
+        size = team_size(across * up)
+        places = (divmod((turn * size + k) % (across * up // size * size), up) for k in range(size))
+        return tuple(leader + i * self.split[1] + j for i, j in places)
 
 
 class Front:
-    """One group's part of a solve. Every method is collective."""
+    """The sum of some quarters' equations, with the cells between the quarters eliminated."""
 
-    def __init__(self, matrix: FrontMatrix) -> None:
-        self.group, self.inner, self.length = matrix.group, matrix.inner, matrix.length
-        self.sent, self.received = matrix.sent, matrix.received
-        self.order, self.slots = (
-            np.concatenate([np.zeros(0, int), *places.values()]) for places in (self.sent, self.received)
-        )
-        self.back = self.order.argsort()
-        inverse, weights = matrix.solution_blocks()
-        basis, (left, right) = _rim_basis(self.group, weights), _thin_factors(inverse)
-        weights, own = basis.T @ weights, basis[self.group.row.rank * matrix.outer :][: len(matrix.piece)]
-        blocks = own, own.T, np.vstack([weights, right]), np.hstack([left, _transposed(self.group, weights)])
-        self.basis, self.adjoint, self.upward, self.downward = map(in_panels, blocks)
-        self.kept, self.thin, self.share = len(own), len(right), len(weights) // self.group.row.size
-        self.products = sum(block.size for block in blocks)
-        self._rooms: dict[int, Room] = {}
+    def __init__(self, level: Level, leader: int, quarters: Sequence[Rim]) -> None:
+        self.level, self.leader = level, leader
+        self.feeds = [feed for quarter in quarters for feed in quarter.feeds]
+        cells, firsts = np.unique(np.concatenate([own.cells for own in quarters]), return_index=True)
+        ranks = np.hstack([own.ranks for own in quarters])[:, firsts]
+        matrix, ground = np.zeros((len(cells),) * 2), np.zeros(len(cells))
+        for quarter in quarters:
+            places = np.searchsorted(cells, quarter.cells)
+            matrix[np.ix_(places, places)] += quarter.matrix
+            ground[places] += quarter.ground
+        is_inner = (level.leader(ranks) == leader).all(axis=0)
+        inner, rim = np.flatnonzero(is_inner), np.flatnonzero(~is_inner)
+        self.inner, self.cells, self.ranks = cells[inner], cells[rim], ranks[:, rim]
+        self.whitener = _whitener(matrix[np.ix_(inner, inner)])
+        coupling = matrix[np.ix_(rim, inner)] @ self.whitener.T
+        self.weights = -coupling @ self.whitener
+        self.ground = ground[rim] + self.weights @ ground[inner]
+        self.matrix = _summing_to(self.ground, matrix[np.ix_(rim, rim)] - coupling @ coupling.T)
 
-    def _room(self, width: int) -> Room:
-        if width not in self._rooms:
-            if len(self._rooms) == KEPT_WIDTHS:
-                self._rooms.clear()
-            self._rooms[width] = Room(self, width)
-        return self._rooms[width]
+    def inner_task(self) -> Task:
+        team, feeds = self.level.team(self.leader, 0), _wanted(self.feeds, self.inner)
+        return Task(team, 3 * self.leader * SLOTS, self.inner, feeds, [self.whitener])
 
-    def eliminate(self, right: Array) -> Array:
-        """Turn this rank's piece (cell, row) of its quarter's right-hand sides into that of the rim's."""
-        (whole, row, column), room = self.group, self._room(right.shape[1])
-        right.take(self.order, 0, room.given.whole, "clip")  # the default mode takes a further copy
-        _deliver(whole, room.given, room.taken)
-        _sum_by_place(room.taken.whole, self.slots, room.piece)
-        column.Allgather(room.inner, room.in_column)
-        multiply_panels(self.upward, room.in_column, room.upward)
-        if self.share:
-            row.Allreduce(MPI.IN_PLACE, room.coefficients)
-            multiply_panels(self.basis, room.coefficients, room.change)
-            room.rim += room.change
-        return room.rim
+    def sides(self) -> Iterator[tuple[Edge, Side]]:
+        """A corner, which three boxes share, goes with this box's edge; its owner's goes with the eastern."""
+        owner, east, north = self.level.leader(self.ranks)
+        beyond = np.where((east == owner) | (north == self.leader) & (north != owner), north, east)
+        is_corner = (owner != east) & (owner != north) & (east != north)
+        diagonal = self.matrix.diagonal()
+        scales = np.divide(1, np.sqrt(np.abs(diagonal)), out=np.zeros(len(diagonal)), where=diagonal > 0)
+        for edge in sorted(set(zip(owner.tolist(), beyond.tolist(), strict=True))):
+            is_on = (owner == edge[0]) & (beyond == edge[1])
+            own, corners = np.flatnonzero(is_on & ~is_corner), np.flatnonzero(is_on & is_corner)
+            others = np.setdiff1d(np.arange(len(self.cells)), own)
+            blocks = self.matrix[np.ix_(own, own)], self.matrix[np.ix_(own, others)] * scales[others]
+            cells = self.cells[own], self.cells[corners], self.inner
+            weights = _thin_factors(self.weights[np.r_[own, corners]])
+            yield edge, Side(self.leader, *cells, *blocks, weights, _wanted(self.feeds, *cells))
 
-    def substitute(self, rim: Array) -> Array:
-        """After `eliminate`, turn this rank's piece of the rim's solutions into that of its quarter's."""
-        (whole, row, column), room = self.group, self._room(rim.shape[1])
-        room.rim[:] = rim
-        if self.share:
-            multiply_panels(self.adjoint, room.rim, room.coefficients)
-            row.Reduce_scatter_block(room.coefficients, room.share)
-            column.Allgather(room.share, room.shares)
-        multiply_panels(self.downward, room.downward, room.in_row)
-        row.Reduce_scatter_block(room.in_row, room.inner)
-        room.piece.take(self.slots, 0, room.taken.whole, "clip")
-        _deliver(whole, room.taken, room.given)
-        return room.given.whole.take(self.back, 0, room.quarter, "clip")
-
-    def counts(self) -> Counter[str]:
-        """Return a solve's messages, and its bytes and products for a row. Collectives double recursively."""
-        whole, row, column = self.group
-        pieces = [(column, self.inner), (row, self.inner)]
-        if self.share:  # an Allreduce is a Reduce_scatter and an Allgather
-            pieces += [(comm, self.share) for comm in (row, row, row, column)]
-        parcels = [len(own) for k, own in (*self.sent.items(), *self.received.items()) if k != whole.rank]
-        return Counter(
-            messages=len(parcels) + sum((comm.size - 1).bit_length() for comm, _ in pieces),
-            bytes=8 * (sum(parcels) + sum((comm.size - 1) * length for comm, length in pieces)),
-            products=self.products,
-        )
+    def rim(self, skeletons: Sequence[tuple[Array, Skeleton]]) -> Rim:
+        """Return the equations that are left, given each edge's cells and its skeleton."""
+        basis, is_kept = np.eye(len(self.cells)), np.ones(len(self.cells), bool)
+        for cells, skeleton in skeletons:
+            own, kept = np.searchsorted(self.cells, cells), np.searchsorted(self.cells, skeleton.cells)
+            is_kept[own], basis[np.ix_(own, kept)] = np.isin(own, kept), skeleton.basis
+        basis = basis[:, is_kept]
+        ground = basis.T @ (self.ground + self.matrix @ (basis.sum(axis=1) - 1))
+        matrix = _summing_to(ground, basis.T @ self.matrix @ basis)
+        feeds = [feed for _, skeleton in skeletons for feed in skeleton.feeds]
+        return Rim(self.cells[is_kept], self.ranks[:, is_kept], matrix, ground, feeds)
 
 
-class SharedCells:
-    """Solves for the cells that ranks share, given each rank's Schur complement on those that it touches.
-
-    `ground` is what each of its rows sums to.
-    """
-
-    def __init__(
-        self, groups: Sequence[Group], cells: Array, shares: Array, complement: Array, ground: Array
-    ) -> None:
-        self.fronts: list[Front] = []
-        every = np.arange(len(cells))
-        rim = Rim(cells, shares, True, every, every, every, complement)
-        for group in groups:
-            self.fronts.append(front := Front(matrix := FrontMatrix(group, rim)))
-            rim = matrix.rim(ground := front.eliminate(ground[:, None])[:, 0])
-        self._counts = sum((front.counts() for front in self.fronts), Counter[str]())
-
-    def solve(self, vector: Array) -> Array:
-        """Solve for the sum of the ranks' right-hand sides. The next solve reuses the result's room."""
-        for name, count in self._counts.items():
-            TRAFFIC[name] += count if name == "messages" else count * vector.shape[1]
-        for front in self.fronts:
-            vector = front.eliminate(vector)
-        for front in reversed(self.fronts):
-            vector = front.substitute(vector)
-        return vector
+def _split_edge(sides: Sequence[Side]) -> tuple[Array, Array, Array]:
+    """Return an edge's skeleton, the basis that it gives, and white shapes that no other cell feels."""
+    whitener = _whitener(np.sum([side.matrix for side in sides], axis=0))
+    coupling = whitener @ np.hstack([side.coupling for side in sides])
+    if not coupling.any():
+        return np.zeros(0, int), whitener[:, :0], whitener
+    axes, sizes, _ = np.linalg.svd(np.linalg.qr(coupling.T, "r").T)
+    felt, unfelt = np.split(axes.T @ whitener, [np.count_nonzero(sizes > NEGLIGIBLE)])
+    kept = np.sort(linalg.qr(felt, mode="r", pivoting=True)[1][: len(felt)])
+    return kept, np.linalg.solve(felt[:, kept], felt).T, np.linalg.qr(unfelt, "r")  # whose zeros are skipped
 
 
-def lone_front(cells: int) -> SharedCells:
-    """Return a front on this rank alone, with as many inner cells as on its rim, to compile or to time."""
-    group, complement = Group(*3 * [MPI.COMM_SELF]), 2 * np.eye(cells) - 1 / cells
-    return SharedCells([group], np.arange(cells), 1 / (1 + np.arange(cells) % 2), complement, np.ones(cells))
+def _edge_task(team: tuple[int, ...], first: int, sides: Sequence[Side]) -> tuple[Task, list[Skeleton]]:
+    """Return the task that adds both boxes' inner cells into an edge and thins it, and each side's share."""
+    edge, (kept, basis, unfelt) = sides[0].cells, _split_edge(sides)
+    corners = np.unique(np.concatenate([side.corners for side in sides]))
+    passed = np.r_[edge[kept], corners]
+    block = np.zeros((len(edge) + len(corners),) * 2)
+    block[: len(kept), : len(edge)], block[len(passed) :, : len(edge)] = basis.T, unfelt
+    block[len(kept) : len(passed), len(edge) :] = np.eye(len(corners))
+    blocks = [block]
+    if any(len(side.inner) for side in sides):
+        places = (np.r_[: len(edge), len(edge) + np.searchsorted(corners, side.corners)] for side in sides)
+        lefts = (block[:, own] @ side.weights[0] for own, side in zip(places, sides, strict=True))
+        rights = (side.weights[1] for side in sides)
+        blocks = [linalg.block_diag(np.eye(len(block)), *rights), np.hstack([block, *lefts])]
+    cells = np.concatenate([edge, corners, *(side.inner for side in sides)])
+    feeds = [feed for side in sides for feed in side.feeds]
+    feed = Feed(team, first + np.arange(len(passed)), passed)
+    # Each output must be one box's to hand on, and that box must touch its cell.
+    shares = [np.r_[edge[kept], sides[0].corners], np.setdiff1d(sides[-1].corners, sides[0].corners)]
+    skeletons = [Skeleton(edge[kept], basis, _wanted([feed], share)) for share in shares[: len(sides)]]
+    return Task(team, first, cells, feeds, blocks), skeletons
+
+
+def plan_levels(comm: MPI.Comm, split: tuple[int, int], rim: Rim | None) -> Iterator[list[Task]]:
+    """Yield this rank's tasks at each level, from its own `rim` upward. Collective."""
+    for side in levels_of(split):
+        level, tasks = Level(split, side), list[Task]()
+        quarters = post(comm, [(int(level.leader(np.array(comm.rank))), rim)] if rim else [])
+        front = Front(level, comm.rank, quarters) if quarters else None
+        own = dict(front.sides()) if front else {}
+        edges, replies = defaultdict(list), []
+        for edge, each in post(comm, ((edge[0], (edge, each)) for edge, each in own.items())):
+            edges[edge].append(each)
+        for turn, (edge, sides) in enumerate(sorted(edges.items()), 1):
+            task, skeletons = _edge_task(level.team(comm.rank, turn), (3 * comm.rank + turn) * SLOTS, sides)
+            tasks.append(task)
+            replies += [(each.leader, (edge, one)) for each, one in zip(sides, skeletons, strict=True)]
+        thinned = [(own[edge].cells, skeleton) for edge, skeleton in post(comm, replies)]
+        rim = front.rim(thinned) if front else None
+        tasks += [front.inner_task()] if front and len(front.inner) else []
+        yield post(comm, ((rank, task) for task in tasks for rank in task.team))

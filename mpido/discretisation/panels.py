@@ -1,38 +1,75 @@
-"""Products of a dense block with a vector (cell, row) of a few rows. BLAS would repack it each time."""
+"""Products of a few rows with a dense block. BLAS would repack the block each time."""
 
 import numpy as np
 
 from mpido.arrays import Array
-from mpido.kernels.compiling import kernel
-from mpido.kernels.simd import TILE, load, prefetch_line, splat, store_first
+from mpido.kernels.compiling import inlined, kernel
+from mpido.kernels.simd import TILE, aligned_zeros, load, prefetch, splat, splat_at, store_first
 
-HEIGHT = 6  # of a panel, whose sums fill the registers
-
-
-def in_panels(block: Array) -> Array:
-    """Return (panel, column, row in the panel), so that a product reads the block in order."""
-    padded = np.pad(block, ((0, -len(block) % HEIGHT), (0, 0)))
-    return padded.reshape(len(padded) // HEIGHT, HEIGHT, block.shape[1]).swapaxes(1, 2).copy()
+AHEAD = 256  # entries, by which memory is asked for
 
 
-def narrow_zeros(cells: int, rows: int) -> Array:
-    """Return a vector for `multiply_panels`, which may read up to a tile past its end."""
-    return np.zeros(cells * rows + TILE)[: cells * rows].reshape(cells, rows)
+def in_panels(block: Array) -> tuple[Array, Array]:
+    """Return a tile of columns after another, so that a product reads them in order, and the rows of each.
+
+    Those are a first and an end, which leave out the zeros above and below.
+    """
+    parts = [block[:, first : first + TILE] for first in range(0, block.shape[1], TILE)]
+    filled = (np.flatnonzero(part.any(axis=1)) for part in parts)
+    spans = np.array([(own[0], own[-1] + 1) if len(own) else (0, 0) for own in filled], int).reshape(-1, 2)
+    values, at = aligned_zeros(np.diff(spans).sum(), TILE), 0
+    for part, (first, end) in zip(parts, spans, strict=True):
+        values[at : (at := at + end - first), : part.shape[1]] = part[first:end]
+    return values, spans
+
+
+@inlined
+def _start(rows: Array, row: int) -> int:
+    """Return where a row starts. The last stands in for any beyond it."""
+    return min(row, len(rows) - 1) * rows.shape[1]
+
+
+@inlined
+def _six_rows(rows: Array, first: int, span: Array, values: Array, at: int) -> tuple:
+    a, b, c = _start(rows, first), _start(rows, first + 1), _start(rows, first + 2)
+    d, e, f = _start(rows, first + 3), _start(rows, first + 4), _start(rows, first + 5)
+    s0 = s1 = s2 = s3 = s4 = s5 = splat(0.0)
+    for k in range(span[0], span[1]):
+        prefetch(values, at + k * TILE + AHEAD)
+        x = load(values, at + k * TILE)
+        s0, s1 = s0 + splat_at(rows, a + k) * x, s1 + splat_at(rows, b + k) * x
+        s2, s3 = s2 + splat_at(rows, c + k) * x, s3 + splat_at(rows, d + k) * x
+        s4, s5 = s4 + splat_at(rows, e + k) * x, s5 + splat_at(rows, f + k) * x
+    return s0, s1, s2, s3, s4, s5
+
+
+@inlined
+def _three_rows(rows: Array, first: int, span: Array, values: Array, at: int) -> tuple:
+    a, b, c = _start(rows, first), _start(rows, first + 1), _start(rows, first + 2)
+    s0 = s1 = s2 = splat(0.0)
+    for k in range(span[0], span[1]):
+        prefetch(values, at + k * TILE + AHEAD)
+        x = load(values, at + k * TILE)
+        s0, s1 = s0 + splat_at(rows, a + k) * x, s1 + splat_at(rows, b + k) * x
+        s2 += splat_at(rows, c + k) * x
+    return s0, s1, s2
+
+
+@inlined
+def _put(sums: tuple, out: Array, first: int, column: int) -> None:
+    for k in range(min(len(sums), len(out) - first)):
+        store_first(out, (first + k) * out.shape[1] + column, sums[k], out.shape[1] - column)
 
 
 @kernel
-def multiply_panels(panels: Array, vector: Array, out: Array) -> None:
-    """Set out = block @ vector."""
-    depth, width = panels.shape[1], vector.shape[1]
-    for panel in range(len(panels)):
-        soon = (panel + 1) * depth * HEIGHT
-        for first in range(0, width, TILE):
-            s0 = s1 = s2 = s3 = s4 = s5 = splat(0.0)
-            for k in range(depth):
-                prefetch_line(panels, soon := soon + 2)  # three tiles' passes fetch the next panel
-                x, own = load(vector, k * width + first), panels[panel, k]
-                s0, s1, s2 = s0 + splat(own[0]) * x, s1 + splat(own[1]) * x, s2 + splat(own[2]) * x
-                s3, s4, s5 = s3 + splat(own[3]) * x, s4 + splat(own[4]) * x, s5 + splat(own[5]) * x
-            sums = s0, s1, s2, s3, s4, s5
-            for i in range(min(HEIGHT, len(out) - panel * HEIGHT)):
-                store_first(out, (panel * HEIGHT + i) * width + first, sums[i], width - first)
+def multiply_panels(rows: Array, values: Array, spans: Array, out: Array) -> None:
+    """Set out = rows @ block, given `in_panels(block)`. The rows and `out` are contiguous."""
+    done = 0
+    for panel in range(len(spans)):
+        span = spans[panel]
+        at, done = (done - span[0]) * TILE, done + span[1] - span[0]
+        for first in range(0, len(rows), 6):  # whose sums fill the registers
+            if len(rows) - first > 3:
+                _put(_six_rows(rows, first, span, values, at), out, first, panel * TILE)
+            else:
+                _put(_three_rows(rows, first, span, values, at), out, first, panel * TILE)

@@ -6,7 +6,6 @@ from mpido.arrays import Array
 from mpido.errors import InputError
 
 LEAST_CELLS = 3  # of a rank, in each direction
-Box = tuple[range, range]  # of ranks, by their places along x and y
 
 
 def choose_split(cells: tuple[int, int], ranks: int, asked: tuple[int, int] = (0, 0)) -> tuple[int, int]:
@@ -31,11 +30,12 @@ def choose_cuts(load: Array, parts: int) -> list[int]:
     return cuts
 
 
-def quarters(box: Box) -> list[Box]:
-    """Return the parts of a box of ranks, halved along each side but one that is far the shorter."""
-    longest = max(map(len, box))
-    along_x, along_y = (
-        [side[: len(side) // 2], side[len(side) // 2 :]] if 2 * len(side) > longest > 1 else [side]
-        for side in box
-    )
-    return [(x, y) for x in along_x for y in along_y]
+def levels_of(split: tuple[int, int]) -> list[int]:
+    """Return the sides of ever larger boxes of ranks, from one rank to all."""
+    return [2**level for level in range((max(split) - 1).bit_length() + 1)]
+
+
+def team_size(ranks: int) -> int:
+    """Return how many of a box's ranks divide the rows of a task. Powers of two divide them alike."""
+    # In a large box, each of its three tasks has a team of its own.
+    return min(2 ** (ranks.bit_length() - 1), 16 if ranks < 3 * 32 else 32)

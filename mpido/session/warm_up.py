@@ -19,9 +19,9 @@ from mpido.parallel.world import on_root
 
 if HAS_PETSC:  # not on first use, since all the ranks must start it together
     from mpido.discretisation.dissection import DissectionSolver
-    from mpido.discretisation.fronts import lone_front
     from mpido.discretisation.grid_dynamics import GridDynamics
     from mpido.discretisation.pressure_equation import PressureEquation
+    from mpido.discretisation.shared_cells import lone_front
     from mpido.discretisation.transform import Rectangle, TransformSolver
 
 TINY = {"grid.spacing": 0.5, "time.end": 1, "do.samples": 100, "prior.spin_up": 1, "prior.window": 0}
@@ -39,7 +39,7 @@ def _solve_in_other_ways(dynamics: Dynamics) -> None:
     solver.project_slab(flows, faces, grid.communicator)
     ones = np.ones((2, grid.size))
     DissectionSolver(grid, equation.wet, ones, ones, ones[0]).project(flows)
-    lone_front(2).solve(np.ones((2, 2)))
+    lone_front(2).solve([np.ones((2, 2))])
 
 
 def compile_once(world: MPI.Comm) -> None:

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from mpido.discretisation.panels import in_panels, multiply_panels, narrow_zeros
+from mpido.discretisation.panels import in_panels, multiply_panels
 from mpido.discretisation.transform import Rectangle, TransformSolver
 from mpido.kernels.compiling import OPTIONS, Frequent
 from mpido.kernels.pairs import dot_products, monomial_sums, pair_count, pair_indices, quadratic_forms
@@ -30,10 +30,9 @@ def test_thin_products(m, k, n):
 
 @given(st.integers(0, 20), st.integers(0, 20), st.integers(1, 40))
 def test_a_product_in_panels_writes_its_own_rows_alone(m, k, n):
-    vector, out = narrow_zeros(k, n), np.ones((m + 1, n))
-    vector[:] = normal(k, n)
-    multiply_panels(in_panels(normal(m, k)), vector, out[:m])
-    assert_allclose(out, np.vstack([normal(m, k) @ vector, np.ones(n)]), atol=1e-12)
+    out, block = np.ones((m + 1, n)), np.triu(np.tril(normal(k, n), 20), -3)  # zeros are left out
+    multiply_panels(normal(m, k), *in_panels(block), out[:m])
+    assert_allclose(out, np.vstack([normal(m, k) @ block, np.ones(n)]), atol=1e-12)
 
 
 @given(rows, columns)

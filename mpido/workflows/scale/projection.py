@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mpido.discretisation.splitting import Box, choose_split, quarters
+from mpido.discretisation.splitting import choose_split, levels_of, team_size
 from mpido.storage.checksums import CHECKED_BLOCK
 from mpido.storage.history import PENDING_BYTES
 from mpido.workflows.scale.study import Point
@@ -20,63 +20,71 @@ MEETING_SECONDS, REPORT_SECONDS = 4e-3, 5e-5  # after a cycle: two sleeps, and e
 SAMPLE_BYTES = 8e4  # that a cycle stores of a parameter
 CYCLE_STEPS = 20
 NEIGHBOURS = 8
-RIM_RANK = 80  # of the basis for a row of ranks' stretch of a rim
-FAR_RANK = 40  # of a block of a front's inverse, beyond the rank's own piece
-ROUTES = 6  # ranks, at most, among which a front's piece of a vector is dealt
+SKELETON_CELLS = 9  # of an edge, besides those for its ends
+END_CELLS = 4.7  # for each end that meets other edges, and each doubling of its length beyond those cells
+FAR_SHAPES = 16  # by which a box's inner cells reach an edge, besides those of the one that ends there
 
 
 class Speeds(NamedTuple):
     """What does not shrink with a rank's share. `benchmarks/scaling.py` measures these."""
 
     repeated: float = 0.1  # seconds a cycle, on a grid of no size
-    front: float = 5e-5  # seconds of Python for each front of a solve
-    product: float = 7e-11  # seconds a multiplication in a front
+    level: float = 3e-5  # seconds of Python for each level of a solve
+    entry: float = 1e-10  # seconds to fetch an entry of a front,
+    product: float = 6e-11  # and to multiply one row by it
     rim: float = 3e-9  # seconds a cell and row, by which the shared cells slow a rank's own factor
 
 
 USUAL = Speeds()
 
 
-def front_counts(box: Box, split: tuple[int, int], side: float, rows: float) -> tuple[Counter[str], int]:
-    """Return the busiest rank's counts for a solve within a box of ranks, and its piece of the box's rim."""
-    lengths, ranks = [side * len(along) for along in box], len(box[0]) * len(box[1])
-    walls = [(along.start > 0) + (along.stop < count) for along, count in zip(box, split, strict=True)]
-    outer = math.ceil((walls[0] * lengths[1] + walls[1] * lengths[0]) / ranks)
-    if ranks == 1:
-        return Counter(), outer
-    parts = quarters(box)
-    cuts = [len({part[axis] for part in parts}) - 1 for axis in (0, 1)]
-    inner, across = math.ceil((cuts[0] * lengths[1] + cuts[1] * lengths[0]) / ranks), min(map(len, box))
-    down, has_rim = ranks // across, outer > 0
-    below, given = max(
-        (front_counts(part, split, side, rows) for part in parts),
-        key=lambda own: own[0]["bytes"] + 8 * rows * own[1],
-    )
-    share = math.ceil(min(RIM_RANK, across * outer) / across)
-    thin, routed = min(inner + FAR_RANK, across * inner), given + 2 * inner + outer
-    routed -= outer * (ranks == len(parts))  # the first rim stays on the ranks that touch it
-    values = (down - 1) * (inner + share) + (across - 1) * (inner + 3 * share) + routed
-    doublings = (1 + has_rim) * (down - 1).bit_length() + (1 + 3 * has_rim) * (across - 1).bit_length()
-    below.update(
-        fronts=1,
-        messages=doublings + 2 * min(ROUTES, ranks - 1),
-        bytes=round(8 * rows * values),
-        products=round(
-            rows * (thin * (across + down) * inner + 2 * share * (ranks * inner + across * outer))
-        ),
-    )
-    return below, outer
+def skeleton_size(length: float, ends: float) -> float:
+    """Return the cells that stand for an edge of a smooth sea, of which so many ends meet other edges."""
+    return min(SKELETON_CELLS + ends * END_CELLS * math.log2(max(length / SKELETON_CELLS, 1)), length)
+
+
+def shared_counts(split: tuple[int, int], side: float, rows: float) -> Counter[str]:
+    """Return the counts of a solve for the shared cells: at each level, those of the busiest rank."""
+    counts, cuts = Counter[str](), sum(count > 1 for count in split)
+    if not cuts:
+        return counts
+
+    def add_level(messages: int, values: float, entries: float, own_rows: float) -> None:
+        counts.update(levels=1, messages=2 * messages, bytes=round(2 * 8 * values))  # up, and down again
+        counts.update(entries=round(entries), products=round(own_rows * entries))
+
+    add_level(cuts, rows * cuts * side, cuts * 1.62 * side**2, rows)  # a fifth of each block is zero
+    team_below, edges_below = 1, cuts  # the latter on one rank
+    for box in levels_of(split)[1:]:
+        quarters = [math.ceil(2 * count / box) for count in split]
+        ends = (cuts - 1) * min(max(quarters) / 4 + 0.5, 2)  # on average, since some are on the coast
+        kept, shapes = skeleton_size(side * box / 2, ends), skeleton_size(side * box / 2, 1) + FAR_SHAPES
+        across, up = (min(count, 2) for count in quarters)
+        inner = (across - 1) * up + (up - 1) * across  # in edges of the quarters, as are the next
+        edges = [length for count, length in zip(quarters, (up, across), strict=True) if count > 2]
+        inputs, entries = [inner, *(own + 2 * inner for own in edges)], [(inner * kept) ** 2]
+        entries += [2 * kept * (own**2 * kept + 2 * min(shapes, own * kept) * (own + inner)) for own in edges]
+        team = team_size(ranks := math.prod(min(box, count) for count in split))
+        is_one_team = ranks < len(inputs) * team
+        taken = inner * len(inputs) + sum(edges) if is_one_team else max(inputs)
+        copies = len(inputs) + len(edges) * (not is_one_team)  # of an edge that becomes inner
+        own, below = math.ceil(rows / team), math.ceil(rows / team_below)
+        messages = max(copies * team // team_below, math.ceil(taken / edges_below))
+        values = kept * max(copies * edges_below * below, taken * own)
+        add_level(messages, values, sum(entries) if is_one_team else max(entries), own)
+        team_below, edges_below = team, max(len(edges), 1) if is_one_team else 1
+    return counts
 
 
 def modelled_counts(counts: Mapping[str, float], cells: float, ranks: int) -> dict[str, float]:
     """Return what the busiest rank sends, besides its reductions, for the calls that one rank has counted."""
     side, solves = math.sqrt(cells / ranks), counts["projections"]
     split = choose_split((math.ceil(math.sqrt(cells)),) * 2, ranks)
-    each = front_counts((range(split[0]), range(split[1])), split, side, counts["solves"] / (solves or 1))[0]
+    each = shared_counts(split, side, counts["solves"] / (solves or 1))
     return {
         "ghost messages": counts["exchanges"] * NEIGHBOURS,
         "ghost bytes": counts["fields"] * 8 * 2 * (4 * side + 8),  # two rings around a square
-        **{name: solves * each[name] for name in ("fronts", "messages", "bytes", "products")},
+        **{name: solves * each[name] for name in ("levels", "messages", "bytes", "entries", "products")},
     }
 
 
@@ -86,7 +94,8 @@ def modelled_cycle(point: Point, cells: float, ranks: int, speeds: Speeds = USUA
     sent, share, depth = modelled_counts(counts, cells, ranks), cells / ranks, math.log2(ranks)
     measured, maps = point.cycle(CYCLE_STEPS), point.map_bytes / point.cells
     gathered = counts["gathered"] + counts["gathers"] * 16 * ranks  # each rank first tells its part's size
-    in_fronts = sent["fronts"] * speeds.front + sent["products"] * speeds.product
+    in_fronts = sent["levels"] * speeds.level + sent["entries"] * speeds.entry
+    in_fronts += sent["products"] * speeds.product
     files = min((maps * share + SAMPLE_BYTES) / PENDING_BYTES, 1)
     on_disk = files * (FILE_SECONDS + 2 * CHECKED_BLOCK / BANDWIDTH) + maps * cells / DISK_BANDWIDTH
     parts = {
