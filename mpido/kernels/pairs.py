@@ -29,6 +29,14 @@ def pair_indices(rows: int) -> tuple[Array, Array]:
 
 
 @cache
+def pair_numbers(rows: int) -> Array:
+    """Return the pair for each j and k."""
+    numbers, (first, second) = np.empty((rows, rows), int), pair_indices(rows)
+    numbers[first, second] = numbers[second, first] = np.arange(len(first))
+    return numbers
+
+
+@cache
 def pair_scratch(rows: int, columns: int = PAIR_BLOCK) -> Array:
     """Return room for the products of a block, with a pitch that spreads it over the cache."""
     return aligned_zeros(pair_count(rows), columns + (LANES if columns > TILE else 0))

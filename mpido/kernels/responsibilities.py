@@ -26,6 +26,40 @@ def _exp(x: float) -> float:
     return y
 
 
+@kernel
+def density_forms(weights: Array, means: Array, covariances: Array, room: Array, forms: Array) -> None:
+    """Write log(weight * density) of each component as a quadratic form in (1, x). `room` is as a covariance.
+
+    LAPACK takes several times as long over matrices this small.
+    """
+    size = len(room)
+    for k in range(len(forms)):
+        constant = math.log(weights[k]) - size * math.log(2 * math.pi) / 2
+        for i in range(size):
+            for j in range(size):
+                room[i, j] = covariances[k, i, j]
+        for i in range(size):  # Gauss and Jordan's inverse, in place
+            constant -= math.log(room[i, i]) / 2
+            reciprocal, room[i, i] = 1 / room[i, i], 1.0
+            for j in range(size):
+                room[i, j] *= reciprocal
+            for other in range(size):
+                if other != i:
+                    share, room[other, i] = room[other, i], 0.0
+                    for j in range(size):
+                        room[other, j] -= share * room[i, j]
+        pair = 1 + size
+        for i in range(size):
+            slope = 0.0
+            for j in range(size):
+                slope += room[i, j] * means[k, j]
+            forms[k, 1 + i], constant = slope, constant - slope * means[k, i] / 2
+            for j in range(i, size):
+                forms[k, pair] = -room[i, j] / (2 if i == j else 1)
+                pair += 1
+        forms[k, 0] = constant
+
+
 class SweepScratch(NamedTuple):
     pairs: Array  # (pair, column of a block)
     shares: Array  # (component + 2, column of a block)

@@ -39,12 +39,18 @@ class _TileModel(models.PrimitiveModel):
         super().__init__(manager, kind, _TILE)
 
 
+def _aligned(block: Array, shape: tuple[int, ...]) -> Array:
+    skip = -block.__array_interface__["data"][0] % 64 // 8
+    return block[skip : skip + len(block) - 8].reshape(shape)
+
+
 def aligned_zeros(*shape: int) -> Array:
     """Return zeros that start on a cache line."""
-    count = math.prod(shape)
-    block = np.zeros(count + 8)
-    skip = -block.__array_interface__["data"][0] % 64 // 8
-    return block[skip : skip + count].reshape(shape)
+    return _aligned(np.zeros(math.prod(shape) + 8), shape)
+
+
+def aligned_empty(*shape: int) -> Array:
+    return _aligned(np.empty(math.prod(shape) + 8), shape)
 
 
 def whole_tiles(count: int, width: int = TILE) -> int:

@@ -10,6 +10,7 @@ from mpido.kernels.simd import (
     LANES,
     PARTS,
     TILE,
+    aligned_empty,
     aligned_zeros,
     load,
     load_parts,
@@ -179,7 +180,7 @@ def _multiply(left: Array, first: Array, second: Array, scratch: Array, out: Arr
 def multiply(left: Array, right: Array, out: Array | None = None, more: Array | None = None) -> Array:
     """Return left @ right, in `out` if given, which may be `right` itself. `more` are its further rows."""
     if out is None:
-        out = aligned_zeros(len(left), right.shape[1])
+        out = aligned_empty(len(left), right.shape[1])
     more = right[:0] if more is None else more
     left, right, more = (np.ascontiguousarray(own, float) for own in (left, right, more))
     if len(left):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mpido.arrays import Array, with_fixed_signs
-from mpido.kernels.pairs import PAIR_BLOCK, padded, pair_count, pair_indices, pair_scratch
-from mpido.kernels.responsibilities import SweepScratch, em_sweep
+from mpido.kernels.pairs import PAIR_BLOCK, padded, pair_count, pair_numbers, pair_scratch
+from mpido.kernels.responsibilities import SweepScratch, density_forms, em_sweep
 from mpido.kernels.simd import LANES, aligned_zeros
 from mpido.kernels.thin import multiply
 from mpido.mixture.mixture import Mixture
@@ -98,20 +98,14 @@ class Cloud:
 def log_density_forms(mixture: Mixture) -> Array:
     """Return log(weight * density) of each component as a quadratic form in (1, x)."""
     count, size = mixture.means.shape
-    precisions = np.linalg.inv(mixture.covariances)
-    forms = np.empty((count, size + 1, size + 1))
-    forms[:, 0, 1:] = np.einsum("kij,kj->ki", precisions, mixture.means)
-    forms[:, 1:, 1:] = precisions * (np.eye(size) / 2 - 1)
-    volumes = np.linalg.slogdet(2 * np.pi * mixture.covariances)[1]
-    forms[:, 0, 0] = np.log(mixture.weights) - (volumes + (forms[:, 0, 1:] * mixture.means).sum(axis=1)) / 2
-    return np.ascontiguousarray(forms[:, *pair_indices(size + 1)])
+    forms = np.empty((count, pair_count(size + 1)))
+    density_forms(*map(np.ascontiguousarray, mixture), np.empty((size, size)), forms)
+    return forms
 
 
 def from_sums(sums: Array, size: int) -> Mixture:
     """Return the mixture whose components have these sums (component, pair) of monomials in (1, x)."""
-    first, second = pair_indices(size + 1)
-    moments = np.empty((len(sums), size + 1, size + 1))
-    moments[:, first, second] = moments[:, second, first] = sums / sums[:, :1]
+    moments = (sums / sums[:, :1]).take(pair_numbers(size + 1), axis=1)
     means = moments[:, 0, 1:]
     covariances = moments[:, 1:, 1:] - means[:, :, None] * means[:, None] + VARIANCE_FLOOR * np.eye(size)
     return Mixture(sums[:, 0] / sums[:, 0].sum(), means, covariances)

@@ -12,7 +12,7 @@ from mpido.discretisation.transform import Rectangle, TransformSolver
 from mpido.kernels.compiling import OPTIONS, Frequent
 from mpido.kernels.pairs import dot_products, monomial_sums, pair_count, pair_indices, quadratic_forms
 from mpido.kernels.speeds import fastest
-from mpido.kernels.thin import multiply, weighted_dots
+from mpido.kernels.thin import multiply, weighted_dots, weighted_squares
 
 rows, columns = st.integers(1, 18), st.integers(1, 700)
 
@@ -25,6 +25,8 @@ def normal(*shape):
 def test_thin_products(m, k, n):
     left, right, weights = normal(m, k), normal(k, n), normal(n)
     assert_allclose(multiply(left, right), left @ right, atol=1e-11)
+    assert_allclose(multiply(left, right[: k // 2 + 1], more=right[k // 2 + 1 :]), left @ right, atol=1e-11)
+    assert_allclose(weighted_squares(right, weights), right**2 @ weights, atol=1e-10)
     assert_allclose(weighted_dots(normal(m, n), weights, right), normal(m, n) * weights @ right.T, atol=1e-10)
 
 
