@@ -20,6 +20,7 @@ from mpido.parallel.communicator import Communicator
 
 MOST_SKEW = 0.05  # a variance; a ring of phases has about one half
 MOST_BEND = 0.2  # of the spread
+SLIGHT_BEND = 0.06  # under which the modes hardly feel what their own products do to the mean
 PROBES = 2
 GROWN = 4.0  # times a mode's variance, from which a bend that was measured before says too little
 LARGE = 0.05  # of the whole variance
@@ -37,12 +38,13 @@ def advance_gaussian(
     space = stepper.dynamics.space
     with np.errstate(all="ignore"):
         before = space.squares(state.fields[1:])
-        if not (
-            skew(state, before, space.communicator) < MOST_SKEW
-            and bend(stepper, state, time, end) < MOST_BEND
-        ):
+        if not skew(state, before, space.communicator) < MOST_SKEW:
             return None
-        fields, stop = _carried(stepper, state, time, end)
+        if not (bent := bend(stepper, state, time, end)) < MOST_BEND:
+            return None
+        fields, stop = _carried(
+            stepper, state, time, end, stepper.dynamics.prefers_members and bent < SLIGHT_BEND
+        )
         new = replace(state, fields=fields, coefficients=state.coefficients.copy())
         # A spread that starts from nothing, as under an uncertain forcing, shows its bend once it has grown.
         after = space.squares(fields[1:])
@@ -50,18 +52,18 @@ def advance_gaussian(
         return None if has_grown and not bend(stepper, new, time, end) < MOST_BEND else (new, stop)
 
 
-def _carried(stepper: Stepper, state: Expansion, time: float, end: float) -> tuple[Array, float]:
+def _carried(
+    stepper: Stepper, state: Expansion, time: float, end: float, by_members: bool
+) -> tuple[Array, float]:
     """Return the rows a stretch on, and its end. Members can go one at a time, where rows go together."""
     dynamics, design = stepper.dynamics, NarrowSimplex.of(state)
-    if dynamics.prefers_members:
+    if by_members:
         batch = Batch(multiply(design.spread, state.fields), design.spread @ state.parameters)
     else:
         batch = gaussian_rows(state)._replace(fields=dynamics.copy_of(state.fields))
     dynamics.constrain(batch, time)
     stepper.advance(batch, time, stop := stepper.stretch(batch, time, end))
-    if batch.is_expansion:
-        return batch.fields, stop
-    return multiply(design.collect, batch.fields, batch.fields[:-1]), stop
+    return multiply(design.collect, batch.fields, batch.fields[:-1]) if by_members else batch.fields, stop
 
 
 def skew(state: Expansion, variances: Array, ranks: Communicator) -> float:

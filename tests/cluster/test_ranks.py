@@ -100,3 +100,27 @@ for factor in (1e4, np.nan):  # in one rank's member only
 
 def test_members_held_whole_by_each_rank_move_and_blow_up_as_on_one_rank():
     on_ranks(3, "-m", "mpi4py", "-c", MEMBERS)
+
+
+CLOSE_MEMBERS = """
+import numpy as np
+from mpi4py import MPI
+from mpido.assimilation.filter import Assimilator
+from mpido.case.case import Case
+
+case = Case.load("obstacle", {"grid.spacing": 0.5, "prior.kind": "kl", "do.modes": 4, "do.samples": 200})
+model, found = case.candidates["circle"], []
+for comm in (MPI.COMM_SELF, MPI.COMM_WORLD):
+    assimilator = Assimilator(model, dynamics := model.build(comm), 0)
+    prior, dynamics.prefers_members = assimilator.prior(0.0), True
+    prior.state.fields[1:] /= 10
+    prior.state.parameters[1:] /= 10
+    rows = assimilator.forecast.advance(assimilator.stepper, prior, 1.0).state.fields
+    found.append(dynamics.space.inner(rows, rows))
+assert dynamics._redistributions
+np.testing.assert_allclose(*found, rtol=0, atol=1e-9)
+"""
+
+
+def test_a_forecast_by_close_members_is_that_of_one_rank():
+    on_ranks(2, "-m", "mpi4py", "-c", CLOSE_MEMBERS)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mpido.assimilation.failure import growth_of_modes
 from mpido.case.case import Case
-from mpido.do.closure import MOST_BEND, advance_gaussian, bend, gaussian_rows
+from mpido.do.closure import MOST_BEND, SLIGHT_BEND, advance_gaussian, bend, gaussian_rows
 from mpido.do.designs import NARROW, NarrowSimplex
 from mpido.do.rank import RankRule
 from mpido.dynamics.interface import Batch
@@ -60,6 +60,7 @@ def test_a_small_spread_is_forecast_as_an_ensemble_has_it(by_members):
         assimilator, estimate = wake(size)
         state, dynamics, weights = estimate.state, assimilator.dynamics, assimilator.dynamics.space.weights
         a, dynamics.prefers_members = state.coefficients, by_members
+        assert bend(assimilator.stepper, state, 0.0, 1.0) < SLIGHT_BEND
         members = Batch(dynamics.copy_of(a.T @ state.fields), a.T @ state.parameters)
         assimilator.stepper.max_step = 0.1
         assimilator.stepper.advance(members, 0.0, 1.0)
