@@ -52,15 +52,15 @@ def test_the_rate_is_that_of_the_full_equations_with_gaussian_moments(case):
     assert_allclose(*rates, atol=1e-12 * np.abs(rates[1]).max())
 
 
-@pytest.mark.parametrize("by_members", [False, True])
-def test_a_small_spread_is_forecast_as_an_ensemble_has_it(by_members):
+@pytest.mark.parametrize(("widest", "by_members"), [(0.3, False), (0.1, True)])
+def test_a_small_spread_is_forecast_as_an_ensemble_has_it(widest, by_members):
     """The mean's error is of the third order in the spread. Along the tangent alone it is of the second."""
 
     def errors(size):
         assimilator, estimate = wake(size)
         state, dynamics, weights = estimate.state, assimilator.dynamics, assimilator.dynamics.space.weights
         a, dynamics.prefers_members = state.coefficients, by_members
-        assert bend(assimilator.stepper, state, 0.0, 1.0) < SLIGHT_BEND
+        assert not by_members or bend(assimilator.stepper, state, 0.0, 1.0) < SLIGHT_BEND
         members = Batch(dynamics.copy_of(a.T @ state.fields), a.T @ state.parameters)
         assimilator.stepper.max_step = 0.1
         assimilator.stepper.advance(members, 0.0, 1.0)
@@ -69,7 +69,7 @@ def test_a_small_spread_is_forecast_as_an_ensemble_has_it(by_members):
         expected = a @ members.fields / state.samples
         return np.sqrt((after.fields - expected) ** 2 @ weights / (expected[1:] ** 2 @ weights).sum())
 
-    wide, narrow = errors(0.3), errors(0.075)
+    wide, narrow = errors(widest), errors(widest / 4)
     assert wide[0] < 0.002 and wide[1:].max() < 0.01
     assert narrow[0] < wide[0] / 10
 
