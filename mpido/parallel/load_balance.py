@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 TURNS_PER_ROUND = 12  # cycles that a group runs between meetings, when it serves several candidates
+ROUND_SECONDS = 10.0  # in which handing a candidate on through its checkpoint costs little
 
 
 class Turn(NamedTuple):
@@ -30,6 +31,11 @@ def group_sizes(ranks: int, costs: Sequence[float]) -> list[int]:
 def round_length(groups: int, candidates: int) -> int:
     """Return how many cycles pass between meetings: enough that whole cycles share out evenly."""
     return 1 if groups == 1 or groups >= candidates else math.ceil(TURNS_PER_ROUND * groups / candidates)
+
+
+def rounds_at_once(seconds: float, done: int) -> int:
+    """Return how many rounds of so many seconds to join. The first are short, while the costs settle."""
+    return max(min(math.ceil(ROUND_SECONDS / seconds), done), 1)
 
 
 def share_cycles(costs: Mapping[str, float], cycles: range, groups: int) -> list[list[Turn]]:

@@ -18,7 +18,7 @@ from mpido.case.case import Case
 from mpido.errors import MpidoError, Stopped, tell
 from mpido.observations.write import write_table
 from mpido.parallel.groups import Groups
-from mpido.parallel.load_balance import Turn, round_length, share_cycles
+from mpido.parallel.load_balance import Turn, round_length, rounds_at_once, share_cycles
 from mpido.parallel.mpi import MPI
 from mpido.parallel.stopping import StopSignal
 from mpido.parallel.world import on_root, wait_for_all
@@ -200,9 +200,17 @@ class Session:
         with writing(path):
             write_table(readings, path)
 
+    def _next_meeting(self) -> int:
+        """Return the count of cycles by then. Who retires must not depend on the clock."""
+        done, joined = self.done // self.round, 1
+        if self.round > 1 and not self.case.settings.retire:
+            cycle_seconds = sum(self.standing.costs[name] for name in self.standing.done) / len(self.groups)
+            joined = rounds_at_once(self.round * cycle_seconds, done)
+        return (done + joined) * self.round
+
     def _work(self) -> list[Outcome]:
         """Share out the next round's cycles, and run this group's."""
-        cycles = range(self.done, min((self.done // self.round + 1) * self.round, self.total))
+        cycles = range(self.done, min(self._next_meeting(), self.total))
         behind = [name for name, done in self.standing.done.items() if done < cycles.stop]
         if len(self.groups) < len(self.homes):
             behind.sort(key=self.homes.__getitem__)  # so that few move

@@ -27,17 +27,20 @@ class Standings:
     def enter(self, outcomes: Iterable[Outcome]) -> None:
         """Add a round's records and failures to the model posterior."""
         in_order = sorted(outcomes, key=lambda outcome: (outcome.cycles, isinstance(outcome.result, Failure)))
+        times: dict[str, list[float]] = {}
         for name, cycles, result, seconds in in_order:
             records, self.done[name] = self.posterior.records[name], cycles
             if isinstance(result, Failure):
                 self.posterior.failures[name] = result
                 del records[cycles:], self.done[name]
             elif result is not None:  # it replaces any record from before a restart
-                records[cycles - 1 : cycles], self.measured[name] = [result], seconds
+                records[cycles - 1 : cycles] = [result]
+                times.setdefault(name, []).append(seconds)
                 del self.totals[name][cycles:]
+        self.measured |= {name: float(np.median(own)) for name, own in times.items()}
 
     def costs(self) -> dict[str, float]:
-        """Return each candidate's seconds a cycle. One measurement can mislead, so it is bounded."""
+        """Return each candidate's seconds a cycle. One round can mislead, so it is bounded."""
         ratios = [seconds / self.estimates[name] for name, seconds in self.measured.items()]
         usual = float(np.median(ratios or 1))
         expected = {name: usual * cost for name, cost in self.estimates.items()}

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpido.discretisation.splitting import LEAST_CELLS, choose_cuts
-from mpido.parallel.load_balance import group_sizes, itineraries, share_cycles
+from mpido.parallel.load_balance import ROUND_SECONDS, group_sizes, itineraries, rounds_at_once, share_cycles
 
 costs = st.lists(st.floats(0.01, 100), min_size=1, max_size=12)
 
@@ -41,3 +41,14 @@ def test_cuts_share_out_the_load_to_within_a_line(load, parts):
     cuts = choose_cuts(np.array(load), parts)
     assert np.diff([*cuts, len(load)]).min() >= LEAST_CELLS
     assert np.abs(np.add.reduceat(load, cuts) - sum(load) / parts).max() <= max(load)
+
+
+def test_quick_rounds_double_until_they_are_long_enough_and_slow_ones_stay_single():
+    def meetings(seconds):
+        done = [0]
+        for _ in range(6):
+            done.append(done[-1] + rounds_at_once(seconds, done[-1]))
+        return done[1:]
+
+    assert meetings(ROUND_SECONDS / 5) == [1, 2, 4, 8, 13, 18]
+    assert meetings(2 * ROUND_SECONDS) == [1, 2, 3, 4, 5, 6]
