@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -98,8 +99,8 @@ def solver_speeds():
         seconds = seconds_of(lambda: [panels.multiply_panels(right, *block, out) for block in blocks])
         return seconds / (len(blocks) * 4 * SIDE**2)
 
-    narrow = by_entry(2)
-    product = (by_entry(ROWS) - narrow) / (ROWS - 2)
+    narrow = by_entry(1)
+    product = (by_entry(ROWS) - narrow) / (ROWS - 1)
     small, right = shared_cells.lone_front(32), [np.ones((2, 32))]
     level = 2 * seconds_of(lambda: small.solve(right), 200)  # it has one route, and a real one has several
 
@@ -107,15 +108,16 @@ def solver_speeds():
     wet, ones, rows = grid.inside(Stagger.CENTRE), np.ones((2, grid.size)), np.ones((ROWS, 2 * grid.size))
     alone = dissection.DissectionSolver(grid, wet, ones, ones, ones[0])
     ranks = np.arange(3)[:, None] * np.isin(grid.index, (0, SIDE)).any(axis=0)
-    with mock.patch.object(dissection, "_touching_ranks", return_value=ranks):
+    elsewhere = SimpleNamespace(solve=np.concatenate)  # whose levels are counted
+    with mock.patch.multiple(dissection, _touching_ranks=lambda *_: ranks, SharedCells=lambda *_: elsewhere):
         among = dissection.DissectionSolver(grid, wet, ones, ones, ones[0])
     more = [
         seconds_of(lambda: among.project(rows), 3) - seconds_of(lambda: alone.project(rows), 3)
-        for _ in range(9)
+        for _ in range(25)
     ]
     return {
         "level": level,
-        "entry": narrow - 2 * product,
+        "entry": narrow - product,
         "product": product,
         "rim": float(np.median(more)) / (ROWS * SIDE**2),
     }
@@ -170,6 +172,7 @@ def check_counts(layers):
     def show(what, counted, calls, cells):
         sent = modelled_counts(calls, cells, world.size)
         modelled = dict(calls) | {name: sent[name] + sent.get(f"ghost {name}", 0) for name in SENT}
+        modelled = {name: count for name, count in modelled.items() if name in counted}
         if world.rank == 0:
             print(json.dumps({"what": what, "counted": counted, "modelled": modelled}), flush=True)
 

@@ -7,15 +7,24 @@ a sparse factor, all but those that other ranks' faces touch too, which are left
 from typing import NamedTuple
 
 import numpy as np
+from mpi4py import MPI
 from petsc4py import PETSc
 from scipy import sparse
 
 from mpido.arrays import Array
-from mpido.discretisation.factor import Factor, dissection_order, eliminate, factorise, substitute
+from mpido.discretisation.factor import (
+    Factor,
+    dissection_order,
+    eliminate,
+    factorise,
+    substitute,
+    without_rim,
+)
 from mpido.discretisation.grid import FACES, Grid, X, Y
+from mpido.discretisation.rim_coupling import coupling_of, subtract_product
 from mpido.discretisation.shared_cells import SharedCells, channel_of
 from mpido.kernels.compiling import Frequent, inlined, kernel
-from mpido.kernels.simd import TILE, aligned_zeros, load, splat, store
+from mpido.kernels.simd import TILE, aligned_zeros, load, prefetch_line, splat, store
 
 CHUNK = 128  # faces whose flows are turned from rows into tiles at once, in cache
 NO_ROWS = np.zeros((0, 0))
@@ -61,6 +70,9 @@ def _subtract_gradient(network: Network, tiles: Array, lanes: Array, rows: Array
                 splat(network.inverse_mass[face]) * (load(tiles, ahead) - load(tiles, behind)),
             )
         for row in range(len(rows)):
+            for k in range(0, len(entries) - 1, 16):  # the next chunk's lines, of either flow
+                prefetch_line(rows, row * rows.shape[1] + np.int64(entries[k]) + CHUNK // 2)
+                prefetch_line(rows, row * rows.shape[1] + np.int64(entries[k + 1]) + CHUNK // 2)
             for k in range(len(entries)):
                 rows[row, entries[k]] -= lanes[k, row]
 
@@ -156,8 +168,13 @@ class DissectionSolver:
         )
         self.rim = slice(size - int(is_shared.sum()), size)
         self.factor, matrix, sums = factorise(*_equations(self.network, ground, size), self.rim.start)
-        shared = grid.split, numbers[is_shared], ranks[:, is_shared], matrix, sums
-        self.shared = SharedCells(channel_of(grid.comm), *shared) if grid.comm.size > 1 else None
+        self.shared: SharedCells | None = None
+        if grid.comm.allreduce(bool(is_shared.any()), op=MPI.LOR):
+            self.factor, rest = without_rim(self.factor, size)
+            self.to_rim = coupling_of(rest, self.rim.start, 0, size)
+            self.from_rim = coupling_of((rest * (1 / self.factor.scales)).T, 0, self.rim.start, size)
+            cells, ranks = numbers[is_shared], ranks[:, is_shared]
+            self.shared = SharedCells(channel_of(grid.comm), grid.split, cells, ranks, matrix, sums)
         self.grid, self._lanes, self._tiles = (
             grid,
             aligned_zeros(CHUNK, TILE),
@@ -176,12 +193,16 @@ class DissectionSolver:
             return
         if len(self._tiles) < len(parts):
             self._tiles = aligned_zeros(len(parts), *self._tiles.shape[1:])
-        for part, tiles in zip(parts, self._tiles, strict=False):
+        work = list(zip(parts, all_tiles := self._tiles[: len(parts)], strict=True))
+        for part, tiles in work:
             self._begin(*tables, rows[part], source[part], self._lanes, tiles)
-        rims = [tiles[self.rim, : len(rows[part])].T for part, tiles in zip(parts, self._tiles, strict=False)]
+        subtract_product(self.to_rim, all_tiles)
+        rims = [tiles[self.rim, : len(rows[part])].T for part, tiles in work]
         solution = self.shared.solve(rims)
-        for part, tiles, rim in zip(parts, self._tiles, rims, strict=False):
+        for part, rim in zip(parts, rims, strict=True):
             rim[:] = solution[part]
+        subtract_product(self.from_rim, all_tiles)
+        for part, tiles in reversed(work):  # the last may still be in cache
             self._finish(*tables, rows[part], pressure[part], self._lanes, tiles)
 
     def apply(self, _: PETSc.PC, right: PETSc.Vec, out: PETSc.Vec) -> None:

@@ -139,6 +139,16 @@ def factorise(below: sparse.csr_array, ground: Array, eliminated: int) -> tuple[
     return factor, rest + np.diag(ground - rest.sum(axis=1)), ground
 
 
+def without_rim(factor: Factor, size: int) -> tuple[Factor, sparse.csc_array]:
+    """Return a factor's rows for the unknowns that it eliminates, and L's other rows, up to `size`."""
+    (starts, places, values), eliminated = factor.columns, len(factor.scales)
+    rim = np.flatnonzero(places >= eliminated)
+    before = np.searchsorted(rim, starts := starts.astype(int))
+    rest = sparse.csc_array((values[rim], places[rim] - eliminated, before), (size - eliminated, eliminated))
+    lower = Triangle((starts - before).astype(np.uint64), np.delete(places, rim), np.delete(values, rim))
+    return Factor(lower, factor.scales, _blocks(starts - before, lower.places)), rest
+
+
 @inlined
 def _value(factor: Factor, entry: int) -> Any:
     return splat(factor.columns.values[np.uint64(entry)])
@@ -193,7 +203,7 @@ def _eliminate_four(factor: Factor, first: int, tiles: Array) -> None:
 
 @inlined
 def eliminate(factor: Factor, tiles: Array) -> None:
-    """Solve with L, which leaves the right-hand sides of the Schur complement in the last unknowns."""
+    """Solve with L."""
     for block in range(len(factor.blocks) - 1):
         first = factor.blocks[block]
         if factor.blocks[block + 1] == first + 1:
@@ -240,7 +250,7 @@ def _substitute_four(factor: Factor, first: int, tiles: Array) -> None:
 
 @inlined
 def substitute(factor: Factor, tiles: Array) -> None:
-    """Solve with D L^T, once the last unknowns hold their solution."""
+    """Solve with D L^T."""
     for block in range(len(factor.blocks) - 2, -1, -1):
         first = factor.blocks[block]
         if factor.blocks[block + 1] == first + 1:

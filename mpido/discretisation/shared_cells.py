@@ -4,8 +4,9 @@ A front is too small to be worth cutting up. So each rank of a team holds it who
 the rows of right-hand sides. The ranks that a level does not need wait for the others.
 """
 
+import weakref
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from operator import or_
 from typing import Any, NamedTuple
@@ -87,19 +88,34 @@ class Parcels:
         pairs = [(places, own + end) for (places, own), end in zip(routes.values(), ends, strict=False)]
         self.places, self.slots = np.hstack([np.zeros((2, 0)), *pairs]).astype(np.uint32)
 
-    def send(self, comm: MPI.Comm, other: "Parcels") -> None:
-        """Send these from their vectors, while the `other` come into theirs."""
-        requests = [comm.Irecv(*parcel) for parcel in other.by_rank]
-        _sum_by_place(self.vector, self.places, self.whole, self.slots)
-        MPI.Request.Waitall(requests + [comm.Isend(*parcel) for parcel in self.by_rank])
-        _sum_by_place(other.whole, other.slots, other.vector, other.places)
-
     def counts(self, rank: int) -> Counter[str]:
         sizes = [parcel.nbytes for parcel, other in self.by_rank if other != rank]
         return Counter(messages=len(sizes), bytes=sum(sizes))
 
 
+def _free(requests: Sequence[MPI.Prequest]) -> None:
+    for request in () if MPI.Is_finalized() else requests:
+        request.Free()
+
+
+def _delivery(comm: MPI.Comm, sent: Parcels, received: Parcels) -> Callable[[], None]:
+    """Return what sends some parcels from their vectors, while others come into theirs."""
+    requests = [comm.Recv_init(*parcel) for parcel in received.by_rank]
+    requests += [comm.Send_init(*parcel) for parcel in sent.by_rank]
+
+    def deliver() -> None:
+        _sum_by_place(sent.vector, sent.places, sent.whole, sent.slots)
+        MPI.Prequest.Startall(requests)
+        MPI.Request.Waitall(requests)
+        _sum_by_place(received.whole, received.slots, received.vector, received.places)
+
+    weakref.finalize(deliver, _free, requests)
+    return deliver
+
+
 class Outputs(NamedTuple):
+    """This rank's part of a level's outputs. A value's label is its slot times the width, plus its row."""
+
     vectors: Vectors
     first_slots: list[int]  # of their tasks
 
@@ -112,53 +128,56 @@ class Outputs(NamedTuple):
         return places, np.arange(len(labels))
 
 
+def _wanted(jobs: Sequence[Job], inputs: Vectors, width: int) -> dict[int, Array]:
+    """Return, by the rank that has them, the labels of the values for some inputs, and their places."""
+    wanted = defaultdict(list)
+    for task, job in enumerate(jobs):
+        order = job.cells.argsort()
+        for feed in job.feeds:
+            cells = order[np.searchsorted(job.cells, feed.cells, sorter=order)]
+            for rank in feed.team:
+                if both := [row for row in _rows_of(feed.team, rank, width) if row in inputs.rows[task]]:
+                    rows = np.array(both)[:, None]
+                    pair = feed.slots * width + rows, inputs.places(task, rows, cells)
+                    wanted[rank].append(np.reshape(pair, (2, -1)))
+    return {rank: np.hstack(pairs) for rank, pairs in wanted.items()}
+
+
 class Stage:
     """This rank's part in one level of a solve, of so many rows. Every method is collective."""
 
     def __init__(self, comm: MPI.Comm, jobs: Sequence[Job], below: Outputs, width: int) -> None:
-        self.comm, rows = comm, [_rows_of(job.team, comm.rank, width) for job in jobs]
+        rows = [_rows_of(job.team, comm.rank, width) for job in jobs]
         inputs = Vectors(rows, [len(job.cells) for job in jobs])
         outputs = Vectors(rows, [job.lengths[-1] for job in jobs])
         self.outputs = Outputs(outputs, [job.first_slot for job in jobs])
         ways = list(map(Job.products, jobs, inputs.parts, outputs.parts))
         self.up, self.down = ([own for both in ways for own in both[way] if len(own[0])] for way in (0, 1))
 
-        wanted = defaultdict(list)  # by the rank that has them: values' labels, and their places here
-        for task, job in enumerate(jobs):
-            order = job.cells.argsort()
-            for feed in job.feeds:
-                cells = order[np.searchsorted(job.cells, feed.cells, sorter=order)]
-                for rank in feed.team:
-                    if len(both := np.intersect1d(rows[task], _rows_of(feed.team, rank, width))[:, None]):
-                        pair = feed.slots * width + both, inputs.places(task, both, cells)
-                        wanted[rank].append(np.reshape(pair, (2, -1)))
-        requests, routes = [], {}
-        for rank, pairs in wanted.items():
-            labels, places = np.hstack(pairs)
+        routes, requests = {}, []
+        for rank, (labels, places) in _wanted(jobs, inputs, width).items():
             labels, slots = np.unique(labels, return_inverse=True)  # what several tasks need comes once
             routes[rank] = places, slots
             requests.append((rank, (comm.rank, labels)))
-        self.taken = Parcels(inputs, routes)
         asked = {rank: below.route(labels, width) for rank, labels in post(comm, requests)}
-        self.given = Parcels(below.vectors, asked)
+        given, taken = Parcels(below.vectors, asked), Parcels(inputs, routes)
+        self._take, self._return = _delivery(comm, given, taken), _delivery(comm, taken, given)
+
+        # Each way, a rank waits for the more of what it sends and what it receives.
+        each_way = given.counts(comm.rank) | taken.counts(comm.rank)
+        self.counts = each_way + each_way
+        for own, values, *_ in (*self.up, *self.down):
+            self.counts.update(entries=values.size, products=values.size * len(own))
 
     def eliminate(self) -> None:
-        self.given.send(self.comm, self.taken)
+        self._take()
         for product in self.up:
             multiply_panels(*product)
 
     def substitute(self) -> None:
         for product in self.down:
             multiply_panels(*product)
-        self.taken.send(self.comm, self.given)
-
-    def counts(self) -> Counter[str]:
-        """Return a solve's counts. Each way, a rank waits for the more of what it sends and receives."""
-        counts = self.given.counts(self.comm.rank) | self.taken.counts(self.comm.rank)
-        counts += counts
-        for rows, values, *_ in (*self.up, *self.down):
-            counts.update(entries=values.size, products=values.size * len(rows))
-        return counts
+        self._return()
 
 
 class SharedCells:
@@ -185,12 +204,12 @@ class SharedCells:
             for jobs in self.levels:
                 stages.append(stage := Stage(self.comm, jobs, below, width))
                 below = stage.outputs
-            self._plans[width] = own.parts[0], stages, sum(map(Stage.counts, stages), Counter[str]())
+            self._plans[width] = own.parts[0], stages, sum((own.counts for own in stages), Counter[str]())
         return self._plans[width]
 
     def longest_path(self, width: int) -> Counter[str]:
         """Return the sum over the levels of the busiest rank's counts, which is what a solve waits for."""
-        levels = (self.comm.allreduce(stage.counts(), op=or_) for stage in self.plan(width)[1])
+        levels = (self.comm.allreduce(stage.counts, op=or_) for stage in self.plan(width)[1])
         return sum(levels, Counter[str]())
 
     def solve(self, right: Sequence[Array]) -> Array:

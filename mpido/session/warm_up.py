@@ -13,6 +13,7 @@ from mpido.case.case import Case
 from mpido.dynamics.interface import Dynamics
 from mpido.kernels.compiling import CACHE
 from mpido.kernels.differences import convergence, subtract_gradient
+from mpido.kernels.simd import TILE
 from mpido.parallel.installed import HAS_PETSC
 from mpido.parallel.mpi import MPI
 from mpido.parallel.world import on_root
@@ -21,6 +22,7 @@ if HAS_PETSC:  # not on first use, since all the ranks must start it together
     from mpido.discretisation.dissection import DissectionSolver
     from mpido.discretisation.grid_dynamics import GridDynamics
     from mpido.discretisation.pressure_equation import PressureEquation
+    from mpido.discretisation.rim_coupling import coupling_of, subtract_product
     from mpido.discretisation.shared_cells import lone_front
     from mpido.discretisation.transform import Rectangle, TransformSolver
 
@@ -39,6 +41,7 @@ def _solve_in_other_ways(dynamics: Dynamics) -> None:
     solver.project_slab(flows, faces, grid.communicator)
     ones = np.ones((2, grid.size))
     DissectionSolver(grid, equation.wet, ones, ones, ones[0]).project(flows)
+    subtract_product(coupling_of(np.eye(1), 0, 0, 0), np.zeros((1, 1, TILE)))
     lone_front(2).solve([np.ones((2, 2))])
 
 

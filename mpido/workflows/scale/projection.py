@@ -29,9 +29,9 @@ class Speeds(NamedTuple):
     """What does not shrink with a rank's share. `benchmarks/scaling.py` measures these."""
 
     repeated: float = 0.1  # seconds a cycle, on a grid of no size
-    level: float = 3e-5  # seconds of Python for each level of a solve
-    entry: float = 1e-10  # seconds to fetch an entry of a front,
-    product: float = 6e-11  # and to multiply one row by it
+    level: float = 2e-5  # seconds of Python for each level of a solve
+    entry: float = 2e-10  # seconds to fetch an entry of a front,
+    product: float = 5e-11  # and to multiply one row by it
     rim: float = 3e-9  # seconds a cell and row, by which the shared cells slow a rank's own factor
 
 
