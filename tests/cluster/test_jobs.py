@@ -151,9 +151,9 @@ def test_a_scaling_study_counts_what_the_ranks_send(tmp_path):
     done = mpido("scale", "obstacle", *as_words(SHAPES), "-n", 2, "--out", "study")
     (point,) = read_points(tmp_path / "study")
     assert (point.steps, point.rows, point.cells) == (5, 5, 32 * 12) and "efficiency" in done.stdout
-    # Each row is projected twice at the start and in four stages a step; five members twice in a trial step.
+    # Each row is projected at the start and in four stages a step; five members twice in a trial step.
     # A field's ghosts are two lines of 13.
-    assert point.traffic["solves"] == (5 * (2 + 4 * 5) + 5 * 2) / 5 and point.traffic["messages"] >= 4
+    assert point.traffic["solves"] == (5 * (1 + 4 * 5) + 5 * 2) / 5 and point.traffic["messages"] >= 4
     assert point.traffic["bytes"] == point.traffic["fields"] * 2 * 13 * 8 > 0
     assert point.traffic["reductions"] > 4  # the pressure takes one a stage
     assert point.analysis["reductions"] > 4 and point.map_bytes == 4 * 4 * 32 * 12
