@@ -42,6 +42,7 @@ class Schedule:
     scales: Scales = field(default_factory=Scales)
     needs: Needs = field(default_factory=Needs)
     given: Readings | None = None  # the files' own rows, before any was averaged or left out
+    has_hindcasts: bool = False  # some candidate calibrates its forecasts by them
 
     @cached_property
     def starts(self) -> Array:
@@ -123,10 +124,26 @@ class Schedule:
         """The number of cycles up to the last that has readings."""
         return int(np.searchsorted(self.starts, len(self.readings)))
 
+    @property
+    def horizons(self) -> list[float]:
+        """How far hindcasts go."""
+        return self.horizons_for(self.settings.forecast.beyond or 0.0)
+
+    def horizons_for(self, beyond: float) -> list[float]:
+        """Return the longest lead that is scored, and the time past the last reading if that is longer."""
+        if not (self.has_hindcasts and self.informed and self.settings.observations.assimilate):
+            return []
+        longest = max(self.settings.forecast.leads, default=0.0)
+        return sorted({longest, max(longest, beyond)} - {0.0})
+
+    @property
+    def reach(self) -> float:
+        """How far ahead a cycle may forecast readings."""
+        return max([*self.settings.forecast.leads, *self.horizons], default=0.0)
+
     def cycles_blind_to(self, time: float) -> int:
         """Return how many of the first cycles neither use nor forecast readings from this time on."""
-        longest = max(self.settings.forecast.leads, default=0)
-        return int(np.searchsorted(self.times, time - longest * (1 + 1e-6)))
+        return int(np.searchsorted(self.times, time - self.reach * (1 + 1e-6)))
 
     @cached_property
     def anchors(self) -> list[int]:
@@ -136,10 +153,9 @@ class Schedule:
         """
         if not self.informed:
             return [0]
-        last, leads = self.times[self.informed - 1], self.settings.forecast.leads
-        anchors = [self.informed]
-        if leads:
-            anchors.append(self.cycles_blind_to(last + 2e-6 * max(leads)))
+        last, anchors = self.times[self.informed - 1], [self.informed]
+        if self.reach:
+            anchors.append(self.cycles_blind_to(last + 2e-6 * self.reach))
         if self.settings.observations.bin or self.scales.cell:
             anchors.append(self.cycles_blind_to(last))
         return anchors
@@ -231,7 +247,10 @@ def schedule_of(
     """Return the schedule of readings that are ready for use, if the case's models can follow it."""
     settings, frame, models = experiment.settings, experiment.truth.frame, experiment.models
     needs = needs_of(settings, models)
-    schedule = Schedule(times, readings, frame, settings.without_models(), unaveraged, scales, needs, given)
+    has_hindcasts = any(model.calibrates_forecasts for model in experiment.candidates.values())
+    schedule = Schedule(
+        times, readings, frame, settings.without_models(), unaveraged, scales, needs, given, has_hindcasts
+    )
     if any(schedule.scales):  # found here, they are handed to the other ranks
         _ = schedule.assimilated.sites
     try:

@@ -242,6 +242,11 @@ class Model(Listing):
         return None
 
     @property
+    def calibrates_forecasts(self) -> bool:
+        """Whether hindcasts at the `station` set the spreads of its forecasts."""
+        return False
+
+    @property
     def station_depths(self) -> Array:
         """Where sensors can go at the `station`."""
         return np.zeros(1)

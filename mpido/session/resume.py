@@ -132,8 +132,11 @@ def _first_change(old: Manifest, schedule: Schedule, same: int) -> float:
 
 def _cycles_that_hold(old: Manifest, used: Readings | None, schedule: Schedule, same: int) -> int:
     """A cycle stores its own forecasts, so one that may forecast changed readings runs again."""
-    if not schedule.settings.forecast.leads:
+    if not schedule.reach:
         return same
+    before = schedule.horizons_for(old.times[-1] - old.times[old.informed - 1])
+    if not np.allclose(max(before, default=0), max(schedule.horizons, default=0)):
+        return 0  # its hindcasts were of another length
     change = _first_change(old, schedule, same)
     if used and set(used.table["variable"]) != set(schedule.readings.table["variable"]):
         change = min([change, *schedule.times[schedule.training :][:1]])  # forecasts number the variables

@@ -13,7 +13,7 @@ from mpido.assimilation.observation_model import ObservationModel
 from mpido.assimilation.records import CycleRecord, Failure
 from mpido.assimilation.schedule import Schedule
 from mpido.assimilation.twin import simulate
-from mpido.assimilation.verification import scored_cycle
+from mpido.assimilation.verification import calibrated_maps, scored_cycle
 from mpido.case.case import Case
 from mpido.dynamics.interface import Dynamics
 from mpido.dynamics.output_maps import output_maps
@@ -144,6 +144,7 @@ class Worker:
             is_kept = is_mapped(assimilator.model, schedule, cycle, self.case.settings.maps)
             maps = assimilator.analysis.maps(estimate) if is_kept else {}
             maps = output_maps(assimilator.dynamics, estimate.state.fields) if maps is None else maps
+            maps = calibrated_maps(assimilator, estimate, schedule, cycle, maps)
             checkpointer.history.add(cycle, maps, record, details)
         self.estimates[name] = estimate
         checkpointer.keep_analysis(assimilator.dynamics, estimate)

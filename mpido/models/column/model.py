@@ -257,6 +257,11 @@ class ColumnModel(Model):
         return self.column.position
 
     @property
+    def calibrates_forecasts(self) -> bool:
+        """Without process noise, the case vouches for the model's own spread."""
+        return self.filter.process_noise
+
+    @property
     def station_depths(self) -> Array:
         return self.levels.centres
 
