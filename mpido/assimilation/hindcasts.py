@@ -19,7 +19,7 @@ from mpido.mixture.scores import mean_magnitude
 from mpido.models.model import Model
 
 KEY = "hindcasts"  # in `FilterState.learned`
-# A row for each reading of each hindcast. `reading` is its row in the schedule, and `miss` is over the spread.
+# A row for each reading of each hindcast. `reading` is its row in the schedule; `miss` is in spreads.
 COLUMNS = ["start", "lead", "expiry", "reading", "error", "miss"]
 OVERLAP = 2  # hindcasts that set out within one horizon; more would share most of their errors
 MEMORY = 20  # horizons, whose misses fix a spread to a sixth
