@@ -78,10 +78,12 @@ class GridDynamics(Dynamics):
         self._redistributions: dict[int, Redistribution] = {}
         if self.projection and not (self.pointwise or self.forcings):
             self.members_at_once = self.projection.at_once
+        if self.projection and MOST_CACHED_CELLS < math.prod(grid.cells) <= MOST_WHOLE_CELLS:
             # Close members magnify an iterative solver's error, and any kink in a boundary's formula.
             is_smooth = all(edge.value.is_linear_in(parameters) for edge in equations.edges)
-            is_exact = self.projection.direct and is_smooth and not self.imposed
-            self.prefers_members = is_exact and MOST_CACHED_CELLS < math.prod(grid.cells) <= MOST_WHOLE_CELLS
+            # A rank holds only the forcings of its own points, and all ranks must answer alike.
+            has_more = grid.communicator.max(len(self.pointwise) + len(self.forcings) + len(self.imposed))
+            self.prefers_members = self.projection.direct and is_smooth and not has_more
 
     def _space(self, weights: Array, wet: Array) -> GridSpace:
         return GridSpace(self.grid, self.layout, weights, wet)
@@ -209,6 +211,7 @@ class GridDynamics(Dynamics):
             yield self, members
             return
         if count not in self._redistributions:
+            self._redistributions.clear()  # the count follows the rank, and each holds its members twice over
             self._redistributions[count] = Redistribution(self.grid, count, len(self.layout.fields))
         spread, alone, share = self._redistributions[count], self._alone, ranks.share(count)
         mine = Batch(alone.zeros(share.stop - share.start), members.parameters[share])

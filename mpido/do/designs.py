@@ -8,9 +8,8 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.do.expansion import Expansion
 
-NARROW = (
-    0.003  # of a deviation. Modes err by that share of the bend, and the mean's rounding by 1 / its square.
-)
+# Of a deviation. Modes err by that share of the bend, and the mean's rounding grows by 1 / its square.
+NARROW = 0.003
 
 
 class Design(ABC):

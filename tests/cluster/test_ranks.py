@@ -107,6 +107,8 @@ import numpy as np
 from mpi4py import MPI
 from mpido.assimilation.filter import Assimilator
 from mpido.case.case import Case
+from mpido.discretisation import grid_dynamics
+from mpido.dynamics.interface import Batch
 
 case = Case.load("obstacle", {"grid.spacing": 0.5, "prior.kind": "kl", "do.modes": 4, "do.samples": 200})
 model, found = case.candidates["circle"], []
@@ -119,6 +121,17 @@ for comm in (MPI.COMM_SELF, MPI.COMM_WORLD):
     found.append(dynamics.space.inner(rows, rows))
 assert dynamics._redistributions
 np.testing.assert_allclose(*found, rtol=0, atol=1e-9)
+
+with dynamics.ensemble_parallel(Batch(dynamics.zeros(3), np.ones((3, 1)))):  # as when the rank has changed
+    assert len(dynamics._redistributions) == 1
+
+grid_dynamics.MOST_CACHED_CELLS = 0
+ocean = {"layer": "rigid_lid", "depth": "x - 26", "coriolis": 0, "drag": {"rate": 0.1}}
+for wind in (0, 0.1):  # which the first rank does not feel, having only land
+    case = Case.from_tables({"grid": {"size": [32, 8], "spacing": 1}, "ocean": ocean | {"wind": {"u": wind}}})
+    dynamics = case.truth.build(comm)
+    assert bool(dynamics.forcings) == bool(wind and comm.rank)
+    assert comm.allgather(dynamics.prefers_members) == [not wind] * 2
 """
 
 
