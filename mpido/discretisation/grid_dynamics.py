@@ -123,6 +123,13 @@ class GridDynamics(Dynamics):
         self.grid.exchange(batch.fields)
         self.edges.apply(batch, time)
 
+    def constrain_combinations(self, members: Batch, time: float) -> None:
+        """Under linear boundaries they need no projection, but rows from a checkpoint lack their ghosts."""
+        if self.prefers_members:
+            self._fill_ghosts(members, time)
+        else:
+            self.constrain(members, time)
+
     def review(self, batch: Batch, time: float) -> None:
         for term in self.pointwise:
             term.review(batch, time)
@@ -236,9 +243,9 @@ class GridDynamics(Dynamics):
         alone.ensemble_ranks = self.grid.communicator
         return alone
 
-    def _fill_ghosts(self, batch: Batch) -> None:
+    def _fill_ghosts(self, batch: Batch, time: float = 0.0) -> None:
         self.grid.exchange(batch.fields)
-        self.edges.apply(batch, 0.0)
+        self.edges.apply(batch, time)
 
     def coarsened(self) -> tuple[Dynamics, Callable[[Array], Array]] | None:
         if min(self.grid.cells) < 2 * LEAST_COARSE_CELLS or (grid := self.grid.halved()) is None:

@@ -59,9 +59,10 @@ def _carried(
     dynamics, design = stepper.dynamics, NarrowSimplex.of(state)
     if by_members:
         batch = Batch(multiply(design.spread, state.fields), design.spread @ state.parameters)
+        dynamics.constrain_combinations(batch, time)
     else:
         batch = gaussian_rows(state)._replace(fields=dynamics.copy_of(state.fields))
-    dynamics.constrain(batch, time)
+        dynamics.constrain(batch, time)
     stepper.advance(batch, time, stop := stepper.stretch(batch, time, end))
     return multiply(design.collect, batch.fields, batch.fields[:-1]) if by_members else batch.fields, stop
 
@@ -83,7 +84,7 @@ def bend(stepper: Stepper, state: Expansion, time: float, end: float) -> float:
     signs = np.sign(np.cos(np.outer(np.arange(1, 1 + PROBES), np.arange(1, 1 + state.rank) ** 2)))
     samples = np.c_[np.ones(1 + 2 * PROBES), np.vstack([0 * signs[0], signs, -signs])]
     members = Batch(multiply(samples, state.fields), samples @ state.parameters)
-    dynamics.constrain(members, time)
+    dynamics.constrain_combinations(members, time)
     start, stop = next(stepper.plan(gaussian_rows(state), time, end))
     ahead, behind = np.split(np.eye(len(samples))[1:], 2)
     contrasts = np.vstack([ahead + behind - 2 * np.eye(1, len(samples)), ahead - behind])

@@ -135,6 +135,10 @@ class Dynamics(ABC):
     def constrain(self, batch: Batch, time: float | None) -> None:  # noqa: B027
         """Impose boundary values, or zeros without a time, and constraints on the rows, in place."""
 
+    def constrain_combinations(self, members: Batch, time: float) -> None:
+        """As `constrain`, for members that are sums of an expansion's constrained rows."""
+        self.constrain(members, time)
+
     def constrain_for_fast_rate(self, batch: Batch, time: float) -> None:
         """As `constrain`, as far as `fast_rate` needs it."""
         self.constrain(batch, time)

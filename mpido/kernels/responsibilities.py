@@ -6,8 +6,8 @@ from typing import NamedTuple
 from mpido.arrays import Array
 from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.pairs import PAIR_BLOCK, monomials_tile
-from mpido.kernels.simd import TILE
-from mpido.kernels.thin import add_dots, multiply_tile
+from mpido.kernels.simd import TILE, larger, load, splat, store
+from mpido.kernels.thin import add_dots, multiply_tile, pitch
 
 MAX_COMPONENTS = 200  # a block's product of sums must not overflow
 UNFELT = -40.0  # the logarithm of a share that is lost in rounding
@@ -75,13 +75,12 @@ def _soft_maximum(room: SweepScratch, tried: int, count: int, likeliest: Array, 
     """
     shares, components, present = room.shares, len(room.present), 0
     top, norm = shares[components], shares[components + 1]
-    for c in range(count):
-        top[c], norm[c], likeliest[c] = shares[0, c], 0.0, room.present[0]
-    for k in range(1, tried):
-        number = room.present[k]
-        for c in range(count):
-            likeliest[c] = number if shares[k, c] > top[c] else likeliest[c]
-            top[c] = max(top[c], shares[k, c])
+    for c in range(0, count, TILE):
+        greatest = load(shares, c)
+        for k in range(1, tried):
+            greatest = larger(greatest, load(shares, k * pitch(shares) + c))
+        store(top, c, greatest)
+        store(norm, c, splat(0.0))
     for k in range(tried):
         felt = near = 0
         for c in range(count):
@@ -89,13 +88,15 @@ def _soft_maximum(room: SweepScratch, tried: int, count: int, likeliest: Array, 
             near += shares[k, c] - top[c] > FAR
         is_far[room.present[k]] = not near
         if felt:
-            logarithms, own = shares[k], shares[present]
+            logarithms, own, number = shares[k], shares[present], room.present[k]
+            for c in range(0, count, TILE):
+                store(own, c, load(logarithms, c) - load(top, c))
             for c in range(count):
-                own[c] = logarithms[c] - top[c]
+                likeliest[c] += (number - likeliest[c]) * (own[c] == 0)
             for c in range(count):
                 own[c] = _exp(own[c])
                 norm[c] += own[c]
-            room.present[present] = room.present[k]
+            room.present[present] = number
             present += 1
     return present
 

@@ -166,6 +166,16 @@ def mirrored(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def larger(typing: Any, left: Any, right: Any) -> Any:
+    """Return the greater of two tiles, lane by lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return tile(tile, tile), build
+
+
+@intrinsic
 def load_parts(typing: Any, array: Any, position: Any, stride: Any, last: Any) -> Any:
     """Return a tile whose part p holds the LANES values at position + min(p, last) * stride."""
 
