@@ -131,18 +131,21 @@ class Stepper:
         count = math.ceil((end - time) / (STEPS_PER_STRETCH * longest))
         return time + (end - time) / count if count > 1 else end
 
+    def step(self, batch: Batch, time: float, end: float) -> None:
+        self.checkpointer.check_stop()
+        self._step(batch, time, end)
+
     def trial_step(self, batch: Batch, time: float, end: float) -> Array:
         """Return the rows after a rough step, which shows their rates. The batch's own may be spoilt."""
         if self.dynamics.split:
-            self.step(batch, time, end)
+            self._step(batch, time, end)
             return batch.fields
         out = Batch(self.dynamics.zeros(len(batch.fields)), *batch[1:])
         self.dynamics.euler_step(batch.fields, batch, time, end - time, out.fields)
         self.dynamics.constrain(out, end)
         return out.fields
 
-    def step(self, batch: Batch, time: float, end: float) -> None:
-        self.checkpointer.check_stop()
+    def _step(self, batch: Batch, time: float, end: float) -> None:
         rows = len(batch.fields)
         if self.dynamics.split:
             if len(self._stages) < ROOM * rows:

@@ -14,6 +14,7 @@ from mpido.do.designs import NARROW, NarrowSimplex
 from mpido.do.rank import RankRule
 from mpido.dynamics.interface import Batch
 from mpido.kernels.pairs import pair_indices
+from mpido.workflows.scale.measuring import Meter
 
 WAKE = {"grid.spacing": 0.4, "prior.kind": "kl", "do.modes": 5, "do.samples": 400, "flow.viscosity": 0.04}
 TRACER = REACTING | {"do": {"modes": 5, "samples": 400}}
@@ -107,6 +108,13 @@ def test_the_bend_grows_with_the_spread_and_the_time_and_ends_the_closure():
     assert bend(stepper, narrow.state, 0.0, 3.0) == pytest.approx(3 * slight, rel=0.01)
     assert stays_gaussian(stepper, narrow.state, 0.0, 1.0)
     assert not stays_gaussian(stepper, narrow.state, 0.0, 1 / slight)
+
+
+def test_a_semi_implicit_trial_step_is_not_counted_as_a_step():
+    assimilator = assimilator_of(SEA | {"ocean": SEA["ocean"] | {"layer": "free_surface"}})
+    stepper, state, stepper.checkpointer = assimilator.stepper, assimilator.prior(0.0).state, Meter(float)
+    assert assimilator.dynamics.split and bend(stepper, state, 0.0, 3600.0) > 0
+    assert stepper.checkpointer.steps == 0
 
 
 def test_a_ring_keeps_its_third_moments_however_small_it_is():
