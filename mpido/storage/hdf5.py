@@ -63,12 +63,10 @@ def write_together(
     define: Callable[[DraftFile], None],
     fill: "Callable[[h5py.File], None]",
     finish: Callable[[Path], None] = lambda draft: None,
-    name: Callable[[Path], Path] | None = None,
 ) -> None:
     """Write a file that appears whole or not at all.
 
-    The first rank lays it out, all fill in their own parts, and the first finishes and renames it: to
-    `path`, or to a `name` that all the ranks work out from the finished draft.
+    The first rank lays it out, all fill in their own parts, and the first finishes and renames it.
     """
     import h5py
 
@@ -90,9 +88,8 @@ def write_together(
                         fill(file)
         comm.Barrier()
         finish(draft)
-        target = name(draft) if name else path
         if comm.rank == 0:
-            publish(draft, target)
+            publish(draft, path)
     comm.Barrier()
 
 

@@ -6,12 +6,12 @@ checksum. Small segments are merged into a new one and only then removed, so a k
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import h5py
 import numpy as np
@@ -19,15 +19,10 @@ import numpy as np
 from mpido.arrays import Array
 from mpido.assimilation.records import CycleDetails, CycleRecord
 from mpido.dynamics.state_space import OwnCells
-from mpido.parallel.communicator import communicator_of
 from mpido.storage.checksums import checksum
-from mpido.storage.formats import FORMAT, Damaged, check_format, damaged, reading
-from mpido.storage.hdf5 import DraftFile, write_together, write_window
+from mpido.storage.formats import Damaged, check_format, damaged, reading
 from mpido.storage.migrations import piece_as_segment
 from mpido.storage.schemas import StoredRecord
-
-if TYPE_CHECKING:
-    from mpi4py import MPI
 
 T = TypeVar("T")
 EVERYTHING = slice(None)
@@ -197,45 +192,3 @@ def _is_mapped(file: Any, count: int) -> Array:
 def _records(file: Any, rows: slice) -> list[CycleRecord]:
     stored = json.loads(file["records"][()].tobytes())[rows]
     return [CycleRecord(**vars(StoredRecord.model_validate(record))) for record in stored]
-
-
-def write_segment(
-    comm: "MPI.Comm",
-    directory: Path,
-    first: int,
-    entries: Sequence[Entry],
-    axes: Axes,
-    corner: tuple[int, int],
-) -> None:
-    """Store the cycles from `first` on. Each rank has the window of the maps at its `corner`, in (y, x)."""
-    stem, mapped = f"{first:06d}-{first + len(entries):06d}", [entry.maps for entry in entries if entry.maps]
-    levels = {name: values.shape[:-2] for name, values in mapped[0].items()} if mapped else {}
-
-    def define(draft: DraftFile) -> None:
-        with h5py.File(draft, "w", libver="v110") as file:  # from that version, HDF5 checks its own tables
-            file.attrs["format"] = FORMAT
-            file["x"], file["y"] = axes.x, axes.y
-            if axes.own and first == 0:
-                file.update({f"cells/{name}": values for name, values in axes.own._asdict().items()})
-            if len(mapped) < len(entries):
-                file["mapped"] = [bool(entry.maps) for entry in entries]
-            for name, count in levels.items():
-                file.create_dataset(f"maps/{name}", (len(mapped), *count, len(axes.y), len(axes.x)), "f4")
-            if details := [entry.details for entry in entries if entry.details]:
-                text = json.dumps([StoredRecord.plain(entry.record) for entry in entries])
-                file["records"] = np.frombuffer(text.encode(), "u1")
-                file["samples"] = np.stack([own.samples for own in details])
-                for name in BY_READING:
-                    columns = [getattr(own, name) for own in details]
-                    file[name] = np.hstack(columns)
-                    file[f"{name}_starts"] = np.cumsum([0, *(own.shape[1] for own in columns)])
-
-    def fill(file: h5py.File) -> None:
-        for name, count in levels.items():
-            start = (0, *[0] * len(count), *corner)
-            write_window(file[f"maps/{name}"], start, np.stack([maps[name] for maps in mapped]))
-
-    path, ranks = directory / f"{stem}.h5", communicator_of(comm)
-    write_together(
-        comm, path, define, fill, name=lambda draft: path.with_stem(f"{stem}-{checksum(draft, ranks)}")
-    )

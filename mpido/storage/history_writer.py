@@ -11,7 +11,8 @@ from mpido.assimilation.records import CycleDetails, CycleRecord
 from mpido.dynamics.state_space import OutputGrid
 from mpido.parallel.mpi import MPI
 from mpido.storage.formats import writing
-from mpido.storage.history import PENDING_BYTES, Axes, Entry, History, all_segments, write_segment
+from mpido.storage.history import PENDING_BYTES, Axes, Entry, History, all_segments
+from mpido.storage.segment_draft import SegmentDraft
 
 SMALL_BYTES = 2**18  # a smaller segment is always merged
 MERGED_BYTES = 2**26  # and none grows past this
@@ -24,6 +25,7 @@ class HistoryWriter:
         self.comm, self.directory, self.output_grid = comm, directory, output_grid
         self.pending: dict[int, Entry] = {}
         self.size = 0
+        self._draft: SegmentDraft | None = None
 
     def add(
         self,
@@ -40,18 +42,29 @@ class HistoryWriter:
         share = len(grid.x) * len(grid.y) // self.comm.size  # all the ranks must count alike
         self.size += 4 * levels * share + sum(part.nbytes for part in details or ())
         if self.size >= PENDING_BYTES:
-            self.flush()
+            self._send_off()
 
     def flush(self) -> None:
+        """Have all the cycles so far on disk."""
+        self._send_off()
+        self._publish()
+
+    def _send_off(self) -> None:
         if not self.pending:
             return
+        self._publish()
         cycles, grid = sorted(self.pending), self.output_grid
         columns, lines = grid.window
         axes, corner = Axes(grid.x, grid.y, grid.own), (lines.start or 0, columns.start or 0)
-        write_segment(self.comm, self.directory, cycles[0], [self.pending[k] for k in cycles], axes, corner)
-        self.pending, self.size = {}, 0
-        if self.comm.rank == 0:
-            merge_segments(self.directory)
+        entries, self.pending, self.size = [self.pending[k] for k in cycles], {}, 0
+        self._draft = SegmentDraft(self.comm, self.directory, cycles[0], entries, axes, corner)
+
+    def _publish(self) -> None:
+        if draft := self._draft:
+            self._draft = None
+            draft.publish()
+            if self.comm.rank == 0:
+                merge_segments(self.directory)
 
     def go_back(self, cycles: int) -> None:
         """Drop whatever comes after so many cycles."""
@@ -62,7 +75,7 @@ class HistoryWriter:
 
 def _rewrite(history: History, cycles: range) -> None:
     entries = history.entries(cycles)
-    write_segment(MPI.COMM_SELF, history.directory, cycles.start, entries, history.axes, (0, 0))
+    SegmentDraft(MPI.COMM_SELF, history.directory, cycles.start, entries, history.axes, (0, 0)).publish()
 
 
 def merge_segments(directory: Path) -> None:

@@ -26,7 +26,10 @@ RUN = ["run", "obstacle", "--only=circle", *as_words(SHAPES), "--no-report"]
 # benchmarks/survival.py tries both faults in each of four phases.
 @pytest.mark.parametrize(
     ("place", "fault"),
-    [("mpido.storage.history:write_window", "raise"), ("mpido.dynamics.stepping:Stepper.step", "SIGKILL")],
+    [
+        ("mpido.storage.segment_draft:_write_stretches", "raise"),
+        ("mpido.dynamics.stepping:Stepper.step", "SIGKILL"),
+    ],
 )
 def test_a_fault_on_one_rank_ends_them_all(tmp_path, place, fault):
     words = ["mpiexec", "-n", "2", sys.executable, FAULTY, "1", place, "1", fault, *RUN, "--out", tmp_path]

@@ -1,14 +1,19 @@
-"""The shared cells' solve on more ranks than a test can start, with threads in their place."""
+"""The shared cells' solve and the trade of maps on more ranks than a test can start, played by threads."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from itertools import pairwise, product
 from queue import SimpleQueue
 from types import SimpleNamespace
 
 import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mpido.discretisation import shared_cells
+from mpido.parallel.mpi_communicator import MpiCommunicator
+from mpido.storage.segment_draft import whole_lines
 from mpido.workflows.scale.projection import shared_counts
 
 SPLIT, SIDE, ROWS, PATIENCE = (13, 10), 8, 21, 60
@@ -33,6 +38,11 @@ class ThreadRank:
     def allreduce(self, own, op):
         found = self._everyones(own)
         return self._everyones(None if self.rank else reduce(op, found))[0]
+
+    def Alltoallv(self, sent, received):
+        parts = self.alltoall(np.split(sent[0].ravel(), np.cumsum(sent[1])[:-1]))
+        assert list(map(len, parts)) == list(received[1])
+        np.concatenate(parts, out=received[0])
 
     def Send_init(self, parcel, rank):
         queue = self.queues.setdefault((self.rank, rank), SimpleQueue())
@@ -86,3 +96,27 @@ def test_130_ranks_solve_exactly_and_send_what_the_model_of_scaling_says(monkeyp
     modelled = shared_counts(SPLIT, SIDE, ROWS)
     for name in ("messages", "bytes"):
         assert 0.7 < counts[0][name] / modelled[name] < 1.3, (counts[0], modelled)
+
+
+WIDTHS = st.lists(st.integers(0, 4), min_size=1, max_size=4).filter(any)
+
+
+@settings(max_examples=30)
+@given(WIDTHS, WIDTHS, st.lists(st.integers(1, 3), min_size=1, max_size=2))
+def test_any_windows_of_maps_become_even_stretches_of_whole_lines(heights, widths, planes):
+    maps = np.random.default_rng(0).random((*planes, sum(heights), sum(widths)), "f4")
+    spans = product(*(pairwise(np.cumsum([0, *own])) for own in (heights, widths)))
+    windows = np.array([(bottom, left, top - bottom, right - left) for (bottom, top), (left, right) in spans])
+    common = [None] * len(windows), threading.Barrier(len(windows), timeout=PATIENCE), {}
+
+    def trade(rank):
+        bottom, left, up, across = windows[rank]
+        own = maps[..., bottom : bottom + up, left : left + across].copy()
+        first, lines = whole_lines(MpiCommunicator(ThreadRank(rank, *common)), own, windows, maps.shape[-2:])
+        return first, lines.reshape(-1, sum(widths))
+
+    with ThreadPoolExecutor(len(windows)) as pool:
+        firsts, stretches = zip(*pool.map(trade, range(len(windows))), strict=True)
+    counts = list(map(len, stretches))
+    assert np.ptp(counts) <= 1 and list(firsts) == list(np.cumsum([0, *counts[:-1]]))
+    np.testing.assert_array_equal(np.concatenate(stretches).ravel(), maps.ravel())

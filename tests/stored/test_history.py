@@ -1,6 +1,8 @@
 """A history gives back what was added to it, from few files, and checkpoints thin out with age."""
 
+import errno
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +13,9 @@ from mpi4py import MPI
 
 from mpido.assimilation.records import CycleDetails, CycleRecord
 from mpido.dynamics.state_space import OutputGrid
+from mpido.errors import MpidoError
 from mpido.session.checkpointer import DETOUR, worth_keeping
-from mpido.storage import history_writer
+from mpido.storage import history_writer, segment_draft
 from mpido.storage.folder import Mark
 from mpido.storage.history import History
 from mpido.storage.history_writer import HistoryWriter
@@ -64,6 +67,30 @@ def test_a_kill_in_a_merge_loses_nothing_and_a_reader_outlives_one(tmp_path, mon
     add(writer, 2, 3.0)
     writer.flush()
     assert len(list(tmp_path.iterdir())) == 1 and reader.samples(range(1)).max() == 1
+
+
+def test_cycles_go_on_while_the_disk_takes_their_maps_and_no_reader_sees_those_early(tmp_path, monkeypatch):
+    is_ready, write = threading.Event(), segment_draft._write_stretches
+    monkeypatch.setattr(segment_draft, "_write_stretches", lambda *own: is_ready.wait(20) and write(*own))
+    monkeypatch.setattr(history_writer, "PENDING_BYTES", 0)
+    add(writer := HistoryWriter(MPI.COMM_SELF, tmp_path, CANVAS), 0, 1.0)
+    assert not len(History(tmp_path)) and len(list(tmp_path.glob(".*.draft.h5"))) == 1
+    is_ready.set()
+    add(writer, 1, 2.0)
+    assert len(History(tmp_path)) == 1
+    writer.flush()
+    assert History(tmp_path).verified().maps("u_mean", range(2))[:, 1, 2].tolist() == [1, 2]
+
+
+def test_maps_that_the_disk_refuses_are_named_and_never_pass_for_stored(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "")
+
+    monkeypatch.setattr(segment_draft, "_write_stretches", refuse)
+    add(writer := HistoryWriter(MPI.COMM_SELF, tmp_path, CANVAS), 0, 1.0)
+    with pytest.raises(MpidoError, match=r"cannot write .* No space left"):
+        writer.flush()
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_long_run_leaves_few_files(command, oscillator):

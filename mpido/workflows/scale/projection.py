@@ -1,6 +1,7 @@
 """A model that carries a measured cycle to more ranks, each with a square of water. Nothing here starts MPI.
 
-Nothing overlaps: a cycle takes its arithmetic, plus each message's latency and bytes, plus its writing.
+A cycle takes its arithmetic, plus each message's latency and bytes, plus its writing. Nothing overlaps, but
+that the disk takes the maps of earlier cycles meanwhile.
 """
 
 import math
@@ -97,7 +98,8 @@ def modelled_cycle(point: Point, cells: float, ranks: int, speeds: Speeds = USUA
     in_fronts = sent["levels"] * speeds.level + sent["entries"] * speeds.entry
     in_fronts += sent["products"] * speeds.product
     files = min((maps * share + SAMPLE_BYTES) / PENDING_BYTES, 1)
-    on_disk = files * (FILE_SECONDS + 2 * CHECKED_BLOCK / BANDWIDTH) + maps * cells / DISK_BANDWIDTH
+    trades = maps / 4 * 2 * math.sqrt(ranks)  # for whole lines: each map comes from two rows of ranks
+    by_file = files * (FILE_SECONDS + 2 * CHECKED_BLOCK / BANDWIDTH + trades * LATENCY)
     parts = {
         "arithmetic": max(measured - speeds.repeated, measured / 2) * point.ranks / point.cells * share,
         "work that every rank repeats": speeds.repeated + MEETING_SECONDS + REPORT_SECONDS * depth,
@@ -106,8 +108,9 @@ def modelled_cycle(point: Point, cells: float, ranks: int, speeds: Speeds = USUA
         "gathers": 2 * counts["gathers"] * depth * LATENCY + gathered / BANDWIDTH,
         "the pressure's messages": sent["messages"] * LATENCY + sent["bytes"] / BANDWIDTH,
         "the pressure's shared cells": in_fronts + counts["solves"] * share * speeds.rim,
-        "writing": on_disk + maps * share / BANDWIDTH,
+        "writing": by_file + 3 * maps * share / BANDWIDTH,  # they are traded, copied and sent
     }
+    parts["writing"] += max(maps * cells / DISK_BANDWIDTH - sum(parts.values()), 0)
     parts["writing"] += CHECKPOINT_SHARE * sum(parts.values())
     return parts
 
