@@ -58,7 +58,5 @@ class ForcedForecast(TangentForecast):
         end = stepper.stretch(mean, time, end)
         with np.errstate(all="ignore"):
             while time < end:
-                for start, stop in list(stepper.plan(mean, time, end)):
-                    stepper.step(members, start, stop)
-                time = stop
+                time = stepper.follow(members, mean, time, end)
         return end

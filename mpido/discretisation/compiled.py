@@ -1,7 +1,7 @@
 """Terms and edge rules, turned into tables for the kernels."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,11 @@ def _needed(grid: Grid, is_fed: Array, run: slice, overlap: int) -> Array:
     return is_felt[run.start - grid.stride :][: run.stop - run.start + overlap].reshape(-1, TILE).any(axis=1)
 
 
+def _flux_scratch(windows: int, rows: int) -> fluxes.FluxScratch:
+    left, right, tests = aligned_zeros(3, rows, fluxes.RUN + LANES)
+    return fluxes.FluxScratch(left, right, tests, aligned_zeros(rows, windows + 3 * LANES))
+
+
 class PolynomialTerms:
     """Linear and product terms in one pass, over the owned points or over those of them that are given.
 
@@ -117,16 +122,8 @@ class PolynomialTerms:
             places,
             _needed(grid, is_fed, run, overlap),
         )
-        self._room: dict[int, fluxes.FluxScratch] = {}
+        self._room_for = lru_cache(1)(partial(_flux_scratch, len(products) * window))
         self._euler_step = Frequent(fluxes.euler_step)
-
-    def _room_for(self, rows: int) -> fluxes.FluxScratch:
-        if rows not in self._room:
-            self._room.clear()
-            left, right, tests = aligned_zeros(3, rows, fluxes.RUN + LANES)
-            windows = aligned_zeros(rows, len(self.program.squares) * self.program.window + 3 * LANES)
-            self._room[rows] = fluxes.FluxScratch(left, right, tests, windows)
-        return self._room[rows]
 
     @cached_property
     def _member_pass(self) -> MemberPass:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -75,7 +75,8 @@ class GridDynamics(Dynamics):
         if is_viscous and not any(term.stencils for term in self.pointwise):
             self.diffusion = 8 * equations.viscosities[0] / grid.spacing**2
         self._tests = self.zeros(0)
-        self._redistributions: dict[int, Redistribution] = {}
+        # The count of members follows the rank, and each of these holds its members twice over.
+        self._redistribution = lru_cache(1)(partial(Redistribution, grid, fields=len(layout.fields)))
         if self.projection and not (self.pointwise or self.forcings):
             self.members_at_once = self.projection.at_once
         if self.projection and MOST_CACHED_CELLS < math.prod(grid.cells) <= MOST_WHOLE_CELLS:
@@ -182,12 +183,11 @@ class GridDynamics(Dynamics):
         """Return a family of shapes as rows whose random sum has unit norm a field."""
         rows = self.zeros(len(next(iter(shapes.values()))))
         for name, values in shapes.items():
-            rows[:, self.layout.whole(name)] = values
-        rows *= self.layout.inverse_mass.ravel()
+            own = self.layout.whole(name)
+            np.multiply(values, self.layout.inverse_mass.ravel()[own], out=rows[:, own])
         for start in range(0, len(rows), 10):
             self.constrain(Batch(rows[start : start + 10], np.zeros(0)), None)
-        squares = np.einsum("ij,ij,j->", rows, rows, self.space.weights)
-        rows *= np.sqrt(len(shapes) / (self.grid.communicator.sum(np.array([squares]))[0] or 1))
+        rows *= np.sqrt(len(shapes) / (self.space.squares(rows).sum() or 1))
         return rows
 
     def _joined(self, families: list[Array]) -> Array:
@@ -217,10 +217,7 @@ class GridDynamics(Dynamics):
         if members.is_expansion or not 1 < ranks.size <= count or not self._alone:
             yield self, members
             return
-        if count not in self._redistributions:
-            self._redistributions.clear()  # the count follows the rank, and each holds its members twice over
-            self._redistributions[count] = Redistribution(self.grid, count, len(self.layout.fields))
-        spread, alone, share = self._redistributions[count], self._alone, ranks.share(count)
+        spread, alone, share = self._redistribution(count), self._alone, ranks.share(count)
         mine = Batch(alone.zeros(share.stop - share.start), members.parameters[share])
         parts = np.ascontiguousarray(self.space.owned_view(members.fields)[0])
         whole = alone.space.owned_view(mine.fields)[0]

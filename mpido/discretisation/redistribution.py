@@ -1,6 +1,7 @@
 """From a split grid to whole fields on each rank and back, and a transform that works so inside a KSP."""
 
 import math
+from functools import lru_cache, partial
 
 import numpy as np
 from petsc4py import PETSc
@@ -9,6 +10,8 @@ from mpido.arrays import Array
 from mpido.discretisation.grid import Grid
 from mpido.discretisation.transform import TransformSolver
 from mpido.parallel.mpi_communicator import TRAFFIC
+
+KEPT_COUNTS = 3  # of rows. A cycle solves for two or three, which change with the rank.
 
 
 class Redistribution:
@@ -46,7 +49,7 @@ class RedistributedSolver:
 
     def __init__(self, grid: Grid, solver: TransformSolver) -> None:
         self.grid, self.solver = grid, solver
-        self.redistributions: dict[int, Redistribution] = {}
+        self._redistribution = lru_cache(KEPT_COUNTS)(partial(Redistribution, grid))
 
     def apply(self, _: PETSc.PC, right: PETSc.Vec, out: PETSc.Vec) -> None:
         self.solve(right.array_r[None], out.array_w[None])
@@ -59,8 +62,6 @@ class RedistributedSolver:
         if grid.comm.size == 1:
             self.solver.solve(right.reshape(rows, *grid.points), out.reshape(rows, *grid.points))
             return
-        if rows not in self.redistributions:
-            self.redistributions[rows] = Redistribution(grid, rows)
-        whole = self.redistributions[rows].out(right)
+        whole = (spread := self._redistribution(rows)).out(right)
         self.solver.solve(whole, whole)
-        self.redistributions[rows].back(out)
+        spread.back(out)

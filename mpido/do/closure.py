@@ -42,9 +42,8 @@ def advance_gaussian(
             return None
         if not (bent := bend(stepper, state, time, end)) < MOST_BEND:
             return None
-        fields, stop = _carried(
-            stepper, state, time, end, stepper.dynamics.prefers_members and bent < SLIGHT_BEND
-        )
+        carry = _by_members if stepper.dynamics.prefers_members and bent < SLIGHT_BEND else _by_rows
+        fields, stop = carry(stepper, state, time, end)
         new = replace(state, fields=fields, coefficients=state.coefficients.copy())
         # A spread that starts from nothing, as under an uncertain forcing, shows its bend once it has grown.
         after = space.squares(fields[1:])
@@ -52,19 +51,21 @@ def advance_gaussian(
         return None if has_grown and not bend(stepper, new, time, end) < MOST_BEND else (new, stop)
 
 
-def _carried(
-    stepper: Stepper, state: Expansion, time: float, end: float, by_members: bool
-) -> tuple[Array, float]:
-    """Return the rows a stretch on, and its end. Members can go one at a time, where rows go together."""
-    dynamics, design = stepper.dynamics, NarrowSimplex.of(state)
-    if by_members:
-        batch = Batch(multiply(design.spread, state.fields), design.spread @ state.parameters)
-        dynamics.constrain_combinations(batch, time)
-    else:
-        batch = gaussian_rows(state)._replace(fields=dynamics.copy_of(state.fields))
-        dynamics.constrain(batch, time)
-    stepper.advance(batch, time, stop := stepper.stretch(batch, time, end))
-    return multiply(design.collect, batch.fields, batch.fields[:-1]) if by_members else batch.fields, stop
+def _by_rows(stepper: Stepper, state: Expansion, time: float, end: float) -> tuple[Array, float]:
+    """Return the rows a stretch on, and its end."""
+    rows = gaussian_rows(state)._replace(fields=stepper.dynamics.copy_of(state.fields))
+    stepper.dynamics.constrain(rows, time)
+    stepper.advance(rows, time, stop := stepper.stretch(rows, time, end))
+    return rows.fields, stop
+
+
+def _by_members(stepper: Stepper, state: Expansion, time: float, end: float) -> tuple[Array, float]:
+    """As `_by_rows`. Members can go one at a time, in cache, where rows go together."""
+    design = NarrowSimplex.of(state)
+    members = Batch(multiply(design.spread, state.fields), design.spread @ state.parameters)
+    stepper.dynamics.constrain_combinations(members, time)
+    stepper.advance(members, time, stop := stepper.stretch(members, time, end))
+    return multiply(design.collect, members.fields, members.fields[:-1]), stop
 
 
 def skew(state: Expansion, variances: Array, ranks: Communicator) -> float:

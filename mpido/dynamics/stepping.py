@@ -135,6 +135,13 @@ class Stepper:
         self.checkpointer.check_stop()
         self._step(batch, time, end)
 
+    def follow(self, batch: Batch, leader: Batch, time: float, end: float) -> float:
+        """Take the next few steps that suit the `leader`, and return the time after them."""
+        steps = list(self.plan(leader, time, end))
+        for part, (start, stop) in product(_a_few_at_a_time(batch, self.dynamics.members_at_once), steps):
+            self.step(part, start, stop)
+        return steps[-1][1]
+
     def trial_step(self, batch: Batch, time: float, end: float) -> Array:
         """Return the rows after a rough step, which shows their rates. The batch's own may be spoilt."""
         if self.dynamics.split:
@@ -187,13 +194,11 @@ class Stepper:
                 carried[is_lost] = carried[~is_lost].mean(axis=0)
             members.fields[:] = carried
         with np.errstate(all="ignore"), self.dynamics.ensemble_parallel(members) as (dynamics, mine):
-            stepper, parts = self._for(dynamics), _a_few_at_a_time(mine, dynamics.members_at_once)
+            stepper = self._for(dynamics)
             while time < end:
                 if stepper is not self:  # ranks that work alone meet only to choose their steps
                     self.checkpointer.check_stop()
-                for part, (start, stop) in product(parts, list(stepper.plan(mine, time, end))):
-                    stepper.step(part, start, stop)
-                time = stop
+                time = stepper.follow(mine, mine, time, end)
         if self.dynamics.space.communicator.max(float(not np.isfinite(members.fields).all())):
             raise Diverged(f"the state blew up at t = {time:g}")
         return is_lost

@@ -44,11 +44,8 @@ def form_of(factors: Taps, flux: int) -> int:
     if list(factors.varying[2 * flux : 2 * flux + 2]) != [second, end] or second - first != end - second:
         return ANY
     if second - first == 4 and np.array_equal(factors.offsets[left], factors.offsets[right]):
-        return (
-            CONJUGATE
-            if np.array_equal(factors.weights[left] * [1, 1, -1, -1], factors.weights[right])
-            else ANY
-        )
+        is_conjugate = np.array_equal(factors.weights[left] * [1, 1, -1, -1], factors.weights[right])
+        return CONJUGATE if is_conjugate else ANY
     return PLAIN if second - first == 2 else ANY
 
 

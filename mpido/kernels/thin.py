@@ -22,11 +22,17 @@ from mpido.kernels.simd import (
 )
 
 BLOCK = 256  # columns whose operands stay in cache
+MIXED_BLOCK = 128  # of rows that are combined, which may be many more
 
 
 @cache
 def _scratch(rows: int) -> Array:
     return aligned_zeros(rows, BLOCK + LANES)
+
+
+@cache
+def _tiles(rows: int) -> Array:
+    return aligned_zeros(MIXED_BLOCK // TILE, rows, TILE)
 
 
 def in_tiles(matrix: Array) -> Array:
@@ -164,17 +170,18 @@ def _add_weighted_dots(left: Array, weights: Array, right: Array, scratch: Array
 
 
 @kernel
-def _multiply(left: Array, first: Array, second: Array, scratch: Array, out: Array) -> None:
+def _multiply(left: Array, first: Array, second: Array, tiles: Array, out: Array) -> None:
     whole, larger = first.shape[1] // TILE * TILE, second if len(second) > len(first) else first
-    for start in range(0, whole, BLOCK):
-        count = min(BLOCK, whole - start)
-        for k in range(len(scratch)):  # runs along a row keep the prefetcher busy, and let `out` be a factor
+    rows = tiles.shape[1]
+    for start in range(0, whole, MIXED_BLOCK):
+        count = min(MIXED_BLOCK, whole - start)
+        for k in range(rows):  # runs along a row keep the prefetcher busy, and let `out` be a factor
             row = first[k] if k < len(first) else second[k - len(first)]
             for c in range(0, count, TILE):
-                store(scratch, k * pitch(scratch) + c, load(row, start + c))
+                store(tiles, c * rows + k * TILE, load(row, start + c))
         for c in range(0, count, TILE):
-            soon = larger, start + BLOCK + c, pitch(larger), len(larger)
-            multiply_tile(left, scratch, c, out, start + c, soon)
+            soon = larger, start + MIXED_BLOCK + c, pitch(larger), len(larger)
+            multiply_tile(left, tiles[c // TILE], 0, out, start + c, soon)
 
 
 def multiply(left: Array, right: Array, out: Array | None = None, more: Array | None = None) -> Array:
@@ -184,7 +191,7 @@ def multiply(left: Array, right: Array, out: Array | None = None, more: Array | 
     more = right[:0] if more is None else more
     left, right, more = (np.ascontiguousarray(own, float) for own in (left, right, more))
     if len(left):
-        _multiply(left, right, more, _scratch(len(right) + len(more)), out)
+        _multiply(left, right, more, _tiles(len(right) + len(more)), out)
         if rest := right.shape[1] % TILE:
             out[:, -rest:] = left @ np.concatenate([right[:, -rest:], more[:, -rest:]])
     return out

@@ -87,7 +87,7 @@ for name, side, inflow in (
         members = Batch(dynamics.first_guess(values, 0.0), values)
         Stepper(dynamics).advance(members, 0.0, 4.0)
         found.append(dynamics.space.inner(members.fields, members.fields))
-    assert bool(dynamics._redistributions) == ("t" not in inflow)
+    assert bool(dynamics._redistribution.cache_info().misses) == ("t" not in inflow)
     np.testing.assert_allclose(*found, rtol=1e-11)
 
 for factor in (1e4, np.nan):  # in one rank's member only
@@ -119,11 +119,11 @@ for comm in (MPI.COMM_SELF, MPI.COMM_WORLD):
     prior.state.parameters[1:] /= 10
     rows = assimilator.forecast.advance(assimilator.stepper, prior, 1.0).state.fields
     found.append(dynamics.space.inner(rows, rows))
-assert dynamics._redistributions
+assert dynamics._redistribution.cache_info().misses
 np.testing.assert_allclose(*found, rtol=0, atol=1e-9)
 
 with dynamics.ensemble_parallel(Batch(dynamics.zeros(3), np.ones((3, 1)))):  # as when the rank has changed
-    assert len(dynamics._redistributions) == 1
+    assert dynamics._redistribution.cache_info().currsize == 1
 
 grid_dynamics.MOST_CACHED_CELLS = 0
 ocean = {"layer": "rigid_lid", "depth": "x - 26", "coriolis": 0, "drag": {"rate": 0.1}}

@@ -127,4 +127,5 @@ def eddies(grid: Grid, boundaries: Conditions, fluid: Array, count: int) -> dict
     closed = {name: boundary.kind != "outflow" for name, boundary in boundaries.items()}
     vanish = ((closed["west"], closed["east"]), (closed["south"], closed["north"]))
     stream = smooth_fields(grid, Stagger.CORNER, count, vanish, pinned)
-    return {"u": grid.shifted(stream, Y, 1) - stream, "v": stream - grid.shifted(stream, X, 1)}
+    u, v = grid.shifted(stream, Y, 1), grid.shifted(stream, X, 1)
+    return {"u": np.subtract(u, stream, out=u), "v": np.subtract(stream, v, out=v)}
