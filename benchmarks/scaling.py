@@ -101,14 +101,15 @@ def solver_speeds():
 
     narrow = by_entry(1)
     product = (by_entry(ROWS) - narrow) / (ROWS - 1)
-    small, right = shared_cells.lone_front(32), [np.ones((2, 32))]
-    level = 2 * seconds_of(lambda: small.solve(right), 200)  # it has one route, and a real one has several
+    small = shared_cells.lone_front(32)
+    level = 2 * seconds_of(lambda: small.solve(2), 200)  # it has one route, and a real one has several
 
     grid = Grid(MPI.COMM_SELF, (SIDE + 1, SIDE + 1), 1.0)
     wet, ones, rows = grid.inside(Stagger.CENTRE), np.ones((2, grid.size)), np.ones((ROWS, 2 * grid.size))
     alone = dissection.DissectionSolver(grid, wet, ones, ones, ones[0])
     ranks = np.arange(3)[:, None] * np.isin(grid.index, (0, SIDE)).any(axis=0)
-    elsewhere = SimpleNamespace(solve=np.concatenate)  # whose levels are counted
+    room = np.zeros((ROWS, np.count_nonzero(ranks.any(axis=0) & wet)))
+    elsewhere = SimpleNamespace(room=lambda _: room, solve=lambda _: None)  # whose levels are counted
     with mock.patch.multiple(dissection, _touching_ranks=lambda *_: ranks, SharedCells=lambda *_: elsewhere):
         among = dissection.DissectionSolver(grid, wet, ones, ones, ones[0])
     more = [

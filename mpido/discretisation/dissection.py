@@ -21,7 +21,7 @@ from mpido.discretisation.factor import (
     without_rim,
 )
 from mpido.discretisation.grid import FACES, Grid, X, Y
-from mpido.discretisation.rim_coupling import coupling_of, subtract_product
+from mpido.discretisation.rim_coupling import coupling_of, from_rim, to_rim
 from mpido.discretisation.shared_cells import SharedCells, channel_of
 from mpido.kernels.compiling import Frequent, inlined, kernel
 from mpido.kernels.simd import TILE, aligned_zeros, load, prefetch_line, splat, store
@@ -166,21 +166,19 @@ class DissectionSolver:
             points=own.astype(np.uint64),
             unknowns=unknowns[own],
         )
-        self.rim = slice(size - int(is_shared.sum()), size)
-        self.factor, matrix, sums = factorise(*_equations(self.network, ground, size), self.rim.start)
+        self.rim = rim = size - int(is_shared.sum())  # its first unknown
+        self.factor, matrix, sums = factorise(*_equations(self.network, ground, size), rim)
         self.shared: SharedCells | None = None
         if grid.comm.allreduce(bool(is_shared.any()), op=MPI.LOR):
             self.factor, rest = without_rim(self.factor, size)
-            self.to_rim = coupling_of(rest, self.rim.start, 0, size)
-            self.from_rim = coupling_of((rest * (1 / self.factor.scales)).T, 0, self.rim.start, size)
+            self.outward = coupling_of(rest, rim, 0, size)
+            self.inward = coupling_of((rest * (1 / self.factor.scales)).T, 0, rim, size)
             cells, ranks = numbers[is_shared], ranks[:, is_shared]
             self.shared = SharedCells(channel_of(grid.comm), grid.split, cells, ranks, matrix, sums)
-        self.grid, self._lanes, self._tiles = (
-            grid,
-            aligned_zeros(CHUNK, TILE),
-            aligned_zeros(1, size + 1, TILE),
-        )
+        self.grid, self._lanes = grid, aligned_zeros(CHUNK, TILE)
+        self._tiles = aligned_zeros(1, size + 1, TILE)
         self._begin, self._finish = Frequent(_begin), Frequent(_finish)
+        self._to_rim, self._from_rim = Frequent(to_rim), Frequent(from_rim)
 
     def project(self, rows: Array, source: Array = NO_ROWS, pressure: Array = NO_ROWS) -> None:
         """Project in place. With a `source` (row, point), the `pressure` is set in this rank's wet cells."""
@@ -196,12 +194,9 @@ class DissectionSolver:
         work = list(zip(parts, all_tiles := self._tiles[: len(parts)], strict=True))
         for part, tiles in work:
             self._begin(*tables, rows[part], source[part], self._lanes, tiles)
-        subtract_product(self.to_rim, all_tiles)
-        rims = [tiles[self.rim, : len(rows[part])].T for part, tiles in work]
-        solution = self.shared.solve(rims)
-        for part, rim in zip(parts, rims, strict=True):
-            rim[:] = solution[part]
-        subtract_product(self.from_rim, all_tiles)
+        self._to_rim(self.outward, all_tiles, self.rim, room := self.shared.room(len(rows)))
+        self.shared.solve(len(rows))
+        self._from_rim(self.inward, room, self.rim, all_tiles)
         for part, tiles in reversed(work):  # the last may still be in cache
             self._finish(*tables, rows[part], pressure[part], self._lanes, tiles)
 

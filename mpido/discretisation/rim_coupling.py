@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from mpido.arrays import Array
-from mpido.kernels.compiling import kernel
+from mpido.kernels.compiling import inlined, kernel
 from mpido.kernels.simd import TILE, load, prefetch_line, splat, splat_at, store
 
 HEIGHT = 6  # of a panel
@@ -44,8 +44,8 @@ def coupling_of(matrix: sparse.sparray | Array, first_row: int, first_column: in
     return Coupling(targets, starts, (first_column + sources).astype(np.uint32), values)
 
 
-@kernel
-def subtract_product(coupling: Coupling, all_tiles: Array) -> None:
+@inlined
+def _subtract_product(coupling: Coupling, all_tiles: Array) -> None:
     """Take the product with the sources from the targets, in each (unknown, lane) of `all_tiles`."""
     targets, starts, sources, values = coupling
     for panel in range(len(targets)):
@@ -62,3 +62,21 @@ def subtract_product(coupling: Coupling, all_tiles: Array) -> None:
             for row in range(HEIGHT):
                 at = (first + targets[panel, row]) * TILE
                 store(all_tiles, at, load(all_tiles, at) - sums[row])
+
+
+@kernel
+def to_rim(coupling: Coupling, all_tiles: Array, first: int, out: Array) -> None:
+    """Finish the right-hand sides of the unknowns from `first` on, and set them out as (row, cell)."""
+    _subtract_product(coupling, all_tiles)
+    for row in range(len(out)):
+        for cell in range(out.shape[1]):
+            out[row, cell] = all_tiles[row // TILE, first + cell, row % TILE]
+
+
+@kernel
+def from_rim(coupling: Coupling, solution: Array, first: int, all_tiles: Array) -> None:
+    """Give those unknowns their `solution` (row, cell), and pass it on to the others."""
+    for row in range(len(solution)):
+        for cell in range(solution.shape[1]):
+            all_tiles[row // TILE, first + cell, row % TILE] = solution[row, cell]
+    _subtract_product(coupling, all_tiles)

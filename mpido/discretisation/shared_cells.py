@@ -212,16 +212,18 @@ class SharedCells:
         levels = (self.comm.allreduce(stage.counts, op=or_) for stage in self.plan(width)[1])
         return sum(levels, Counter[str]())
 
-    def solve(self, right: Sequence[Array]) -> Array:
-        """Solve for the sum of the ranks' blocks of rows (row, cell). The next solve reuses the result."""
-        room, stages, counts = self.plan(sum(map(len, right)))
+    def room(self, width: int) -> Array:
+        """Return where so many right-hand sides (row, cell) go."""
+        return self.plan(width)[0]
+
+    def solve(self, width: int) -> None:
+        """Replace the right-hand sides in the `room` by the solutions for the sum of the ranks' ones."""
+        _, stages, counts = self.plan(width)
         TRAFFIC.update(counts)
-        np.concatenate(right, out=room)
         for stage in stages:
             stage.eliminate()
         for stage in reversed(stages):
             stage.substitute()
-        return room
 
 
 def lone_front(cells: int) -> SharedCells:

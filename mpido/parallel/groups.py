@@ -1,11 +1,10 @@
 """The one place where ranks are split into groups. Importing this module starts MPI."""
 
-import time
 from collections.abc import Sequence
 
 from mpido.parallel.load_balance import group_sizes
 from mpido.parallel.mpi import MPI
-from mpido.parallel.world import POLL_SECONDS, wait_for_all
+from mpido.parallel.world import sleep_until, wait_for_all
 
 
 class Groups:
@@ -27,7 +26,6 @@ class Groups:
 
     def wait_for(self, group: int, tag: int) -> None:
         if self.comm.rank == 0:
-            while not self.world.Iprobe(self.leaders[group], tag):
-                time.sleep(POLL_SECONDS)
+            sleep_until(lambda: self.world.Iprobe(self.leaders[group], tag))
             self.world.recv(source=self.leaders[group], tag=tag)
         wait_for_all(self.comm)

@@ -33,8 +33,8 @@ class MpiCommunicator(Communicator):
         return self._reduced(local, MPI.MAX)
 
     def max(self, local: float) -> float:
-        TRAFFIC["reductions"] += 1
-        return local if self.size == 1 else self.comm.allreduce(local, op=MPI.MAX)
+        # With a NaN among them, MPI's maximum could differ from rank to rank.
+        return float(self._reduced(np.array([math.inf if math.isnan(local) else float(local)]), MPI.MAX)[0])
 
     def each(self, local: T) -> list[T]:
         wait_for_all(self.comm)  # asleep, since others may still need the cores

@@ -15,19 +15,25 @@ from mpido.parallel.mpi import MPI
 from mpido.parallel.sharing import broadcast
 
 T = TypeVar("T")
-POLL_SECONDS = 0.002
+POLL_SECONDS = 0.002  # the longest sleep
+POLL_SHARE = 0.1  # of the wait so far, for which a rank sleeps. A barrier moves on only while it is awake.
 GRACE_SECONDS = 3.0
 STAGGER_SECONDS = 0.4  # between ranks, so that the first to abort is the only one to speak
 
 
-def wait_for_all(comm: MPI.Comm, patience: float = float("inf")) -> bool:
-    """Sleep until every rank has arrived, leaving the core to those still at work. False on a time-out."""
-    request, deadline = comm.Ibarrier(), time.monotonic() + patience
-    while not request.Test():
-        if time.monotonic() > deadline:
+def sleep_until(is_done: Callable[[], bool], patience: float = float("inf")) -> bool:
+    """Leave the core to those still at work. False on a time-out."""
+    began = time.monotonic()
+    while not is_done():
+        if (waited := time.monotonic() - began) > patience:
             return False
-        time.sleep(POLL_SECONDS)
+        time.sleep(min(POLL_SHARE * waited, POLL_SECONDS))
     return True
+
+
+def wait_for_all(comm: MPI.Comm, patience: float = float("inf")) -> bool:
+    """Sleep until every rank has arrived. False on a time-out."""
+    return sleep_until(comm.Ibarrier().Test, patience)
 
 
 def on_root(comm: MPI.Comm, job: Callable[[], T]) -> T:

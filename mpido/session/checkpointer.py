@@ -17,6 +17,7 @@ from mpido.dynamics.stepping import Checkpointer, Snapshot
 from mpido.errors import Diverged, Stopped, tell
 from mpido.models.model import Workplace
 from mpido.parallel.mpi import MPI
+from mpido.parallel.mpi_communicator import MpiCommunicator
 from mpido.parallel.stopping import StopSignal
 from mpido.session import checkpoint
 from mpido.storage.folder import Mark, checkpoint_path, member_files_path, stored_marks
@@ -63,7 +64,7 @@ class CheckpointPolicy:
         return sum(self.costs.values())
 
     def anywhere(self, here: bool) -> bool:
-        return here if self.comm.size == 1 else self.comm.allreduce(here, op=MPI.LOR)
+        return bool(MpiCommunicator(self.comm).max(here))
 
     def workplace(self, folder: Path) -> Workplace:
         return Workplace(folder, lambda: bool(self.stop_signal.reason(self.cost)))

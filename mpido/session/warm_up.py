@@ -22,7 +22,7 @@ if HAS_PETSC:  # not on first use, since all the ranks must start it together
     from mpido.discretisation.dissection import DissectionSolver
     from mpido.discretisation.grid_dynamics import GridDynamics
     from mpido.discretisation.pressure_equation import PressureEquation
-    from mpido.discretisation.rim_coupling import coupling_of, subtract_product
+    from mpido.discretisation.rim_coupling import coupling_of, from_rim, to_rim
     from mpido.discretisation.shared_cells import lone_front
     from mpido.discretisation.transform import Rectangle, TransformSolver
 
@@ -41,8 +41,10 @@ def _solve_in_other_ways(dynamics: Dynamics) -> None:
     solver.project_slab(flows, faces, grid.communicator)
     ones = np.ones((2, grid.size))
     DissectionSolver(grid, equation.wet, ones, ones, ones[0]).project(flows)
-    subtract_product(coupling_of(np.eye(1), 0, 0, 0), np.zeros((1, 1, TILE)))
-    lone_front(2).solve([np.ones((2, 2))])
+    coupling, tiles, shared = coupling_of(np.eye(1), 0, 0, 0), np.zeros((1, 2, TILE)), lone_front(2)
+    to_rim(coupling, tiles, 0, shared.room(2))
+    shared.solve(2)
+    from_rim(coupling, shared.room(2), 0, tiles)
 
 
 def compile_once(world: MPI.Comm) -> None:

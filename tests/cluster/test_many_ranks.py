@@ -86,7 +86,9 @@ def test_130_ranks_solve_exactly_and_send_what_the_model_of_scaling_says(monkeyp
         cells, _, matrix, _ = rim = rim_of(rank)
         shared = shared_cells.SharedCells(ThreadRank(rank, *common), SPLIT, *rim)
         true = np.sin(np.outer(np.arange(1, 1 + ROWS), cells)) + cells / 1000
-        return np.abs(shared.solve([true @ matrix]) - true).max(), shared.longest_path(ROWS)
+        shared.room(ROWS)[:] = true @ matrix
+        shared.solve(ROWS)
+        return np.abs(shared.room(ROWS) - true).max(), shared.longest_path(ROWS)
 
     monkeypatch.setattr(shared_cells, "MPI", THREADS)
     monkeypatch.setattr(shared_cells, "_free", lambda requests: None)

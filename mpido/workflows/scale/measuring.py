@@ -46,6 +46,7 @@ class Meter(Stopwatch, Checkpointer):
 
     def check_stop(self) -> None:
         self.steps += 1
+        TRAFFIC["reductions"] += 1  # as in a run, where the ranks agree on whether to stop
 
     @contextmanager
     def __call__(self, phase: str) -> Iterator[None]:

@@ -17,7 +17,7 @@ from mpido.workflows.scale.study import Point
 LATENCY, BANDWIDTH = 2e-6, 1e9  # seconds a message, and bytes a second for each rank of a full node
 FILE_SECONDS, DISK_BANDWIDTH = 0.02, 5e10  # to open and close a shared file, and bytes a second into it
 CHECKPOINT_SHARE = 0.01  # of the time, to which a run keeps its checkpoints
-MEETING_SECONDS, REPORT_SECONDS = 4e-3, 5e-5  # after a cycle: two sleeps, and each doubling of the reports
+MEETING_SECONDS = 1.5e-4  # after a cycle, for each doubling of the ranks: the shortest sleep, and a report
 SAMPLE_BYTES = 8e4  # that a cycle stores of a parameter
 CYCLE_STEPS = 20
 NEIGHBOURS = 8
@@ -102,7 +102,7 @@ def modelled_cycle(point: Point, cells: float, ranks: int, speeds: Speeds = USUA
     by_file = files * (FILE_SECONDS + 2 * CHECKED_BLOCK / BANDWIDTH + trades * LATENCY)
     parts = {
         "arithmetic": max(measured - speeds.repeated, measured / 2) * point.ranks / point.cells * share,
-        "work that every rank repeats": speeds.repeated + MEETING_SECONDS + REPORT_SECONDS * depth,
+        "work that every rank repeats": speeds.repeated + MEETING_SECONDS * depth,
         "ghost exchange": sent["ghost messages"] * LATENCY + sent["ghost bytes"] / BANDWIDTH,
         "reductions": 2 * (counts["reductions"] * depth * LATENCY + counts["reduced"] / BANDWIDTH),
         "gathers": 2 * counts["gathers"] * depth * LATENCY + gathered / BANDWIDTH,
