@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from functools import partial
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -36,6 +37,7 @@ LAYERS = {
 SIDE, LEAST_SIDE, SPACING, ROWS = 141, 8, 2000.0, 21  # a rank's square has 19,881 cells
 SAMPLES = 300  # many ranks share the samples' work, and repeat only the drawing of one block of the 10,000
 RANKS = (100, 1000, 10_000)
+REPEATS = {"third moments": 1, "Gaussian": 7}  # the quicker cycle feels the machine's drift more
 SENT = ("messages", "bytes", "entries", "products")
 
 
@@ -124,25 +126,32 @@ def solver_speeds():
     }
 
 
-def efficiencies():
-    """Return each ocean's modelled efficiencies, and on the most ranks the seconds of a cycle by cause."""
+def one_model(layer, gaussian):
+    """Return an ocean's modelled efficiencies, and on the most ranks the seconds of a cycle by cause."""
     from mpi4py import MPI
 
     normal = Mixture(np.ones(1), np.zeros((1, ROWS - 1)), np.eye(ROWS - 1)[None])
-    out, drawing = {}, partial(draw_share, normal, 10_000, np.random.default_rng(0), slice(0, 1))
+    drawing = partial(draw_share, normal, 10_000, np.random.default_rng(0), slice(0, 1))
+    small, point = (
+        measured(square_sea(layer, side), MPI.COMM_SELF, CYCLE_STEPS, gaussian) for side in (LEAST_SIDE, SIDE)
+    )
+    speeds = Speeds(small.cycle(CYCLE_STEPS) + seconds_of(drawing, 3), **solver_speeds())
+    return {
+        "efficiency": {n: projection(point, n * 20_000, n, speeds)[1] for n in RANKS},
+        "seconds": modelled_cycle(point, RANKS[-1] * 20_000, RANKS[-1], speeds),
+        "speeds": speeds._asdict(),
+    }
+
+
+def efficiencies():
+    """Return each ocean's median measurement, with every one's efficiency on the most ranks."""
+    out = {}
     with threadpool_limits(1):
-        for layer in LAYERS:
-            for closure in ("third moments", "Gaussian"):
-                small, point = (
-                    measured(square_sea(layer, side), MPI.COMM_SELF, CYCLE_STEPS, closure == "Gaussian")
-                    for side in (LEAST_SIDE, SIDE)
-                )
-                speeds = Speeds(small.cycle(CYCLE_STEPS) + seconds_of(drawing, 3), **solver_speeds())
-                out[f"{layer}, {closure}"] = {
-                    "efficiency": {n: projection(point, n * 20_000, n, speeds)[1] for n in RANKS},
-                    "seconds": modelled_cycle(point, RANKS[-1] * 20_000, RANKS[-1], speeds),
-                    "speeds": speeds._asdict(),
-                }
+        for layer, (closure, repeats) in product(LAYERS, REPEATS.items()):
+            found = [one_model(layer, closure == "Gaussian") for _ in range(repeats)]
+            found.sort(key=lambda own: own["efficiency"][RANKS[-1]])
+            every = [own["efficiency"][RANKS[-1]] for own in found]
+            out[f"{layer}, {closure}"] = found[repeats // 2] | {"every": every}
     return out
 
 

@@ -187,7 +187,8 @@ class GridDynamics(Dynamics):
             np.multiply(values, self.layout.inverse_mass.ravel()[own], out=rows[:, own])
         for start in range(0, len(rows), 10):
             self.constrain(Batch(rows[start : start + 10], np.zeros(0)), None)
-        rows *= np.sqrt(len(shapes) / (self.space.squares(rows).sum() or 1))
+        squares = np.einsum("ij,ij,j->", rows, rows, self.space.weights)
+        rows *= np.sqrt(len(shapes) / (self.grid.communicator.sum(np.array([squares]))[0] or 1))
         return rows
 
     def _joined(self, families: list[Array]) -> Array:

@@ -29,10 +29,9 @@ class Coupling(NamedTuple):
 def coupling_of(matrix: sparse.sparray | Array, first_row: int, first_column: int, spare: int) -> Coupling:
     """Return a block of a larger matrix. The last panel is filled up with the row `spare`."""
     matrix = sparse.csr_array(matrix)
-    counts = np.diff(matrix.indptr)
-    rows = np.flatnonzero(counts)
-    # Rows that are as long, and start alike, have much the same columns.
-    rows = rows[np.lexsort((matrix.indices[matrix.indptr[rows]], np.frexp(counts[rows])[1]))]
+    rows = np.flatnonzero(np.diff(matrix.indptr))
+    # Rows that start alike have much the same columns.
+    rows = rows[np.argsort(matrix.indices[matrix.indptr[rows]], kind="stable")]
     targets = np.r_[first_row + rows, np.full(-len(rows) % HEIGHT, spare)].reshape(-1, HEIGHT)
     entries = matrix[rows].tocoo()
     panels, places = np.divmod(entries.row.astype(np.int64), HEIGHT)

@@ -47,12 +47,12 @@ def smooth_fields(grid: Grid, stagger: Stagger, count: int, vanish: Ends, pinned
 
 def mollifier(grid: Grid, pinned: Array, length: float) -> Array:
     """Return a field that rises from 0 at the pinned points to 1 about `length` away, by diffusion."""
-    field, share = np.where(pinned, 0.0, 1.0), (grid.owned & ~pinned)[grid.run] / 5
+    field, is_free = np.where(pinned, 0.0, 1.0), (grid.owned & ~pinned)[grid.run]
     offsets = [side * grid.offset(axis) for axis in (X, Y) for side in (-1, 1)]
     around = [field[grid.run.start + by : grid.run.stop + by] for by in offsets]
     own = field[grid.run]
     for _ in range(min(int((length / grid.spacing) ** 2 / 2) + 1, MAX_SMOOTHING_SWEEPS)):
-        own += share * (sum(around) - 4 * own)
+        np.copyto(own, (own + sum(around)) / 5, where=is_free)
         grid.exchange(field)
     return field**2
 
