@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, wrightomega
+from scipy.special import ndtr, softmax
 
 from mpido.arrays import Array
 from mpido.assimilation.analysis import FilterState
@@ -25,6 +25,8 @@ OVERLAP = 2  # hindcasts that set out within one horizon; more would share most 
 MEMORY = 20  # horizons, whose misses fix a spread to a sixth
 LIKE_LEADS = 1.2  # within this factor
 DOUBT = np.log(2)  # of the logarithm of the model's own spread, before any hindcast
+LOG_FACTORS = np.linspace(-7, 7, 141)  # finer than the misses of so many horizons can tell
+FACTORS = np.exp(LOG_FACTORS)
 
 
 def horizon_due(schedule: Schedule, cycle: int) -> float:
@@ -44,17 +46,23 @@ def with_hindcasts(estimate: FilterState, hindcasts: pd.DataFrame) -> FilterStat
     return replace(estimate, learned={**estimate.learned, KEY: kept.to_numpy(float)})
 
 
-def likeliest_factor(count: Array, mean_square: Array) -> Array:
-    """Return the mode of a log-normal factor on the spread, given so many independent Gaussian misses.
-
-    Its logarithm u solves u / DOUBT^2 + count = count * mean_square * exp(-2 u).
-    """
-    weight = 2 * DOUBT**2 * count
-    return np.exp((wrightomega(weight + np.log(np.maximum(weight * mean_square, 1e-300))) - weight) / 2)
+def factor_weights(count: Array, mean_square: Array) -> Array:
+    """Return the posterior (place, factor) of a log-normal factor on the spread, after independent misses."""
+    log_likelihood = -count[:, None] * (LOG_FACTORS + mean_square[:, None] / FACTORS**2 / 2)
+    return softmax(log_likelihood - (LOG_FACTORS / DOUBT) ** 2 / 2, axis=1)
 
 
-def spread_factors(hindcasts: pd.DataFrame, lead: float) -> pd.DataFrame:
-    """Return by level the `factor` on the spread at a lead, and the readings' own `error`.
+def scaled_scores(innovations: Array, spreads: Array, weights: Array) -> Array:
+    """Return the scores (score, reading) of Gaussians whose spreads are in doubt by these factors."""
+    innovation, scaled = innovations[:, None], spreads[:, None] * FACTORS
+    apart = spreads * np.vecdot(weights @ np.hypot.outer(FACTORS, FACTORS), weights) / np.sqrt(2 * np.pi)
+    crps = np.vecdot(weights, mean_magnitude(innovation, scaled**2)) - apart
+    pit = np.vecdot(weights, ndtr(innovation / scaled))
+    return np.array([innovations, np.sqrt(np.vecdot(weights, scaled**2)), pit, crps])
+
+
+def misses_by_level(hindcasts: pd.DataFrame, lead: float) -> pd.DataFrame:
+    """Return by level the `count` and the mean `square` of the misses at a lead, and the readings' `error`.
 
     Forecasts that overlap miss alike, so only one counts for each lead that passes.
     """
@@ -62,8 +70,7 @@ def spread_factors(hindcasts: pd.DataFrame, lead: float) -> pd.DataFrame:
     levels = near.assign(square=near["miss"] ** 2).groupby("level")
     starts = levels["start"]
     count = np.minimum(starts.nunique(), 1 + (starts.max() - starts.min()) / lead)
-    factors = likeliest_factor(count.to_numpy(), levels["square"].mean().to_numpy())
-    return pd.DataFrame({"factor": factors, "error": levels["error"].min()})
+    return pd.DataFrame({"count": count, "square": levels["square"].mean(), "error": levels["error"].min()})
 
 
 class Calibration:
@@ -85,29 +92,32 @@ class Calibration:
         faces = (self.depths[1:] + self.depths[:-1]) / 2
         return np.array(formulas)[codes[rows]], np.searchsorted(faces, columns["depth"][rows])
 
-    def _profiles(self, formula: str, lead: float) -> tuple[Array, Array]:
-        """Return the factors and the readings' errors on every level. Below the deepest, nothing is known."""
-        found = spread_factors(self.hindcasts[self.hindcasts["formula"] == formula], lead)
-        if found.empty:
-            return np.ones(len(self.depths)), np.zeros(len(self.depths))
-        depths = self.depths[found.index]
-        factors = np.interp(self.depths, depths, found["factor"], right=1.0)
-        return factors, np.interp(self.depths, depths, found["error"])
+    def _misses(self, formula: str, lead: float) -> pd.DataFrame:
+        return misses_by_level(self.hindcasts[self.hindcasts["formula"] == formula], lead)
+
+    def _profile(self, values: pd.Series, unknown: float) -> Array:
+        """Return on every level what is given at the sensors'. Below the deepest, nothing is known."""
+        if values.empty:
+            return np.full(len(self.depths), unknown)
+        return np.interp(self.depths, self.depths[values.index], values, right=unknown)
 
     def scores(self, scores: Array, schedule: Schedule, rows: Array, lead: float) -> Array:
-        """Return the scores (score, reading) of these readings' forecasts, as Gaussians of the new spread."""
-        (formulas, levels), innovations, spreads = self._places(schedule, rows), scores[0], scores[1].copy()
+        """Return the scores (score, reading) of these readings' forecasts, with their new spreads."""
+        (formulas, levels), weights = self._places(schedule, rows), np.zeros((len(rows), len(FACTORS)))
         for formula in np.unique(formulas):
-            own = formulas == formula
-            spreads[own] *= self._profiles(formula, lead)[0][levels[own]]
-        crps = mean_magnitude(innovations, spreads**2) - spreads / np.sqrt(np.pi)
-        return np.array([innovations, spreads, ndtr(innovations / spreads), crps])
+            own, misses = formulas == formula, self._misses(formula, lead)
+            count, square = (self._profile(misses[name], 0.0)[levels[own]] for name in ("count", "square"))
+            weights[own] = factor_weights(count, square)
+        return scaled_scores(scores[0], scores[1], weights)
 
     def maps(self, maps: dict[str, Array], lead: float) -> dict[str, Array]:
         """Return a forecast's maps with new spreads. No sensor can vouch for one below its own error."""
         out = dict(maps)
         for name in self.model.variables:
             if np.ndim(spread := maps.get(f"{name}_std", 0.0)) == 3:
-                factors, errors = self._profiles(name, lead)
-                out[f"{name}_std"] = np.maximum(factors * spread, np.minimum(spread, errors))
+                misses = self._misses(name, lead)
+                weights = factor_weights(*misses[["count", "square"]].to_numpy(float).T)
+                factors = self._profile(pd.Series(np.sqrt(weights @ FACTORS**2), misses.index), 1.0)
+                least = np.minimum(spread, self._profile(misses["error"], 0.0))
+                out[f"{name}_std"] = np.maximum(factors * spread, least)
         return out

@@ -4,29 +4,47 @@ import numpy as np
 import pandas as pd
 import pytest
 from columns import DAY, case_of
-from scipy.optimize import minimize_scalar
+from scipy.integrate import quad
+from scipy.special import ndtr
 from scipy.stats import norm
 
 import mpido
-from mpido.assimilation.hindcasts import likeliest_factor, spread_factors
+from mpido.assimilation.hindcasts import factor_weights, misses_by_level, scaled_scores
 
 LEAD, DAYS, STEP = 3, 45, 0.1  # the truth is a random walk, by so many K a day
 
 
-@pytest.mark.parametrize("misses", [[], [0.0], [1.0, -1.0], [0.1, -0.4, 0.3], [30.0], [2.0] * 500])
-def test_the_factor_is_the_mode_of_its_posterior(misses):
-    def cost(log):
-        return -norm.logpdf(log, 0, np.log(2)) - norm.logpdf(misses, 0, np.exp(log)).sum()
+@pytest.mark.parametrize("misses", [[], [0.0], [1.0, -1.0], [0.1, -0.4, 0.3], [30.0], [2.0] * 21])
+def test_a_forecast_is_scored_over_the_factors_posterior(misses):
+    """By quadrature, with the CRPS from its definition."""
+    innovation, spread, logs = 0.7, 0.5, np.linspace(-8, 8, 4001)
+    weights = norm.pdf(logs, 0, np.log(2)) * norm.pdf(np.c_[misses], 0, np.exp(logs)).prod(axis=0)
+    weights /= weights.sum()
 
-    found = likeliest_factor(len(misses), np.sum(np.square(misses)) / max(len(misses), 1))
-    assert np.log(found) == pytest.approx(minimize_scalar(cost).x, abs=1e-5)
+    def below(value):
+        return weights @ ndtr(value / spread / np.exp(logs))
+
+    crps = quad(lambda x: below(x) ** 2, -np.inf, innovation)[0]
+    crps += quad(lambda x: (1 - below(x)) ** 2, innovation, np.inf)[0]
+    square = np.sum(np.square(misses)) / max(len(misses), 1)
+    found = factor_weights(np.array([len(misses)]), np.array([square]))
+    expected = [innovation, spread * np.sqrt(weights @ np.exp(2 * logs)), below(innovation), crps]
+    np.testing.assert_allclose(scaled_scores(np.r_[innovation], np.r_[spread], found)[:, 0], expected, 1e-5)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 20])
+def test_intervals_hold_their_share_however_few_the_hindcasts(count):
+    rng, sites = np.random.default_rng(count), 4000
+    misses = 2 ** rng.normal(size=sites) * rng.normal(size=(1 + count, sites))
+    weights = factor_weights(np.full(sites, count), np.sum(misses[1:] ** 2, axis=0) / max(count, 1))
+    pit = scaled_scores(misses[0], np.ones(sites), weights)[2]
+    assert np.mean(abs(pit - 0.5) < 0.45) == pytest.approx(0.9, abs=0.015)
 
 
 def test_overlapping_hindcasts_count_once_and_only_at_their_own_lead_and_level():
     rows = [(start, 10, 0, 0.5) for start in range(31)] + [(0, 1, 0, 9), (0, 10, 1, 3), (70, 10, 1, 3)]
     hindcasts = pd.DataFrame(rows, columns=["start", "lead", "level", "miss"]).assign(error=0.1)
-    expected = likeliest_factor(np.array([4, 2]), np.array([0.25, 9]))
-    np.testing.assert_allclose(spread_factors(hindcasts, 10)["factor"], expected)
+    np.testing.assert_allclose(misses_by_level(hindcasts, 10), [[4, 0.25, 0.1], [2, 9, 0.1]])
 
 
 def run(folder, days, forecast, changed=(), **options):
