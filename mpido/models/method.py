@@ -20,8 +20,8 @@ class PriorSettings(Section):
     kind: Literal["spun_up", "given", "kl", "file"] = setting(
         "spun_up",
         "An ensemble run into the model's own variability, the initial values as they are, smooth modes "
-        "around "
-        "them, or a file. Without a grid and with no setting here, it is given, unless the model is chaotic.",
+        "around them, or a file. Without a grid and with no setting here, it is given, unless the model is "
+        "chaotic. A column's is given.",
     )
     file: File | None = setting(None, "For the kind file: NetCDF with members or snapshots of the fields.")
     spread: PositiveFloat = setting(
@@ -54,21 +54,22 @@ class DOSettings(Section):
     max_modes: int = setting(
         14,
         "The greatest rank. If it is not given, it is at least modes, and for tangents 19 more than the "
-        "parameters. A local analysis has this many "
-        "members: by default 24, and one for each uncertain parameter.",
+        "parameters. A local analysis has this many members: by default 24, and one for each uncertain "
+        "parameter. A column has 32.",
         ge=1,
         le=MAX_LINEAR_MODES,
     )
     tolerance: float = setting(
         1e-3,
-        "The share of the variance that makes a mode worth carrying. Zero fixes the rank at modes.",
+        "The share of the variance that makes a mode worth carrying. Zero fixes the rank at modes. "
+        "A column's is 1e-4.",
         ge=0,
         lt=1,
     )
     samples: int = setting(
         10_000,
         "Samples of the coefficients. By default there are 1,000 members or tangents, or 4,000 particles, "
-        "or 12,000 without process noise.",
+        "or 12,000 without process noise. A column has 160.",
         ge=20,
         le=MAX_SAMPLES,
     )
@@ -109,7 +110,9 @@ class FilterSettings(Section):
     radius: PositiveFloat | Literal["auto"] = setting(
         "auto", "A local ensemble's half-width: a reading counts for nothing at twice this distance."
     )
-    max_components: int = setting(60, "The largest mixture that BIC may choose.", ge=1, le=200)
+    max_components: int = setting(
+        60, "The largest mixture that BIC may choose. A column's is 1.", ge=1, le=200
+    )
     mixture: Literal["mpido", "scikit-learn"] = setting(
         "mpido", "Who fits it. scikit-learn tries every size."
     )
