@@ -67,10 +67,22 @@ def misses_by_level(hindcasts: pd.DataFrame, lead: float) -> pd.DataFrame:
     Forecasts that overlap miss alike, so only one counts for each lead that passes.
     """
     near = hindcasts[hindcasts["lead"].between(lead / LIKE_LEADS, lead * LIKE_LEADS)]
-    levels = near.assign(square=near["miss"] ** 2).groupby("level")
+    levels = near.assign(square=near["miss"].clip(-FACTORS[-1], FACTORS[-1]) ** 2).groupby("level")
     starts = levels["start"]
     count = np.minimum(starts.nunique(), 1 + (starts.max() - starts.min()) / lead)
     return pd.DataFrame({"count": count, "square": levels["square"].mean(), "error": levels["error"].min()})
+
+
+def between_sensors(misses: pd.DataFrame, depths: Array) -> tuple[Array, Array]:
+    """Return each level's weights of the factors, and its readings' error. The prior holds below them all."""
+    prior = factor_weights(np.zeros(1), np.zeros(1))
+    if misses.empty:
+        return prior.repeat(len(depths), axis=0), np.zeros(len(depths))
+    sensors, found = depths[misses.index], factor_weights(*misses[["count", "square"]].to_numpy(float).T)
+    weights = [
+        np.interp(depths, sensors, own, right=unknown) for own, unknown in zip(found.T, *prior, strict=True)
+    ]
+    return np.transpose(weights), np.interp(depths, sensors, misses["error"])
 
 
 class Calibration:
@@ -78,46 +90,42 @@ class Calibration:
 
     def __init__(self, model: Model, schedule: Schedule, estimate: FilterState, cycle: int) -> None:
         self.model, self.depths = model, model.station_depths
+        self.measured = set(self._formulas(schedule))
         known = stored_hindcasts(estimate)
         known = known[known["reading"] < schedule.starts[cycle + 1]]
         formulas, levels = self._places(schedule, known["reading"].to_numpy(int))
         self.hindcasts = known.assign(formula=formulas, level=levels)
 
+    def _formulas(self, schedule: Schedule) -> Array:
+        """Return what each kind of reading measures."""
+        columns = schedule.columns.keys()
+        measures = (measure(schedule.settings, self.model, kind, columns) for kind in schedule.kinds[1])
+        return np.array([str(own.formula) for own in measures])
+
     def _places(self, schedule: Schedule, rows: Array) -> tuple[Array, Array]:
         """Return what each reading measures, and the level that is nearest to it."""
-        (codes, kinds), columns = schedule.kinds, schedule.columns
-        formulas = [
-            str(measure(schedule.settings, self.model, kind, columns.keys()).formula) for kind in kinds
-        ]
         faces = (self.depths[1:] + self.depths[:-1]) / 2
-        return np.array(formulas)[codes[rows]], np.searchsorted(faces, columns["depth"][rows])
+        levels = np.searchsorted(faces, schedule.columns["depth"][rows])
+        return self._formulas(schedule)[schedule.kinds[0][rows]], levels
 
-    def _misses(self, formula: str, lead: float) -> pd.DataFrame:
-        return misses_by_level(self.hindcasts[self.hindcasts["formula"] == formula], lead)
-
-    def _profile(self, values: pd.Series, unknown: float) -> Array:
-        """Return on every level what is given at the sensors'. Below the deepest, nothing is known."""
-        if values.empty:
-            return np.full(len(self.depths), unknown)
-        return np.interp(self.depths, self.depths[values.index], values, right=unknown)
+    def _profiles(self, formula: str, lead: float) -> tuple[Array, Array]:
+        """Return the factors' weights and the readings' errors on every level."""
+        misses = misses_by_level(self.hindcasts[self.hindcasts["formula"] == formula], lead)
+        return between_sensors(misses, self.depths)
 
     def scores(self, scores: Array, schedule: Schedule, rows: Array, lead: float) -> Array:
         """Return the scores (score, reading) of these readings' forecasts, with their new spreads."""
         (formulas, levels), weights = self._places(schedule, rows), np.zeros((len(rows), len(FACTORS)))
         for formula in np.unique(formulas):
-            own, misses = formulas == formula, self._misses(formula, lead)
-            count, square = (self._profile(misses[name], 0.0)[levels[own]] for name in ("count", "square"))
-            weights[own] = factor_weights(count, square)
+            weights[formulas == formula] = self._profiles(formula, lead)[0][levels[formulas == formula]]
         return scaled_scores(scores[0], scores[1], weights)
 
     def maps(self, maps: dict[str, Array], lead: float) -> dict[str, Array]:
         """Return a forecast's maps with new spreads. No sensor can vouch for one below its own error."""
         out = dict(maps)
-        for name in self.model.variables:
+        for name in self.measured.intersection(self.model.variables):
             if np.ndim(spread := maps.get(f"{name}_std", 0.0)) == 3:
-                misses = self._misses(name, lead)
-                weights = factor_weights(*misses[["count", "square"]].to_numpy(float).T)
-                factors = self._profile(pd.Series(np.sqrt(weights @ FACTORS**2), misses.index), 1.0)
-                least = np.minimum(spread, self._profile(misses["error"], 0.0))
-                out[f"{name}_std"] = np.maximum(factors * spread, least)
+                weights, errors = self._profiles(name, lead)
+                factors = np.sqrt(weights @ FACTORS**2)
+                out[f"{name}_std"] = np.maximum(factors * spread, np.minimum(spread, errors))
         return out

@@ -58,5 +58,5 @@ class ForcedForecast(TangentForecast):
         end = stepper.stretch(mean, time, end)
         with np.errstate(all="ignore"):
             while time < end:
-                time = stepper.follow(members, mean, time, end)
+                time = stepper.take(members, list(stepper.plan(mean, time, end)))
         return end

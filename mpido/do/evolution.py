@@ -43,8 +43,7 @@ def evolve(stepper: Stepper, state: Expansion, time: float, end: float, rule: Ra
                 middle = (time + group[-1][1]) / 2
                 step_coefficients(dynamics, state, batch, time, middle - coefficients_time)
                 batch, coefficients_time = state.batch(ranks), middle
-                for start, time in group:
-                    stepper.step(batch, start, time)
+                time = stepper.take(batch, group)
             if time < end and rule.is_short(state, dynamics.space):
                 add_mode(state, dynamics)
                 batch = state.batch(ranks)

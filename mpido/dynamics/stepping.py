@@ -78,6 +78,11 @@ class Stepper:
         self.room = dynamics.zeros(0), dynamics.zeros(0)
         self._stages = dynamics.zeros(0)
         self._other: Stepper | None = None  # for the ensemble-parallel layout
+        self._taken = 0
+
+    @property
+    def steps_taken(self) -> int:
+        return self._taken + (self._other.steps_taken if self._other else 0)
 
     def with_retries(self, job: Callable[[], T]) -> T:
         """Do a job that takes time steps, and again with shorter ones if it blows up."""
@@ -135,11 +140,11 @@ class Stepper:
         self.checkpointer.check_stop()
         self._step(batch, time, end)
 
-    def follow(self, batch: Batch, leader: Batch, time: float, end: float) -> float:
-        """Take the next few steps that suit the `leader`, and return the time after them."""
-        steps = list(self.plan(leader, time, end))
+    def take(self, batch: Batch, steps: Sequence[tuple[float, float]]) -> float:
+        """Take some steps of a `plan`, and return the time after them."""
         for part, (start, stop) in product(_a_few_at_a_time(batch, self.dynamics.members_at_once), steps):
             self.step(part, start, stop)
+        self._taken += len(steps)
         return steps[-1][1]
 
     def trial_step(self, batch: Batch, time: float, end: float) -> Array:
@@ -198,7 +203,7 @@ class Stepper:
             while time < end:
                 if stepper is not self:  # ranks that work alone meet only to choose their steps
                     self.checkpointer.check_stop()
-                time = stepper.follow(mine, mine, time, end)
+                time = stepper.take(mine, list(stepper.plan(mine, time, end)))
         if self.dynamics.space.communicator.max(float(not np.isfinite(members.fields).all())):
             raise Diverged(f"the state blew up at t = {time:g}")
         return is_lost

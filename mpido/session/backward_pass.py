@@ -92,11 +92,9 @@ def smooth_candidate(
             moments = _store(history, dynamics, past)
         else:
             moments = _store(history, dynamics, _by_links(comm, assimilator, observations, files, watcher))
-    except Stopped:
+    except (Stopped, Diverged) as error:
         history.flush()
-        return "stopped"
-    except Diverged as error:
-        return str(error)
+        return "stopped" if isinstance(error, Stopped) else str(error)
     history.flush()
     if comm.rank == 0:
         files.finish(moments)

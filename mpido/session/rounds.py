@@ -245,7 +245,8 @@ class Session:
 
     def _meet(self, outcomes: list[Outcome]) -> None:
         """The root collects the marginal likelihoods, and broadcasts the model distribution."""
-        self._wait()
+        if len(self.groups) > 1:  # one group's ranks arrive together
+            self._wait()
         stop = self.stop_signal.reason(self.worker.policy.cost) or "early" * self.worker.stopped
         if report := self.world.reduce((outcomes if self.groups.comm.rank == 0 else [], stop), op=_joined):
             self.standings.enter(report[0])

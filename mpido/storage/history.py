@@ -26,7 +26,7 @@ from mpido.storage.schemas import StoredRecord
 
 T = TypeVar("T")
 EVERYTHING = slice(None)
-PENDING_BYTES = 2**22  # that wait in a rank's memory for their segment, at most
+PENDING_BYTES = 2**22  # that gather in a rank's memory for a segment
 BY_READING = ("scores", "forecasts")  # a column for each reading, with each cycle's first in NAME_starts
 
 

@@ -86,7 +86,7 @@ def _write_stretches(draft: Path, stretches: dict[int, Array], is_shared: bool) 
 class SegmentDraft:
     """Begins to store the cycles from `first` on. Each rank has the maps' window at its `corner`, in (y, x).
 
-    It needs neither locks nor an h5py with MPI. Both methods are collective.
+    It takes the maps out of the entries, and needs neither locks nor an h5py with MPI. It is collective.
     """
 
     def __init__(
@@ -106,7 +106,7 @@ class SegmentDraft:
         size = next((values.shape[-2:] for maps in mapped for values in maps.values()), (0, 0))
         windows = (ranks := communicator_of(comm)).gather(np.array([*corner, *size])).reshape(-1, 4)
         for name, start in starts.items():
-            maps = np.array([own[name] for own in mapped], "f4", order="C")
+            maps = np.array([own.pop(name) for own in mapped], "f4", order="C")
             line, lines = whole_lines(ranks, maps, windows, shape)
             if lines.size:
                 stretches[start + line * shape[1] * lines.itemsize] = lines

@@ -9,7 +9,13 @@ from scipy.special import ndtr
 from scipy.stats import norm
 
 import mpido
-from mpido.assimilation.hindcasts import factor_weights, misses_by_level, scaled_scores
+from mpido.assimilation.hindcasts import (
+    FACTORS,
+    between_sensors,
+    factor_weights,
+    misses_by_level,
+    scaled_scores,
+)
 
 LEAD, DAYS, STEP = 3, 45, 0.1  # the truth is a random walk, by so many K a day
 
@@ -45,6 +51,16 @@ def test_overlapping_hindcasts_count_once_and_only_at_their_own_lead_and_level()
     rows = [(start, 10, 0, 0.5) for start in range(31)] + [(0, 1, 0, 9), (0, 10, 1, 3), (70, 10, 1, 3)]
     hindcasts = pd.DataFrame(rows, columns=["start", "lead", "level", "miss"]).assign(error=0.1)
     np.testing.assert_allclose(misses_by_level(hindcasts, 10), [[4, 0.25, 0.1], [2, 9, 0.1]])
+
+
+@pytest.mark.parametrize("wild", [5.0, np.inf])
+def test_between_sensors_the_width_lies_between_theirs_and_below_them_it_is_the_priors(wild):
+    rows = [(10 * k, 10, 0, 0.3) for k in range(20)] + [(0, 10, 4, wild)]
+    hindcasts = pd.DataFrame(rows, columns=["start", "lead", "level", "miss"]).assign(error=0.1)
+    variances = between_sensors(misses_by_level(hindcasts, 10), np.arange(6.0))[0] @ FACTORS**2
+    np.testing.assert_allclose(variances[:5], np.linspace(variances[0], variances[4], 5))
+    assert variances[0] < 0.4**2 and variances[4] > 3**2
+    assert variances[5] == pytest.approx(np.exp(2 * np.log(2) ** 2))  # a log-normal's mean square
 
 
 def run(folder, days, forecast, changed=(), **options):

@@ -14,7 +14,6 @@ from mpido.do.designs import NARROW, NarrowSimplex
 from mpido.do.rank import RankRule
 from mpido.dynamics.interface import Batch
 from mpido.kernels.pairs import pair_indices
-from mpido.workflows.scale.measuring import Meter
 
 WAKE = {"grid.spacing": 0.4, "prior.kind": "kl", "do.modes": 5, "do.samples": 400, "flow.viscosity": 0.04}
 TRACER = REACTING | {"do": {"modes": 5, "samples": 400}}
@@ -112,9 +111,22 @@ def test_the_bend_grows_with_the_spread_and_the_time_and_ends_the_closure():
 
 def test_a_semi_implicit_trial_step_is_not_counted_as_a_step():
     assimilator = assimilator_of(SEA | {"ocean": SEA["ocean"] | {"layer": "free_surface"}})
-    stepper, state, stepper.checkpointer = assimilator.stepper, assimilator.prior(0.0).state, Meter(float)
+    stepper, state = assimilator.stepper, assimilator.prior(0.0).state
+    earlier = stepper.steps_taken
     assert assimilator.dynamics.split and bend(stepper, state, 0.0, 3600.0) > 0
-    assert stepper.checkpointer.steps == 0
+    assert stepper.steps_taken == earlier
+
+
+def test_members_that_go_one_at_a_time_move_alike_and_count_each_step_once():
+    assimilator, estimate = wake(0.1)
+    stepper, dynamics, found = assimilator.stepper, assimilator.dynamics, []
+    for dynamics.members_at_once in (None, 1):
+        values, earlier = estimate.state.parameters[0] + np.c_[:3], stepper.steps_taken
+        members = Batch(dynamics.first_guess(values, 0.0), values)
+        assert stepper.take(members, [(0.0, 0.01), (0.01, 0.02)]) == 0.02
+        assert stepper.steps_taken == earlier + 2
+        found.append(members.fields)
+    np.testing.assert_allclose(*found, atol=1e-12)
 
 
 def test_a_ring_keeps_its_third_moments_however_small_it_is():

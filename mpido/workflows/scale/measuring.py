@@ -37,15 +37,14 @@ STEADY = {"prior": {"kind": "kl", "settle": 0}, "do": {"tolerance": 0}}
 
 
 class Meter(Stopwatch, Checkpointer):
-    """Also counts the steps, and the traffic of each phase."""
+    """Also counts the traffic of each phase."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__(clock)
         self.seconds["maps"] = 0.0
-        self.steps, self.traffic = 0, defaultdict[str, Counter[str]](Counter)
+        self.traffic = defaultdict[str, Counter[str]](Counter)
 
     def check_stop(self) -> None:
-        self.steps += 1
         TRAFFIC["reductions"] += 1  # as in a run, where the ranks agree on whether to stop
 
     @contextmanager
@@ -93,9 +92,10 @@ def measure(
         assimilator.stepper.checkpointer = watch
         prior = assimilator.prior(case.settings.time.start)
         _cycle(assimilator, prior, schedule, 1)
-    assimilator.watch, watch.steps = watch, 0
+    assimilator.watch, earlier = watch, assimilator.stepper.steps_taken
     world.Barrier()
     estimate, record, details = _cycle(assimilator, prior, schedule, steps)
+    taken = assimilator.stepper.steps_taken - earlier
     with watch("maps"):
         maps = assimilator.analysis.maps(estimate) or output_maps(assimilator.dynamics, estimate.state.fields)
         history = HistoryWriter(world, scratch, assimilator.dynamics.space.output_grid)
@@ -110,13 +110,13 @@ def measure(
     counts = world.allgather(watch.traffic)
     traffic, analysis = (
         {name: max(each[phase][name] for each in counts) / times for name in Point.COUNTS}
-        for phase, times in (("evolve", watch.steps), ("filter", 1))
+        for phase, times in (("evolve", taken), ("filter", 1))
     )
     return Point(
         ranks=world.size,
         cells=cells(model),
         rows=len(estimate.state.fields),
-        steps=watch.steps,
+        steps=taken,
         seconds=seconds,
         peak_bytes=world.allreduce(peak_memory(), op=MPI.MAX),
         extra_bytes=world.allreduce(peak_memory() - idle, op=MPI.MAX),

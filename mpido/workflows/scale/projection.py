@@ -17,7 +17,8 @@ from mpido.workflows.scale.study import Point
 LATENCY, BANDWIDTH = 2e-6, 1e9  # seconds a message, and bytes a second for each rank of a full node
 FILE_SECONDS, DISK_BANDWIDTH = 0.02, 5e10  # to open and close a shared file, and bytes a second into it
 CHECKPOINT_SHARE = 0.01  # of the time, to which a run keeps its checkpoints
-MEETING_SECONDS = 1.5e-4  # after a cycle, for each doubling of the ranks: the shortest sleep, and a report
+MEETING_SECONDS = 1e-4  # after a cycle, for each doubling of the ranks: a report, and its answer
+RANK_SECONDS = 1.5e-7  # that a segment's map takes to count the lines of each other rank
 SAMPLE_BYTES = 8e4  # that a cycle stores of a parameter
 CYCLE_STEPS = 20
 NEIGHBOURS = 8
@@ -98,8 +99,8 @@ def modelled_cycle(point: Point, cells: float, ranks: int, speeds: Speeds = USUA
     in_fronts = sent["levels"] * speeds.level + sent["entries"] * speeds.entry
     in_fronts += sent["products"] * speeds.product
     files = min((maps * share + SAMPLE_BYTES) / PENDING_BYTES, 1)
-    trades = maps / 4 * 2 * math.sqrt(ranks)  # for whole lines: each map comes from two rows of ranks
-    by_file = files * (FILE_SECONDS + 2 * CHECKED_BLOCK / BANDWIDTH + trades * LATENCY)
+    trade = 2 * math.sqrt(ranks) * LATENCY + ranks * RANK_SECONDS  # whole lines come from two rows of ranks
+    by_file = files * (FILE_SECONDS + 2 * CHECKED_BLOCK / BANDWIDTH + maps / 4 * trade)
     parts = {
         "arithmetic": max(measured - speeds.repeated, measured / 2) * point.ranks / point.cells * share,
         "work that every rank repeats": speeds.repeated + MEETING_SECONDS * depth,
