@@ -123,6 +123,8 @@ def main():
             size = write(path := Path(folder, shape), SHAPES[shape]())
             print(f"{shape:22} {size / 1e6:5.1f} MB", end="")
             for way in arguments.ways:
+                if way == "check" and shape.startswith("5000"):
+                    continue  # no model without a grid has so many variables
                 memory, seconds = measure(way, path)
                 print(f" | {way} {memory / 1e6:4.0f} MB {memory / size:4.1f} x {seconds:4.1f} s", end="")
             print(flush=True)
