@@ -59,7 +59,7 @@ def evolution(_):
     return {
         "do": max(before, ours()),
         "yardstick": yardstick,
-        "members": speed_steps.against_members(assimilator, estimate, 10),
+        "members": speed_steps.against_members(estimate, 10),
         "ranks": speed_steps.gaussian_steps(8, 32),
         "roofline": roofline.measure(assimilator, prior),
     }

@@ -50,8 +50,11 @@ def evolution(found):
         )
     else:
         yield not_measured("Speed-up over the yardstick")
-    ours, members = found["members"]
-    detail = f"{ours:.1f} s against {members:.1f} s"
+    runs = sorted(found["members"], key=lambda run: run[0] / run[1])
+    (ours, members), ratios = runs[len(runs) // 2], [own / theirs for own, theirs in runs]
+    detail = (
+        f"{ours:.1f} s against {members:.1f} s; {len(runs)} runs gave {ratios[0]:.2f} to {ratios[-1]:.2f}"
+    )
     yield at_most("Cost of a run against 10 members", ours / members, 1.5, detail)
     yield at_most("32 modes against 8, where one Gaussian fits", found["ranks"][1] / found["ranks"][0], 6)
 

@@ -58,12 +58,21 @@ def time_unit(assimilator, prior):
     )
 
 
-def against_members(assimilator, estimate, count):
-    """Return the CPU time of all a twin's cycles, and of so many of each cycle's samples as members."""
-    case, dynamics, seconds = Case.load("obstacle"), assimilator.dynamics, np.zeros(2)
-    schedule = plan_schedule(case)
+def against_members(prior, count, runs=5):
+    """Return each run's CPU time for a twin's cycles, and for so many of each cycle's samples as members."""
+    schedule = plan_schedule(case := Case.load("obstacle"))
     values = simulate(case.settings, case.truth, case.truth.build(MPI.COMM_SELF), schedule, lambda *_: None)
-    observations = assimilator.observation_model(schedule.with_values(values))
+    return [_run_beside_members(circle(), prior, schedule.with_values(values), count) for _ in range(runs)]
+
+
+def _run_beside_members(assimilator, estimate, schedule, count):
+    dynamics, observations, seconds = (
+        assimilator.dynamics,
+        assimilator.observation_model(schedule),
+        np.zeros(2),
+    )
+    first = Batch(dynamics.copy_of(estimate.state.fields[:1]), estimate.state.parameters[:1])
+    assimilator.stepper.step(first, 0.0, 0.01)  # so that the members do not pay for writing their loop
     for cycle, end in enumerate(schedule.times):
         state, chosen = estimate.state, estimate.state.coefficients[:, :count].T
         members = Batch(dynamics.copy_of(chosen @ state.fields), chosen @ state.parameters)
