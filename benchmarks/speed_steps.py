@@ -66,11 +66,8 @@ def against_members(prior, count, runs=5):
 
 
 def _run_beside_members(assimilator, estimate, schedule, count):
-    dynamics, observations, seconds = (
-        assimilator.dynamics,
-        assimilator.observation_model(schedule),
-        np.zeros(2),
-    )
+    dynamics, seconds = assimilator.dynamics, np.zeros(2)
+    observations = assimilator.observation_model(schedule)
     first = Batch(dynamics.copy_of(estimate.state.fields[:1]), estimate.state.parameters[:1])
     assimilator.stepper.step(first, 0.0, 0.01)  # so that the members do not pay for writing their loop
     for cycle, end in enumerate(schedule.times):
