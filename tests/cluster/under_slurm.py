@@ -75,13 +75,15 @@ def cut_the_hold_short(job):
 
 def submit_and_await_a_cycle(out, of, *options):
     call("mpido", "submit", *LONG, "-n", 2, "--out", out, *options)
-    wait_until(lambda: any(out.glob(f"pieces/{of}/000000-*.h5")) or not queue(), "a first cycle")
+    first = f"pieces/{of}/*000000-*.h5"  # a segment, or its draft
+    wait_until(lambda: any(out.glob(first)) or not queue(), "a first cycle")
     return json.loads((out / "job.json").read_text())["job"]
 
 
 def a_signalled_job_requeues_itself_and_ends_as_an_uninterrupted_run():
     out, name = Path("it's 100% $(touch planted)"), "wake $(touch planted) 'x'"
-    job = submit_and_await_a_cycle(out, "model-*", "--name", name)
+    many = ["--set=time.end=10", "--set=time.every=0.025"]  # cycles, or one node would end before the signal
+    job = submit_and_await_a_cycle(out, "model-*", *many, "--name", name)
     assert call("squeue", "--noheader", "--format=%j").strip() == name, logs()
     call("scancel", "--signal=USR1", job)
     wait_until(lambda: queue() in (["PENDING"], []), "the requeue")
@@ -94,7 +96,8 @@ def a_signalled_job_requeues_itself_and_ends_as_an_uninterrupted_run():
     assert ": finished" in call("mpido", "status", out) and not Path("planted").exists()
 
     call("sbatch", "--wait", f"--output={Path.cwd()}/slurm-%j.out", "-n", 2,
-         f"--export=ALL,OUT={Path.cwd()}/whole", "jobs/run.sh", *LONG, "--no-report", cwd=ROOT)  # fmt: skip
+         f"--export=ALL,OUT={Path.cwd()}/whole", "jobs/run.sh", *CASE, *many, "--no-report",
+         cwd=ROOT)  # fmt: skip
     assert results_of(out) == results_of(Path("whole"))
 
 
